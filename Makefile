@@ -1,0 +1,128 @@
+# make deps demo     install what is missing, build, and run a checked allreduce
+# make deps test     the same, then every test
+# make lint          formatters, linters and type checks
+# make install       honours PREFIX and DESTDIR
+
+BUILD ?= build
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+VERSION := $(shell sed -n 's/.*define COLL_VERSION "\(.*\)"/\1/p' libcoll/include/coll.h)
+SONAME := libcoll.so.0
+
+# Plans and reductions must give the same bits on every node, so nothing is fused.
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Ilibcoll/include
+ALL_CFLAGS = $(LANGUAGE) -Wall -Wextra -Werror -fPIC -fno-semantic-interposition \
+	-ffp-contract=off -MMD -MP $(CFLAGS)
+DAEMON_LIBS := -Wl,--as-needed -levent_core -lconfig -lsodium -ljansson -lrdmacm -libverbs -lm
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+LIBRARY := $(call objects,libcoll/core/*.c libcoll/client/*.c)
+DAEMON := $(filter-out %/main.o,$(call objects,libcoll/core/*.c daemon/*/*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+TEST_PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
+EXAMPLES := $(patsubst libcoll/examples/%.c,$(BUILD)/examples/%,$(wildcard libcoll/examples/*.c))
+PROGRAMS := $(addprefix $(BUILD)/bin/,colld collctl collrun collbench)
+
+.PHONY: all deps demo test test-programs lint format install clean
+.SECONDARY:
+all: $(PROGRAMS) $(BUILD)/lib/libcoll.so $(BUILD)/lib/libcoll.a $(EXAMPLES)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -c $< -o $@
+
+define archive
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) rcs $@ $^
+endef
+
+define link
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(1) -o $@
+endef
+
+# One object in which only coll_* is global, so that no internal name clashes with a program's.
+$(BUILD)/obj/libcoll.o: $(LIBRARY)
+	$(CC) -r $^ -o $@ && objcopy --wildcard --keep-global-symbol='coll_*' $@
+
+$(BUILD)/lib/libcoll.a: $(BUILD)/obj/libcoll.o
+	$(archive)
+
+$(BUILD)/lib/$(SONAME): $(BUILD)/obj/libcoll.o
+	$(call link,-shared -Xlinker -soname=$(SONAME) -Xlinker -z -Xlinker nodelete)
+
+$(BUILD)/lib/libcoll.so: $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(BUILD)/obj/daemon.a: $(DAEMON)
+	$(archive)
+
+$(BUILD)/obj/unit.a: $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests/unit/*.c))
+	$(archive)
+
+$(BUILD)/bin/colld: $(BUILD)/obj/daemon/serve/main.o $(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS))
+
+$(BUILD)/bin/collctl: $(call objects,admin/collctl/*.c admin/simulate/*.c) $(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS))
+
+$(BUILD)/bin/collrun: $(call objects,admin/collrun/*.c) $(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS))
+
+$(BUILD)/bin/collbench: $(call objects,bench/collbench/*.c) $(BUILD)/lib/libcoll.a \
+		$(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS))
+
+$(BUILD)/examples/%: $(BUILD)/obj/libcoll/examples/%.o $(BUILD)/lib/libcoll.a
+	$(call link,-lm)
+
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/unit.a \
+		$(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS) -lcmocka)
+
+$(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o \
+		$(call objects,tests/programs/support/*.c) $(BUILD)/lib/libcoll.a
+	$(call link,-lm -pthread)
+
+# Parts with build rules of their own.
+include $(wildcard libcoll/*/rules.mk bench/rules.mk)
+
+deps:
+	etc/install-deps build $(if $(filter test lint,$(MAKECMDGOALS)),test)
+
+# What follows 'deps' runs in a second make, which sees the packages that it installed.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+SUBMAKE = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+demo: $(AFTER_DEPS)
+	@$(SUBMAKE) all
+	$(BUILD)/bin/collctl tree --topology torus:4x4
+	$(BUILD)/bin/collrun -n 16 --topology torus:4x4 --transport tcp \
+		$(BUILD)/bin/collbench allreduce -b 8 -e 2M -f 8
+
+test-programs: all $(UNIT_TESTS) $(TEST_PROGRAMS)
+
+test: $(AFTER_DEPS)
+	@$(SUBMAKE) test-programs
+	BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(PYTEST_FLAGS)
+
+lint: $(AFTER_DEPS)
+	LANGUAGE='$(LANGUAGE)' PYTHON=$(PYTHON) .ci/lint
+
+format:
+	git ls-files '*.c' '*.h' | xargs clang-format -i
+
+install: all
+	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include libcoll/include/coll.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(BUILD)/lib/libcoll.a $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) $(DESTDIR)$(PREFIX)/lib/libcoll.so
+	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' etc/coll.pc.in \
+		>$(DESTDIR)$(PREFIX)/lib/pkgconfig/coll.pc
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,19 @@
+/* Static routes between daemons: dimension order on grids, D-Mod-K on fat trees, and shortest paths
+ * elsewhere. A hop depends only on where the frame is and where it goes. Routes need not be free of
+ * cycles, since transit credit has one class for each hop. */
+#ifndef FABRIC_ROUTE_H
+#define FABRIC_ROUTE_H
+
+#include "daemon/fabric/fabric.h"
+
+/* The arc to take from vertex 'here' toward daemon 'to', which differs from it. On a torus, when
+ * both ways round dimension i are equally long, bit i % 8 of 'ties' picks the downward one. */
+uint32_t route_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties);
+
+/* The first daemon after 'here' on that route. */
+uint32_t route_next_daemon(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties);
+
+/* Arcs on the whole route. */
+uint32_t route_length(const struct fabric *fabric, uint32_t from, uint32_t to);
+
+#endif

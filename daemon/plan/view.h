@@ -1,0 +1,39 @@
+/* A view: where a group's ranks are. Every daemon of the group builds the same one.
+ *
+ * Plans order ranks by *position*: by host first, and by rank within a host. So schedules fit the
+ * network however the launcher dealt the ranks. */
+#ifndef PLAN_VIEW_H
+#define PLAN_VIEW_H
+
+#include "daemon/fabric/fabric.h"
+
+#define NO_MEMBER UINT32_MAX
+
+struct view {
+    const struct fabric *fabric; /* outlives the view */
+    uint32_t number;
+    bool use_routers; /* whether routers know the group, and so may run stages */
+
+    uint32_t n_ranks;
+    uint32_t *member_of;   /* by rank */
+    uint32_t *position_of; /* by rank */
+    uint32_t *rank_at;     /* by position */
+
+    uint32_t n_members;
+    uint32_t *members; /* the hosts that have ranks, ascending */
+    uint32_t *first;   /* by member: its first position; n_members + 1 entries */
+
+    /* A run is a longest stretch of consecutive ranks on one host. Scans work on runs. */
+    uint32_t n_runs;
+    uint32_t *run_first; /* by run: its first rank; n_runs + 1 entries */
+};
+
+/* 'host_of' gives each rank's vertex, which must be a host. NULL when out of memory. */
+struct view *view_create(const struct fabric *fabric, const uint32_t *host_of, uint32_t n_ranks,
+                         bool use_routers);
+void view_free(struct view *view);
+
+/* NO_MEMBER if the vertex has no ranks. */
+uint32_t view_member(const struct view *view, uint32_t vertex);
+
+#endif

@@ -1,0 +1,18 @@
+#include "libcoll/core/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void error_set(struct error *err, const char *format, ...)
+{
+    struct error made;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(made.text, sizeof(made.text), format, args);
+    va_end(args);
+    for (char *c = made.text; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = '?';
+    *err = made;
+}

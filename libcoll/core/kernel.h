@@ -1,0 +1,44 @@
+/* Element types and reduction kernels.
+ *
+ * A value passes through three forms: a rank's raw input, a partial result in the accumulator type,
+ * and the final result in the user's type. */
+#ifndef CORE_KERNEL_H
+#define CORE_KERNEL_H
+
+#include "libcoll/core/util.h"
+#include "libcoll/include/coll.h"
+
+#define TYPE_COUNT 16
+#define OP_COUNT 14
+
+/* One reduction of n arrays, element by element and from left to right. Nothing needs alignment.
+ * 'out' may be exactly any input whose elements have the same size; no other overlap is allowed.
+ * The bits of a result depend on neither its position, the count, nor the instruction set. */
+struct fold {
+    void *out;
+    const void *const *in;
+    unsigned n;         /* at least 1 */
+    unsigned n_partial; /* this many leading inputs are partial results, and the rest are raw */
+    size_t count;
+    uint32_t ranks; /* 0 leaves a partial result; otherwise the final one, over this many ranks */
+};
+
+struct kernel {
+    void (*fold)(const struct fold *fold);
+    /* Bytes of a partial result. Where 'widens' is false, raw input is a partial result as is. */
+    uint8_t partial_size;
+    bool widens;
+};
+
+/* The kernel for this CPU, or NULL if the type lacks the operation or either is out of range. */
+const struct kernel *kernel_find(unsigned type, unsigned op);
+
+/* Bytes of one element: a power of two. 'type' must be below TYPE_COUNT. */
+static inline size_t type_size(unsigned type)
+{
+    static const uint8_t sizes[TYPE_COUNT] = {1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 8, 16};
+
+    return sizes[type];
+}
+
+#endif

@@ -1,0 +1,66 @@
+/* Requests on the daemon's Unix socket (SOCK_SEQPACKET). Each message is one struct request or one
+ * struct reply. A process keeps one connection, its session, whose end is the process's end. Every
+ * request that has a reply, other than the session's own, takes a connection of its own. */
+#ifndef CORE_PROTOCOL_H
+#define CORE_PROTOCOL_H
+
+#include <sys/types.h>
+
+#include "libcoll/core/error.h"
+#include "libcoll/include/coll.h"
+
+/* Covers these messages and the layout of shared memory. */
+#define PROTOCOL_VERSION 1
+#define DEFAULT_SOCKET "/run/colld/colld.sock"
+
+enum request_kind {
+    REQUEST_SESSION, /* reply: 'id' names the session; the descriptor is its arena */
+    REQUEST_JOIN,    /* reply, once all have joined: 'id' is a handle; the descriptor, the board */
+    REQUEST_ARENA,   /* reply: the descriptor is the arena of local rank 'index' */
+    REQUEST_EVENTS,  /* reply: the descriptor is the one for coll_comm_fd() */
+    REQUEST_FAIL,    /* fails the group from call 'seq' on */
+    REQUEST_LEAVE,
+    REQUEST_PIN, /* prepares a range of the arena for RDMA */
+    REQUEST_UNPIN,
+    REQUEST_RING,  /* on the session, with no reply: the group needs the daemon's attention */
+    REQUEST_ADMIN, /* reply: the descriptor is a file that holds the answer, in JSON */
+};
+
+struct request {
+    uint32_t version; /* stays first in every version */
+    uint32_t kind;
+    uint64_t session;
+    uint64_t handle;
+    union {
+        struct {
+            coll_id key;
+            uint32_t rank, size;
+            uint64_t timeout_ns;
+            char label[64];
+        } join;
+        struct {
+            uint64_t seq;
+            int32_t code;
+        } fail;
+        struct {
+            uint64_t offset, bytes;
+        } range;
+        uint32_t index;
+        char verb[64];
+    };
+};
+
+struct reply {
+    int32_t code; /* with the sentence, stays first in every version */
+    struct error error;
+    uint64_t id;
+};
+
+/* Sends one message, and descriptor 'fd' with it unless that is -1. Returns 0 or -errno. */
+int message_send(int socket, const void *message, size_t size, int fd, int flags);
+
+/* Receives one message. *fd is the descriptor that came with it, or -1. Returns the message's size,
+ * 0 at the end of the connection, or -errno. */
+ssize_t message_receive(int socket, void *message, size_t size, int *fd);
+
+#endif

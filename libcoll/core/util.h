@@ -1,0 +1,53 @@
+/* Small helpers that every layer uses. */
+#ifndef CORE_UTIL_H
+#define CORE_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t div_ceil(uint64_t a, uint64_t b)
+{
+    return a / b + (a % b != 0);
+}
+
+/* 'x' must not be 0. */
+static inline unsigned log2_floor(uint64_t x)
+{
+    return 63 - (unsigned)__builtin_clzll(x);
+}
+
+static inline unsigned log2_ceil(uint64_t x)
+{
+    return x <= 1 ? 0 : log2_floor(x - 1) + 1;
+}
+
+/* Folds 'word' into a running hash. It catches accidents, not adversaries. */
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+    uint64_t x = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+
+    x = (x ^ x >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return x ^ x >> 29;
+}
+
+#endif

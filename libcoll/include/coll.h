@@ -1,0 +1,225 @@
+/* libcoll: collective communication through the node's colld.
+ *
+ * Results.   Calls return COLL_OK or a negative COLL_E*. The library never prints or exits.
+ * Order.     All ranks of a communicator make the same collective calls in the same order. Blocking
+ *            and non-blocking calls match each other.
+ * Threads.   Different threads may use different communicators at once. One thread at a time uses
+ *            a communicator and its requests; coll_abort() is the exception.
+ * Failure.   COLL_EMISMATCH, COLL_EPEER, COLL_ETIMEOUT and COLL_EABORTED end a communicator: that
+ *            call and all later ones fail, and earlier ones still finish. After COLL_EMISMATCH no
+ *            output holds data from the call. After the others, outputs are undefined.
+ * Bad input. A collective that returns COLL_EINVAL still takes its place in the order. If every
+ *            rank's call was invalid, the communicator goes on; otherwise the other ranks get
+ *            COLL_EMISMATCH.
+ * Fork.      A child inherits no communicator, and gets a copy-on-write view of coll_mem_alloc()
+ *            memory. */
+#ifndef COLL_H
+#define COLL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COLL_VERSION "0.1.0"
+
+typedef struct coll_comm coll_comm;
+typedef struct coll_request coll_request;
+
+enum {
+    COLL_OK = 0,
+    COLL_EINVAL = -1,    /* a bad argument or setting */
+    COLL_ENODAEMON = -2, /* no daemon listens, or it went away */
+    COLL_EMISMATCH = -3, /* ranks disagree about a call */
+    COLL_EPEER = -4,     /* a rank or node that the call needs is gone */
+    COLL_ETIMEOUT = -5,  /* COLL_TIMEOUT ran out */
+    COLL_ENOMEM = -6,    /* memory, descriptors or a quota ran out */
+    COLL_EABORTED = -7,  /* a rank called coll_abort() */
+    COLL_EVERSION = -8,  /* the library and the daemon cannot talk */
+};
+
+typedef enum coll_type {
+    COLL_I8 = 0,
+    COLL_I16 = 1,
+    COLL_I32 = 2,
+    COLL_I64 = 3,
+    COLL_U8 = 4,
+    COLL_U16 = 5,
+    COLL_U32 = 6,
+    COLL_U64 = 7,
+    COLL_F16 = 8,  /* accumulates in fp32 and rounds once */
+    COLL_BF16 = 9, /* likewise */
+    COLL_F32 = 10,
+    COLL_F64 = 11,
+    /* For COLL_MINLOC and COLL_MAXLOC: struct { T value; int32_t index; }, with C's padding. */
+    COLL_I32_LOC = 12,
+    COLL_I64_LOC = 13,
+    COLL_F32_LOC = 14,
+    COLL_F64_LOC = 15,
+} coll_type;
+
+typedef enum coll_op {
+    COLL_SUM = 0, /* integers wrap */
+    COLL_PROD = 1,
+    COLL_MIN = 2, /* a NaN anywhere gives NaN; -0 is below +0 */
+    COLL_MAX = 3,
+    COLL_AVG = 4,  /* for integers, the exact mean rounded toward zero */
+    COLL_BAND = 5, /* the bitwise and logical operations take integers only */
+    COLL_BOR = 6,
+    COLL_BXOR = 7,
+    COLL_LAND = 8, /* logical results are 0 or 1 */
+    COLL_LOR = 9,
+    COLL_LXOR = 10,
+    COLL_SUM_REPRODUCIBLE = 11, /* the bits depend only on the set of values summed */
+    COLL_MINLOC = 12,           /* ties go to the lowest index */
+    COLL_MAXLOC = 13,
+} coll_op;
+
+/* The full sentence for this thread's last failure. Valid until its next one. */
+const char *coll_last_error(void);
+const char *coll_strerror(int code);
+
+/* ---- Communicators ---- */
+
+/* Joins the job that the launcher started; with no launcher, this process is rank 0 of 1. Waits for
+ * all ranks, for COLL_TIMEOUT seconds or else 300. */
+int coll_init(coll_comm **world);
+
+/* Checks that a daemon serves this process. Local: involves no other rank. */
+int coll_connect(void);
+
+typedef struct coll_id {
+    uint8_t bytes[16];
+} coll_id;
+
+/* Makes a random id, which the caller passes to the other ranks by any means. Local. */
+int coll_id_create(coll_id *id);
+
+/* Joins the 'size' processes of this user that give the same id. Waits as coll_init() does. */
+int coll_comm_create(const coll_id *id, int rank, int size, coll_comm **comm);
+
+/* Collective. Ranks of one color form a communicator, ordered by key and then by rank. A negative
+ * color joins none, and gets NULL. */
+int coll_split(coll_comm *comm, int color, int key, coll_comm **part);
+
+/* Local. Refuses while requests are unfinished, unless the communicator failed. Accepts NULL. */
+int coll_comm_free(coll_comm *comm);
+
+/* Fails every rank's unfinished and later calls with COLL_EABORTED. Any thread may call it. */
+int coll_abort(coll_comm *comm);
+
+int coll_rank(const coll_comm *comm);
+int coll_size(const coll_comm *comm);
+
+/* ---- Collectives ----
+ *
+ * Buffers need no alignment. One that a rank does not use, or that holds no elements, may be NULL.
+ * in == out means in place for reduce, allreduce, scan, exscan and alltoall. Where one buffer is a
+ * block of the other, in place means that it points at this rank's block. Any other overlap is
+ * invalid. A rank that receives nothing may return before the others have called. */
+
+int coll_barrier(coll_comm *comm);
+int coll_bcast(coll_comm *comm, void *buf, size_t count, coll_type type, int root);
+int coll_reduce(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                coll_op op, int root);
+int coll_allreduce(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                   coll_op op);
+/* Rank r gets the reduction of ranks 0 to r. */
+int coll_scan(coll_comm *comm, const void *in, void *out, size_t count, coll_type type, coll_op op);
+/* Rank r gets the reduction of ranks 0 to r - 1. Rank 0's output is left alone. */
+int coll_exscan(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                coll_op op);
+
+/* Here count is the elements in one rank's block. */
+int coll_gather(coll_comm *comm, const void *in, void *out, size_t count, coll_type type, int root);
+int coll_scatter(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                 int root);
+int coll_allgather(coll_comm *comm, const void *in, void *out, size_t count, coll_type type);
+int coll_alltoall(coll_comm *comm, const void *in, void *out, size_t count, coll_type type);
+int coll_reduce_scatter(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                        coll_op op);
+
+/* Variable counts. Rank r's block has counts[r] elements and starts displs[r] elements into the
+ * buffer; NULL displs packs the blocks in rank order. Only the root's arrays matter in gatherv and
+ * scatterv. The arrays are copied before the call returns. Empty blocks send nothing. In place,
+ * alltoallv needs the same counts and displacements on both sides. */
+int coll_gatherv(coll_comm *comm, const void *in, size_t count, void *out, const size_t *counts,
+                 const size_t *displs, coll_type type, int root);
+int coll_scatterv(coll_comm *comm, const void *in, const size_t *counts, const size_t *displs,
+                  void *out, size_t count, coll_type type, int root);
+int coll_allgatherv(coll_comm *comm, const void *in, void *out, const size_t *counts,
+                    const size_t *displs, coll_type type);
+int coll_alltoallv(coll_comm *comm, const void *in, const size_t *in_counts,
+                   const size_t *in_displs, void *out, const size_t *out_counts,
+                   const size_t *out_displs, coll_type type);
+int coll_reduce_scatterv(coll_comm *comm, const void *in, void *out, const size_t *counts,
+                         coll_type type, coll_op op);
+
+/* ---- Non-blocking twins ----
+ *
+ * They never wait for a peer, and advance in the daemon while the caller computes. The buffers
+ * belong to the library until the request completes. On an error, *request is NULL. */
+
+int coll_ibarrier(coll_comm *comm, coll_request **request);
+int coll_ibcast(coll_comm *comm, void *buf, size_t count, coll_type type, int root,
+                coll_request **request);
+int coll_ireduce(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                 coll_op op, int root, coll_request **request);
+int coll_iallreduce(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                    coll_op op, coll_request **request);
+int coll_iscan(coll_comm *comm, const void *in, void *out, size_t count, coll_type type, coll_op op,
+               coll_request **request);
+int coll_iexscan(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                 coll_op op, coll_request **request);
+int coll_igather(coll_comm *comm, const void *in, void *out, size_t count, coll_type type, int root,
+                 coll_request **request);
+int coll_iscatter(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                  int root, coll_request **request);
+int coll_iallgather(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                    coll_request **request);
+int coll_ialltoall(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                   coll_request **request);
+int coll_ireduce_scatter(coll_comm *comm, const void *in, void *out, size_t count, coll_type type,
+                         coll_op op, coll_request **request);
+int coll_igatherv(coll_comm *comm, const void *in, size_t count, void *out, const size_t *counts,
+                  const size_t *displs, coll_type type, int root, coll_request **request);
+int coll_iscatterv(coll_comm *comm, const void *in, const size_t *counts, const size_t *displs,
+                   void *out, size_t count, coll_type type, int root, coll_request **request);
+int coll_iallgatherv(coll_comm *comm, const void *in, void *out, const size_t *counts,
+                     const size_t *displs, coll_type type, coll_request **request);
+int coll_ialltoallv(coll_comm *comm, const void *in, const size_t *in_counts,
+                    const size_t *in_displs, void *out, const size_t *out_counts,
+                    const size_t *out_displs, coll_type type, coll_request **request);
+int coll_ireduce_scatterv(coll_comm *comm, const void *in, void *out, const size_t *counts,
+                          coll_type type, coll_op op, coll_request **request);
+
+/* Completion frees the request, on error too. Requests may complete in any order. */
+int coll_wait(coll_request *request);
+int coll_test(coll_request *request, bool *done);
+
+/* Does this process's share of all unfinished requests, and completes none. Never waits. */
+void coll_progress(void);
+
+/* A non-blocking descriptor for event loops, readable when a request of 'comm' may have advanced.
+ * Test a request once after starting it. On each wake-up, read the descriptor until it is empty and
+ * then test the unfinished requests. The communicator owns the descriptor. */
+int coll_comm_fd(coll_comm *comm, int *fd);
+
+/* Has waiting calls run 'hook' about every 100 microseconds or more often, with no lock held, to
+ * keep another library moving. NULL removes it. */
+void coll_set_wait_hook(void (*hook)(void));
+
+/* ---- Memory ---- */
+
+/* Page-aligned memory that moves without a copy, in any communicator of the job. Local; valid until
+ * freed, even after 'comm' is. */
+int coll_mem_alloc(coll_comm *comm, size_t bytes, void **buf);
+int coll_mem_free(void *buf);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
