@@ -1,0 +1,72 @@
+"""What every test shares: the build directory, bounded commands, and a deadline."""
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+DEADLINE_SECONDS = 120
+
+# Makes bench/testnet importable as `testnet`.
+sys.path.insert(0, str(ROOT / "bench"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "deadline(seconds): replaces the default time limit")
+    config.option.reportchars += "s"  # a skipped test says why
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """Fails a test that, with its fixtures, runs past its deadline."""
+    marker = item.get_closest_marker("deadline")
+    seconds = marker.args[0] if marker else DEADLINE_SECONDS
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not finished after {seconds} s"))
+    signal.setitimer(signal.ITIMER_REAL, seconds, 10)  # repeats, in case the clean-up hangs too
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The build directory, as an absolute Path."""
+    return Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+
+
+def run_bounded(*command, env=None, input="", timeout=60, cwd=None):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("COLL_")}
+    environment.update({k: str(v) for k, v in (env or {}).items()})
+    command = [str(word) for word in command]
+    with subprocess.Popen(command, env=environment, cwd=cwd, text=True, errors="replace",
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                          start_new_session=True) as process:
+        try:
+            out, err = process.communicate(input, timeout)
+        except subprocess.TimeoutExpired as late:
+            output = ((late.stdout or b"") + (late.stderr or b"")).decode(errors="replace")
+            pytest.fail(f"{command} was still running after {timeout} s:\n{output}", pytrace=False)
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+@pytest.fixture(scope="session")
+def run():
+    """run(*command, env={}, input="", timeout=60, cwd=None) gives a CompletedProcess with text.
+
+    Arguments and values may be numbers or paths. `env` adds to the environment. The caller checks
+    the exit status. On a timeout, the command's process group is killed and the test fails.
+    """
+    return run_bounded
+
+
+@pytest.fixture(scope="session")
+def collrun(build):
+    """Like run, for collrun: collrun("-n", 4, "--topology", "torus:2x2", program)."""
+    return lambda *arguments, **options: run_bounded(build / "bin/collrun", *arguments, **options)
