@@ -11,9 +11,14 @@
 #define TYPE_COUNT 16
 #define OP_COUNT 14
 
+/* The most ranks that one result may cover, and the largest 'partial_size' of any kernel. */
+#define FOLD_MAX_RANKS (UINT32_C(1) << 20)
+#define FOLD_MAX_PARTIAL_SIZE 24
+
 /* One reduction of n arrays, element by element and from left to right. Nothing needs alignment.
  * 'out' may be exactly any input whose elements have the same size; no other overlap is allowed.
- * The bits of a result depend on neither its position, the count, nor the instruction set. */
+ * All elements of one partial input must cover equally many ranks. The bits of a result depend on
+ * neither its position, the count, the instruction set, nor the thread's floating-point mode. */
 struct fold {
     void *out;
     const void *const *in;

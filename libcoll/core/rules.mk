@@ -1,0 +1,3 @@
+# The kernels are plain loops that the compiler must vectorise, and not turn into calls of memcpy.
+# It may evaluate both sides of a floating-point choice, since kernels run with traps off.
+$(BUILD)/obj/libcoll/core/kernel_%.o: ALL_CFLAGS += -ftree-vectorize -fno-builtin -fno-trapping-math
