@@ -1,0 +1,14 @@
+# mpibench is collbench with MPI in libcoll's place. It is built for each of Debian's MPIs that is
+# present, and for any other by: make build/bench/mpibench-NAME MPICC=/path/to/mpicc
+
+MPIBENCH_OBJECTS := $(filter-out %/backend_coll.o,$(call objects,bench/collbench/*.c))
+MPIBENCHES := $(foreach mpi,openmpi mpich, \
+	$(if $(wildcard /usr/include/*/$(mpi)/mpi.h),$(BUILD)/bench/mpibench-$(mpi)))
+
+all: $(MPIBENCHES)
+
+$(BUILD)/bench/mpibench-%: bench/mpibench/backend_mpi.c $(MPIBENCH_OBJECTS) \
+		$(call objects,libcoll/core/*.c)
+	@mkdir -p $(@D)
+	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(or $(MPICC),mpicc.$*) $(LANGUAGE) -Wall -Wextra -Werror \
+		$(CFLAGS) $(LDFLAGS) $^ -ljansson -o $@
