@@ -234,55 +234,72 @@ INLINE void read_plain(struct layout layout, coll_type type, double *restrict x,
 
 /* ---- Adding ---- */
 
-/* The lowest bin such that x has no digit above it: x is below half a unit of the next. */
-INLINE int64_t top_of(struct layout layout, double x)
+INLINE int64_t larger(int64_t a, int64_t b)
 {
-    int64_t exponent = (int64_t)(bits_of(x) >> 52 & 0x7ff);
+    return a > b ? a : b;
+}
+
+/* An integer that grows with the size of x, and is 0 for -0 alone. */
+INLINE int64_t size_key(double x)
+{
+    return (int64_t)((bits_of(x) & INT64_MAX) | ~bits_of(x) >> 63);
+}
+
+/* The lowest bin such that a value has no digit above it: it is below half a unit of the next. */
+INLINE int64_t top_of(struct layout layout, int64_t key)
+{
+    int64_t exponent = (int64_t)((uint64_t)key >> 52);
     int64_t place = exponent - 1023 + layout.origin + 1;
     /* Divides by bin_bits, exactly for all places that a finite value has. */
     int64_t bin = (int64_t)((uint64_t)place * (65536 / layout.bin_bits + 1) >> 16);
 
     bin = place < layout.bin_bits ? 1 : bin;
     bin = exponent == 0x7ff ? TAG_NOT_FINITE(layout) : bin;
-    return bits_of(x) == bits_of(-0.0) ? TAG_MINUS_ZERO : bin;
+    return key == 0 ? TAG_MINUS_ZERO : bin;
 }
 
-/* Total j of a sum whose top bin rises by 'rise'. */
-INLINE uint64_t shifted(const struct binned *sum, size_t i, int j, int64_t rise)
+/* Makes 'sum' zero, with the top bins that the whole fold needs. */
+INLINE void start_bins(struct layout layout, coll_type type, struct binned *restrict sum,
+                       const struct fold *fold, size_t at, size_t lanes)
 {
-    uint64_t total = 0;
+    int64_t largest[BINNED_LANES];
+    double x[BINNED_LANES];
 
-    UNROLLED for (int from = 0; from <= j; from++)
-    {
-        total |= sum->total[from][i] & -(uint64_t)(rise == j - from);
+    for (size_t i = 0; i < lanes; i++)
+        largest[i] = sum->top[i] = 0;
+    for (unsigned k = 0; k < fold->n; k++) {
+        int values = plain_values(layout, fold, k, at);
+
+        for (size_t i = 0; values == 0 && i < lanes; i++)
+            sum->top[i] = larger(sum->top[i], read_tag(layout, fold->in[k], at + i));
+        for (int value = 0; value < values; value++) {
+            read_plain(layout, type, x, fold, k, value, at, lanes);
+            for (size_t i = 0; i < lanes; i++)
+                largest[i] = larger(largest[i], size_key(x[i]));
+        }
     }
-    return total;
+    for (size_t i = 0; i < lanes; i++) {
+        sum->top[i] = larger(sum->top[i], top_of(layout, largest[i]));
+        sum->total[0][i] = sum->total[1][i] = sum->total[2][i] = 0;
+    }
 }
 
 INLINE void add_values(struct layout layout, struct binned *restrict sum, const double *restrict x,
                        size_t lanes)
 {
     for (size_t i = 0; i < lanes; i++) {
-        int64_t own = top_of(layout, x[i]), rise = own > sum->top[i] ? own - sum->top[i] : 0;
-        int64_t top = sum->top[i] + rise;
-        double rest = scale(layout, x[i], layout.origin - top * layout.bin_bits);
-        uint64_t digit[MAX_BINS];
+        double rest = scale(layout, x[i], layout.origin - sum->top[i] * layout.bin_bits);
 
-        rest = top == TAG_NOT_FINITE(layout) ? 0 : rest;
+        rest = sum->top[i] == TAG_NOT_FINITE(layout) ? 0 : rest;
+        sum->total[0][i] += x[i] < __builtin_inf() ? 0 : 1;
+        sum->total[1][i] += x[i] > -__builtin_inf() ? 0 : 1;
         UNROLLED for (int j = 0; j < layout.bins; j++)
         {
             double rounded = rest + ROUNDER;
 
-            digit[j] = bits_of(rounded) - bits_of(ROUNDER) + shifted(sum, i, j, rise);
+            sum->total[j][i] += bits_of(rounded) - bits_of(ROUNDER);
             rest = (rest - (rounded - ROUNDER)) * power_of_two(layout.bin_bits);
         }
-        digit[0] += x[i] < __builtin_inf() ? 0 : 1;
-        digit[1] += x[i] > -__builtin_inf() ? 0 : 1;
-        UNROLLED for (int j = 0; j < layout.bins; j++)
-        {
-            sum->total[j][i] = digit[j];
-        }
-        sum->top[i] = top;
     }
 }
 
@@ -290,14 +307,15 @@ INLINE void add_bins(struct layout layout, struct binned *restrict sum,
                      const struct binned *restrict other, size_t lanes)
 {
     for (size_t i = 0; i < lanes; i++) {
-        int64_t top = sum->top[i] > other->top[i] ? sum->top[i] : other->top[i];
+        int64_t below = sum->top[i] - other->top[i];
 
-        UNROLLED for (int j = layout.bins - 1; j >= 0; j--)
+        UNROLLED for (int j = 0; j < layout.bins; j++)
         {
-            sum->total[j][i] =
-                shifted(sum, i, j, top - sum->top[i]) + shifted(other, i, j, top - other->top[i]);
+            UNROLLED for (int from = 0; from <= j; from++)
+            {
+                sum->total[j][i] += other->total[from][i] & -(uint64_t)(from + below == j);
+            }
         }
-        sum->top[i] = top;
     }
 }
 
@@ -371,10 +389,7 @@ INLINE void fold_many(struct layout layout, coll_type type, const struct fold *f
     struct binned sum, other;
     double x[BINNED_LANES];
 
-    for (size_t i = 0; i < lanes; i++) {
-        sum.top[i] = TAG_MINUS_ZERO;
-        sum.total[0][i] = sum.total[1][i] = sum.total[2][i] = 0;
-    }
+    start_bins(layout, type, &sum, fold, at, lanes);
     for (unsigned k = 0; k < fold->n; k++) {
         int values = plain_values(layout, fold, k, at);
 
