@@ -1,0 +1,67 @@
+"""The library builds for aarch64, and its kernels give the same bits on other CPUs."""
+import platform
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+CROSS_COMPILER = "aarch64-linux-gnu-gcc"
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    return program
+
+
+def output_of(run, *command):
+    # The flags of an enclosing make, such as a sanitizer's, are not meant for these builds.
+    result = run(*command, cwd=ROOT, env={"MAKEFLAGS": ""}, timeout=100)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def objects(build, pattern):
+    return [build / "obj" / source.relative_to(ROOT).with_suffix(".o")
+            for source in sorted(ROOT.glob(pattern))]
+
+
+def link_digest(run, compiler, build, program):
+    output_of(run, compiler, "-O2", "-static", "-I.", "tests/portable/digest.c",
+              "tests/unit/fold_values.c", *objects(build, "libcoll/core/kernel*.c"), "-o", program)
+    return program
+
+
+@pytest.fixture(scope="module")
+def native_program(run, build, tmp_path_factory):
+    return link_digest(run, "cc", build, tmp_path_factory.mktemp("native") / "digest")
+
+
+@pytest.fixture(scope="module")
+def native_digests(run, native_program):
+    digests = output_of(run, native_program).splitlines()
+    assert len(digests) > 100
+    return digests
+
+
+@pytest.fixture(scope="module")
+def cross_build(run, tmp_path_factory):
+    build = tmp_path_factory.mktemp("aarch64")
+    output_of(run, "make", "-j2", f"BUILD={build}", f"CC={need(CROSS_COMPILER)}", "CFLAGS=-O2",
+              *objects(build, "libcoll/core/*.c"), *objects(build, "libcoll/client/*.c"))
+    return build
+
+
+def test_aarch64_gives_the_same_bits(run, cross_build, native_digests):
+    program = link_digest(run, CROSS_COMPILER, cross_build, cross_build / "digest")
+    assert output_of(run, need("qemu-aarch64"), program).splitlines() == native_digests
+
+
+@pytest.mark.parametrize("cpu", ["qemu64", "Haswell", "Haswell,-f16c"])
+def test_older_x86_gives_the_same_bits(run, cpu, native_program, native_digests):
+    """An instruction that the emulated CPU lacks would end the program."""
+    emulated = output_of(run, need("qemu-x86_64"), "-cpu", cpu, native_program)
+    assert emulated.splitlines() == native_digests
