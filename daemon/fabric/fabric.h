@@ -8,6 +8,9 @@
 #include "libcoll/core/util.h"
 
 #define FABRIC_HOSTS_MAX 65536
+#define FABRIC_ROUTERS_MAX 65536
+#define FABRIC_VERTICES_MAX (1u << 20)
+#define FABRIC_CABLES_MAX (1u << 21)
 #define FABRIC_DIMS_MAX 16 /* dimensions of a grid, and levels of a fat tree */
 #define FABRIC_DEFAULT_PORT 7471
 #define NO_VERTEX UINT32_MAX
@@ -56,7 +59,8 @@ struct fabric {
     double chunk_seconds; /* a daemon's work for each frame */
 
     /* Hosts come first, then routers, then passive switches. The switches or routers of a fat tree
-     * go level by level, and within a level by subtree and then replica. */
+     * go level by level, and within a level by subtree and then replica. A fat-tree vertex's arcs
+     * are its up ports and then its down ports. */
     uint32_t n_hosts, n_daemons, n_vertices, n_arcs;
     struct vertex *vertices;
     struct arc *arcs;
@@ -68,8 +72,10 @@ struct fabric {
 
     unsigned n_networks;
     struct network *networks;
-    struct policy *policy; /* the config's trees and rules; see policy.h */
-    struct routes *routes; /* private to route.c */
+    struct policy *policy;     /* the config's trees and rules, never NULL; see policy.h */
+    struct routes *routes;     /* private to route.c */
+    struct segments *segments; /* private to neighbours.c */
+    struct names *names;       /* owns the vertices' names */
 
     uint64_t digest; /* of the meaning, not the spelling: daemons with equal digests plan alike */
 };
@@ -82,7 +88,21 @@ int fabric_load(const char *path, struct fabric **fabric, struct error *err);
 int fabric_from_shape(const char *shape, struct fabric **fabric, struct error *err);
 void fabric_free(struct fabric *fabric);
 
+/* The vertex of that name, in any letter case, or NO_VERTEX. */
 uint32_t fabric_find(const struct fabric *fabric, const char *name);
+
+/* As fabric.conf spells them; each list ends with NULL. */
+extern const char *const fabric_kind_names[];
+extern const char *const fabric_transport_names[];
+
+/* One level of a fat tree; level 0 is the hosts. Its vertices are first + subtree * replicas +
+ * replica, and each subtree has 'span' hosts. */
+struct fabric_level {
+    uint32_t first, count;
+    uint32_t span, replicas;
+};
+
+struct fabric_level fabric_level(const struct fabric *fabric, unsigned level);
 
 /* Whether two daemons may connect: over a cable, through passive switches alone, or in an overlay.
  */

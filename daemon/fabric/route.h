@@ -1,6 +1,10 @@
 /* Static routes between daemons: dimension order on grids, D-Mod-K on fat trees, and shortest paths
  * elsewhere. A hop depends only on where the frame is and where it goes. Routes need not be free of
- * cycles, since transit credit has one class for each hop. */
+ * cycles, since transit credit has one class for each hop.
+ *
+ * Grids settle dimension 0 first. On a graph, the shortest path is the one that the fewest daemons
+ * relay, and then the one with the fewest arcs. Its tables are cached inside the fabric, so only
+ * one thread at a time may route on a graph. No call allocates or fails. */
 #ifndef FABRIC_ROUTE_H
 #define FABRIC_ROUTE_H
 

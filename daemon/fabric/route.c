@@ -1,0 +1,168 @@
+#include "daemon/fabric/route.h"
+
+#include <stdlib.h>
+
+#include "daemon/fabric/build.h"
+#include "daemon/fabric/paths.h"
+
+struct routes {
+    struct fabric_level levels[FABRIC_DIMS_MAX + 1]; /* of a fat tree */
+    struct paths *paths;                             /* of a graph */
+};
+
+/* Where a vertex is in a fat tree. */
+struct place {
+    unsigned level;
+    uint32_t subtree, replica;
+};
+
+struct routes *routes_create(const struct fabric *fabric)
+{
+    struct routes *routes = calloc(1, sizeof(*routes));
+
+    if (routes && fabric->kind == FABRIC_FAT_TREE)
+        for (unsigned l = 0; l <= fabric->n_dims; l++)
+            routes->levels[l] = fabric_level(fabric, l);
+    if (routes && fabric->kind == FABRIC_GRAPH) {
+        routes->paths = paths_create(fabric);
+        if (!routes->paths) {
+            free(routes);
+            return NULL;
+        }
+    }
+    return routes;
+}
+
+void routes_free(struct routes *routes)
+{
+    if (routes)
+        paths_free(routes->paths);
+    free(routes);
+}
+
+static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
+{
+    uint32_t stride = fabric->n_hosts / fabric->dims[0];
+    unsigned i = 0;
+
+    while (here / stride == to / stride)
+        stride /= fabric->dims[++i];
+
+    uint32_t side = fabric->dims[i], x = here / stride % side, goal = to / stride % side;
+    bool upward = goal > x;
+    if (fabric->kind == FABRIC_TORUS) {
+        uint32_t ahead = upward ? goal - x : goal + side - x;
+
+        upward = 2 * ahead == side ? !(ties >> i % 8 & 1) : 2 * ahead < side;
+    }
+
+    uint32_t next = upward ? (x + 1 == side ? 0 : x + 1) : (x ? x : side) - 1;
+    return here + (next - x) * stride;
+}
+
+static uint32_t grid_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
+{
+    uint32_t next = grid_next(fabric, here, to, ties), arc = fabric->vertices[here].first_arc;
+
+    while (fabric->arcs[arc].to != next)
+        arc++;
+    return arc;
+}
+
+static struct place place_of(const struct fabric_level *levels, uint32_t vertex)
+{
+    unsigned l = 0;
+
+    while (vertex >= levels[l].first + levels[l].count)
+        l++;
+    vertex -= levels[l].first;
+    return (struct place){l, vertex / levels[l].replicas, vertex % levels[l].replicas};
+}
+
+/* Toward a host, a route climbs until the host is below it. Toward a router it may also have to
+ * dip, since only going down and up again reaches another replica. */
+static bool climbs(const struct fabric_level *levels, struct place at, struct place goal)
+{
+    uint32_t span = levels[at.level > goal.level ? at.level : goal.level].span;
+
+    if (at.level <= goal.level && at.replica != goal.replica % levels[at.level].replicas)
+        return false;
+    return at.level < goal.level || at.subtree * levels[at.level].span / span !=
+                                        goal.subtree * levels[goal.level].span / span;
+}
+
+static uint32_t up_ports(const struct fabric *fabric, unsigned level)
+{
+    return level < fabric->n_dims ? fabric->up[level] * fabric->cables[level] : 0;
+}
+
+static uint32_t fat_tree_port(const struct fabric *fabric, uint32_t here, uint32_t to)
+{
+    const struct fabric_level *levels = fabric->routes->levels;
+    struct place at = place_of(levels, here), goal = place_of(levels, to);
+    /* A router is approached as one of the hosts below it would be. */
+    uint32_t host = goal.subtree * levels[goal.level].span + goal.replica % levels[goal.level].span;
+    unsigned l = at.level;
+
+    if (l == 0 || climbs(levels, at, goal))
+        return (l < goal.level ? goal.replica : host) / levels[l].replicas %
+               (fabric->up[l] * fabric->cables[l]);
+
+    uint32_t child = host / levels[l - 1].span % fabric->down[l - 1];
+    uint32_t cable = host / levels[l].replicas % fabric->cables[l - 1];
+    return up_ports(fabric, l) + cable * fabric->down[l - 1] + child;
+}
+
+uint32_t route_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
+{
+    uint32_t first = fabric->vertices[here].first_arc;
+
+    switch (fabric->kind) {
+    case FABRIC_SWITCHED:
+        return here < fabric->n_hosts ? first : first + to;
+    case FABRIC_MESH:
+    case FABRIC_TORUS:
+        return grid_arc(fabric, here, to, ties);
+    case FABRIC_FAT_TREE:
+        return first + fat_tree_port(fabric, here, to);
+    default:
+        return paths_arc(fabric->routes->paths, here, to);
+    }
+}
+
+uint32_t route_next_daemon(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
+{
+    if (fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS)
+        return grid_next(fabric, here, to, ties);
+    if (fabric->kind != FABRIC_GRAPH && fabric->n_daemons == fabric->n_hosts)
+        return to;
+    do
+        here = fabric->arcs[route_arc(fabric, here, to, ties)].to;
+    while (here >= fabric->n_daemons);
+    return here;
+}
+
+static uint32_t grid_distance(const struct fabric *fabric, uint32_t from, uint32_t to)
+{
+    uint32_t length = 0;
+
+    for (unsigned i = fabric->n_dims; i-- > 0;) {
+        uint32_t side = fabric->dims[i], apart = abs((int)(from % side) - (int)(to % side));
+
+        length += fabric->kind == FABRIC_TORUS ? min_u64(apart, side - apart) : apart;
+        from /= side;
+        to /= side;
+    }
+    return length;
+}
+
+uint32_t route_length(const struct fabric *fabric, uint32_t from, uint32_t to)
+{
+    uint32_t length = 0;
+
+    if (fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS)
+        return grid_distance(fabric, from, to);
+    for (; from != to; length++)
+        from = fabric->arcs[route_arc(fabric, from, to, 0)].to;
+    return length;
+}
