@@ -1,0 +1,28 @@
+/* Links over InfiniBand and RoCE: rdma_cm and reliable connected queue pairs. See docs/rdma.md. */
+#ifndef LINK_RDMA_H
+#define LINK_RDMA_H
+
+#include "daemon/wire/link.h"
+
+struct event_base;
+
+/* -ENODEV if this machine has no RDMA device. */
+int rdma_transport_create(struct event_base *base, const struct link_handler *handler,
+                          struct transport **transport, struct error *err);
+
+/* Whether any InfiniBand or RoCE port of this machine is active. */
+bool rdma_has_active_port(void);
+
+/* Whether an active port is behind this address of this machine. Its port number is ignored. */
+bool rdma_serves(const struct sockaddr *local);
+
+/* What a transport has done since it was created. */
+struct rdma_counters {
+    uint64_t send_requests, doorbells, completions;
+    uint64_t registrations;
+    uint64_t bytes_bounced; /* of long payloads that were copied, as their memory is not pinned */
+};
+
+const struct rdma_counters *rdma_transport_counters(const struct transport *transport);
+
+#endif
