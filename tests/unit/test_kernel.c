@@ -361,6 +361,12 @@ static void test_known_answers_in_any_order(void **state)
          3,
          {DBL_MAX, DBL_MAX, -DBL_MAX},
          DBL_MAX},
+        {"the last bit breaks a tie",
+         COLL_F64,
+         COLL_SUM_REPRODUCIBLE,
+         3,
+         {0x1p18, 0x1p-35, 0x1p-100},
+         0x1p18 + 0x1p-34},
         {"a pair drops no bit",
          COLL_F32,
          COLL_SUM_REPRODUCIBLE,
@@ -449,6 +455,28 @@ static void test_reproducible_sum_is_accurate(void **state)
     }
 }
 
+/* Large values cancel, and so expose what became of small ones at every distance below them. */
+static void test_dropping_bins_early_or_late_is_the_same(void **state)
+{
+    char got[BUFFER_BYTES], want[BUFFER_BYTES];
+
+    (void)state;
+    for (int round = 0; round < 400; round++) {
+        struct trial *t = new_trial(round % 2 ? COLL_F32 : COLL_F64, COLL_SUM_REPRODUCIBLE, 8, 130);
+        int large = (int)(draw(&seed) % 120);
+
+        for (size_t i = 0; i < t->count; i++) {
+            put_real(t, 0, i, ldexp(1, large));
+            put_real(t, 1, i, ldexp(-1, large));
+            for (unsigned k = 2; k < t->n; k++)
+                put_real(t, k, i, ldexp((double)(int64_t)draw(&seed), large - 63 - (int)i));
+        }
+        fold_flat(t, want);
+        fold_shuffled(t, got);
+        expect_same(t, got, want, type_size(t->type));
+    }
+}
+
 static void test_types_have_the_documented_operations(void **state)
 {
     (void)state;
@@ -501,6 +529,7 @@ int main(void)
         cmocka_unit_test(test_known_answers_in_any_order),
         cmocka_unit_test(test_every_half_converts_and_rounds),
         cmocka_unit_test(test_reproducible_sum_is_accurate),
+        cmocka_unit_test(test_dropping_bins_early_or_late_is_the_same),
     };
     int failed = cmocka_run_group_tests(once, NULL, NULL);
 
