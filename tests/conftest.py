@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from cluster import Cluster, grid
+
 ROOT = Path(__file__).resolve().parent.parent
 DEADLINE_SECONDS = 120
 
@@ -70,3 +72,17 @@ def run():
 def collrun(build):
     """Like run, for collrun: collrun("-n", 4, "--topology", "torus:2x2", program)."""
     return lambda *arguments, **options: run_bounded(build / "bin/collrun", *arguments, **options)
+
+
+@pytest.fixture(scope="module")
+def module_cluster(build):
+    with Cluster(build, grid("torus", 2, 2)) as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(module_cluster):
+    """A 2x2 torus that a module's tests share. Each test's ranks end with it."""
+    first = len(module_cluster.processes)
+    yield module_cluster
+    module_cluster.end(module_cluster.processes[first:])

@@ -1,0 +1,269 @@
+"""Real daemons on loopback, and ranks on any of their hosts."""
+import collections
+import enum
+import itertools
+import json
+import os
+import random
+import select
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+PATIENCE = 60  # seconds for anything that should be quick, on a machine that may be busy
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+OK, EINVAL, ENODAEMON, EMISMATCH, EPEER, ETIMEOUT, ENOMEM, EABORTED = range(0, -8, -1)
+Type = enum.IntEnum("Type", "I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64", start=0)
+Op = enum.IntEnum("Op", "SUM PROD MIN MAX AVG BAND BOR BXOR LAND LOR LXOR REPRODUCIBLE", start=0)
+Call = enum.IntEnum("Call", """barrier bcast reduce allreduce scan exscan gather scatter allgather
+    alltoall reduce_scatter gatherv scatterv allgatherv alltoallv reduce_scatterv""", start=0)
+HEAP, SHARED = 0, 1
+
+Answer = collections.namedtuple("Answer", "code value sentence")
+
+# 'settings' is the inside of fabric.conf's topology group. Routers are numbered after the hosts.
+Topology = collections.namedtuple("Topology", "hosts settings routers", defaults=[0])
+
+
+def switched(hosts):
+    return Topology(hosts, 'kind = "switched";')
+
+
+def grid(kind, *dims):
+    return Topology(len(list(itertools.product(*map(range, dims)))),
+                    f'kind = "{kind}"; dims = {list(dims)};')
+
+
+def fat_tree(hosts, down, up, routers=0):
+    names = f'routers = "n[{hosts}-{hosts + routers - 1}]";' if routers else ""
+    return Topology(hosts, f'kind = "fat-tree"; down = {down}; up = {up}; {names}', routers)
+
+
+def with_settings(topology, settings):
+    return topology._replace(settings=f"{topology.settings} {settings}")
+
+
+def eventually(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
+
+
+def free_ports(count):
+    """From below the ephemeral range, so that a port stays free while its daemon is down."""
+    ports = set()
+    while len(ports) < count:
+        port = random.SystemRandom().randrange(10000, 30000)
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) != 0:
+                ports.add(port)
+    return list(ports)
+
+
+class Puppet:
+    """A rank that obeys commands; see programs/puppet.c."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def send(self, verb, **settings):
+        words = (f"{k}={v if isinstance(v, str) else int(v)}" for k, v in settings.items())
+        self.process.stdin.write(f"{verb} {' '.join(words)}\n".encode())
+
+    def has_answer(self, seconds):
+        return bool(select.select([self.process.stdout], [], [], seconds)[0])
+
+    def answer(self, seconds=PATIENCE):
+        assert self.has_answer(seconds), f"process {self.process.pid} did not answer"
+        line = self.process.stdout.readline().decode()
+        assert line, f"a rank ended with status {self.process.wait()}"
+        code, value, fault, sentence = line.rstrip("\n").split("\t")
+        assert not fault, f"{fault} (code {code}: {sentence})"
+        return Answer(int(code), value, sentence)
+
+    def ask(self, verb, **settings):
+        self.send(verb, **settings)
+        return self.answer()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def send_all(puppets, verb, **settings):
+    for puppet in puppets:
+        puppet.send(verb, **settings)
+
+
+def expect(puppets, code=OK, *words, seconds=PATIENCE):
+    """Takes each puppet's next answer, which must have this code, and these words in it."""
+    answers = [puppet.answer(seconds) for puppet in puppets]
+    for answer in answers:
+        assert answer.code == code and all(word in answer.sentence for word in words), answers
+    return answers
+
+
+def do_all(puppets, verb, **settings):
+    send_all(puppets, verb, **settings)
+    return expect(puppets)
+
+
+def expect_working(puppets, **settings):
+    do_all(puppets, "call", collective=Call.allreduce, count=20000, **settings)
+
+
+class Cluster:
+    """A context manager. On leaving, it ends every process that it started."""
+
+    def __init__(self, build, topology, start=True):
+        self.build, self.topology, self.autostart = build, topology, start
+        self.nodes = range(topology.hosts + topology.routers)
+        self.daemons, self.processes, self.jobs = {}, [], itertools.count()
+        self.temporary = tempfile.TemporaryDirectory(prefix="coll")  # short, for socket paths
+        self.directory = Path(self.temporary.name)
+        nodes = ",\n".join(f'{{ name = "n{node}"; address = "127.0.0.1"; port = {port}; }}'
+                           for node, port in enumerate(free_ports(len(self.nodes))))
+        (self.directory / "colld.conf").touch()
+        (self.directory / "fabric.conf").write_text(
+            f'nodes = ({nodes});\ntransport = "tcp";\ntopology = {{ {topology.settings} }};\n')
+        self.key = self.make_key("key")
+
+    def __enter__(self):
+        try:
+            if self.autostart:
+                for node in self.nodes:
+                    self.start(node)
+                self.wait_healthy()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, failure, *_):
+        crashed = {node: daemon.returncode for node, daemon in self.daemons.items()
+                   if daemon.poll() is not None}
+        self.close()
+        assert not crashed, f"daemons ended by themselves: {crashed}"
+
+    def close(self):
+        self.end(self.processes)
+        for log in sorted(self.directory.glob("*.log")):
+            print(f"---- {log.name}\n{log.read_text(errors='replace')[-3000:]}")
+        self.temporary.cleanup()
+
+    def spawn(self, *command, env=None, **streams):
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("COLL_")}
+        environment.update({k: str(v) for k, v in (env or {}).items()})
+        command = ["setpriv", "--pdeathsig", "KILL", *map(str, command)]
+        self.processes.append(subprocess.Popen(command, env=environment, bufsize=0, **streams))
+        return self.processes[-1]
+
+    @staticmethod
+    def end(processes):
+        for process in processes:
+            process.kill()
+        for process in processes:
+            with process:  # closes its pipes, and waits
+                pass
+
+    # ---- Daemons ----
+
+    def socket(self, node):
+        return self.directory / f"{node}.sock"
+
+    def collctl(self, *arguments, node=0):
+        return subprocess.run([self.build / "bin/collctl", "--socket", self.socket(node),
+                               *arguments], capture_output=True, text=True, timeout=PATIENCE)
+
+    def make_key(self, name):
+        self.collctl("keygen", self.directory / name).check_returncode()
+        return self.directory / name
+
+    def start(self, node, key=None):
+        here = self.directory
+        (here / f"state{node}").mkdir(exist_ok=True)
+        with open(here / f"n{node}.log", "a") as log:
+            self.daemons[node] = self.spawn(
+                self.build / "bin/colld", "--config", here / "colld.conf",
+                "--fabric", here / "fabric.conf", "--node", f"n{node}", "--key", key or self.key,
+                "--socket", self.socket(node), "--state-dir", here / f"state{node}", stderr=log)
+        eventually(lambda: self.listens(node), f"n{node} listens")
+
+    def listens(self, node):
+        assert self.daemons[node].poll() is None, f"n{node} has ended"
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as probe:
+            return probe.connect_ex(str(self.socket(node))) == 0
+
+    def kill(self, node, how=signal.SIGKILL):
+        daemon = self.daemons.pop(node)
+        daemon.send_signal(how)
+        return daemon.wait(PATIENCE)
+
+    def pause(self, node):
+        self.daemons[node].send_signal(signal.SIGSTOP)
+
+    def resume(self, node):
+        self.daemons[node].send_signal(signal.SIGCONT)
+
+    def healthy(self, node):
+        return self.collctl("status", node=node).returncode == 0
+
+    def wait_healthy(self):
+        for node in self.nodes:
+            eventually(lambda: self.healthy(node), f"n{node} sees a healthy fabric")
+
+    def sent(self, counter):
+        """The sum of "bytes_sent" or "frames_sent" over all links."""
+        return sum(link[counter] for node in self.nodes for link in
+                   json.loads(self.collctl("--json", "links", node=node).stdout)["links"])
+
+    def memory(self, node, field):
+        """Bytes, from a line of the daemon's /proc status such as VmHWM."""
+        lines = Path(f"/proc/{self.daemons[node].pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) * KIB for line in lines if line.startswith(field + ":"))
+
+    def held(self, node):
+        """How many descriptors and shared mappings the daemon has."""
+        proc = Path(f"/proc/{self.daemons[node].pid}")
+        return len(os.listdir(proc / "fd")) + (proc / "maps").read_text().count("memfd:")
+
+    # ---- Ranks ----
+
+    def environment(self, host, rank, size, job):
+        return dict(COLL_SOCKET=self.socket(host), COLL_RANK=rank, COLL_SIZE=size, COLL_JOB=job)
+
+    def environments(self, placement, env):
+        """'placement' gives each rank's host."""
+        job = f"job{next(self.jobs)}"
+        return [self.environment(host, rank, len(placement), job) | env
+                for rank, host in enumerate(placement)]
+
+    def puppet(self, env, wrapper=()):
+        return Puppet(self.spawn(*wrapper, self.build / "tests/puppet", env=env,
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+
+    def puppets(self, placement, **env):
+        return [self.puppet(each) for each in self.environments(placement, env)]
+
+    def job(self, placement, **env):
+        """Puppets that have passed coll_init."""
+        puppets = self.puppets(placement, **env)
+        do_all(puppets, "init")
+        return puppets
+
+    def launch(self, placement, program, *arguments):
+        """Starts a test program. A call that hangs ends with the library's own account of it."""
+        return [self.spawn(self.build / "tests" / program, *arguments, env=each)
+                for each in self.environments(placement, {"COLL_TIMEOUT": PATIENCE})]
+
+    def run(self, placement, program, *arguments):
+        expect_success(self.launch(placement, program, *arguments))
+
+
+def expect_success(processes):
+    assert [process.wait() for process in processes] == [0] * len(processes)

@@ -1,0 +1,135 @@
+"""coll_init under real launchers, with nothing set by hand."""
+import os
+import shlex
+import shutil
+import textwrap
+
+import pytest
+
+from cluster import do_all, expect_working
+
+MPIRUN = {
+    "openmpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo",
+    "mpich": "mpirun.mpich -launcher fork -iface lo",
+}
+mpiruns = pytest.mark.parametrize("mpi", MPIRUN)
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin"):
+            pytest.skip(f"{program} is not installed")
+
+
+def mpirun(mpi):
+    need(MPIRUN[mpi].split()[0])
+    return MPIRUN[mpi]
+
+
+@pytest.fixture
+def identify(build):
+    """A command that prints its rank, its size, and the sum of $TAG over its job."""
+    return shlex.join([str(build / "tests/scenario"), "identify"])
+
+
+def lines(size, tag):
+    return [f"rank {rank} of {size} sum {size * tag}" for rank in range(size)]
+
+
+def expect_lines(done, wanted):
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert sorted(done.stdout.splitlines()) == sorted(wanted), done.stderr
+
+
+@pytest.fixture
+def shell(collrun):
+    return lambda script: collrun("--topology", "mesh:2", "sh", "-ec", script,
+                                  env={"COLL_TIMEOUT": 30, "TAG": 1})
+
+
+def two_at_once(launch, identify, directory):
+    """A script in which a job's rank 0 is waiting while all of a second job runs."""
+    wait = f"until [ -e {directory}/done ]; do sleep 0.05; done"
+    rank_0 = f"touch {directory}/started"
+    first = (f'if [ "${{OMPI_COMM_WORLD_RANK:-${{PMI_RANK:-$SLURM_PROCID}}}}" = 0 ]; '
+             f"then {rank_0}; else {wait}; fi; exec {identify}")
+    return textwrap.dedent(f"""
+        TAG=1 {launch} -n 2 sh -c {shlex.quote(first)} &
+        until [ -e {directory}/started ]; do sleep 0.05; done
+        TAG=10 {launch} -n 2 {identify} || echo failed
+        touch {directory}/done
+        wait $!
+        rm {directory}/started {directory}/done""")
+
+
+@mpiruns
+def test_mpirun(shell, identify, mpi):
+    expect_lines(shell(f"{mpirun(mpi)} -n 4 {identify}"), lines(4, 1))
+
+
+def test_hydra_with_a_proxy_for_each_host(shell, identify):
+    expect_lines(shell(f"{mpirun('mpich')} -hosts localhost,127.0.0.1 -n 4 {identify}"),
+                 lines(4, 1))
+
+
+@mpiruns
+def test_two_mpiruns_at_once(shell, identify, mpi, tmp_path):
+    expect_lines(shell(two_at_once(mpirun(mpi), identify, tmp_path)), lines(2, 1) + lines(2, 10))
+
+
+@pytest.mark.parametrize("outer, inner", [("openmpi", "mpich"), ("mpich", "openmpi"),
+                                          ("mpich", "mpich")])
+def test_nested_mpiruns(shell, identify, outer, inner):
+    expect_lines(shell(f"{mpirun(outer)} -n 2 {mpirun(inner)} -n 3 {identify}"), lines(3, 1) * 2)
+
+
+@mpiruns
+def test_mpi_works_before_and_after(shell, run, build, mpi, tmp_path):
+    need(f"mpicc.{mpi}")
+    root = os.path.dirname(os.path.dirname(__file__))
+    run(f"mpicc.{mpi}", f"-I{root}/libcoll/include", f"{root}/tests/launchers/beside_mpi.c",
+        build / "lib/libcoll.a", "-o", tmp_path / "app").check_returncode()
+    local = "OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 UCX_TLS=self,sm"
+    expect_lines(shell(f"{local} {mpirun(mpi)} -n 2 {tmp_path}/app"), ["agreed"] * 2)
+
+
+def test_torchrun_environment(cluster):
+    def worker(rank, port):
+        return cluster.puppet(dict(
+            COLL_SOCKET=cluster.socket(rank // 2), RANK=rank, WORLD_SIZE=4, LOCAL_RANK=rank % 2,
+            LOCAL_WORLD_SIZE=2, GROUP_RANK=rank // 2, MASTER_ADDR="127.0.0.1", MASTER_PORT=port,
+            TORCHELASTIC_RUN_ID="none", TORCHELASTIC_RESTART_COUNT=0))
+
+    jobs = [[worker(rank, port) for rank in range(4)] for port in (29500, 29501)]
+    do_all([rank for pair in zip(*jobs) for rank in pair], "init")
+    for seed, job in enumerate(jobs):
+        expect_working(job, seed=seed)
+
+
+def test_slurm(run, build, identify, tmp_path):
+    need("slurmctld", "slurmd", "srun", "munged", "ip")
+    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
+    if run(*unshare, "true").returncode:
+        pytest.skip("slurmd needs root, and namespaces to keep to itself")
+    hydra = mpirun("mpich")
+    (tmp_path / "batch").write_text(f"""#!/bin/sh -e
+        TAG=2 {identify}
+        TAG=3 srun -n 3 {identify}
+        TAG=4 srun --mpi=pmi2 -n 2 {identify}
+        {two_at_once("srun --overlap", identify, tmp_path)}
+        {two_at_once(hydra, identify, tmp_path)}
+        TAG=5 mpirun.mpich -n 2 {identify}
+        TAG=6 {mpirun("openmpi")} -n 2 {identify}
+        """)
+    script = f"""
+        sbatch --quiet --wait -n 4 -o out -e err batch || echo failed
+        cat out; cat err >&2
+        TAG=7 salloc --quiet -n 4 {identify}
+        TAG=8 srun -n 2 {hydra} -n 3 {identify}
+        TAG=9 {hydra} -n 1 srun -n 3 {identify}
+        """
+    slurm = os.path.join(os.path.dirname(__file__), "launchers/with-slurm")
+    done = run(*unshare, slurm, build / "bin/collrun", "--topology", "mesh:2", "sh", "-ec", script,
+               env={"COLL_TIMEOUT": 30}, timeout=110, cwd=tmp_path)
+    expect_lines(done, lines(1, 2) + lines(3, 3) + lines(2, 4) + (lines(2, 1) + lines(2, 10)) * 2
+                 + lines(2, 5) + lines(2, 6) + lines(1, 7) + lines(3, 8) * 2 + lines(3, 9))

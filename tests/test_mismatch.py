@@ -1,0 +1,127 @@
+"""Ranks that disagree about a call get an error that says so, and no data."""
+import re
+import time
+
+import pytest
+
+from cluster import (EINVAL, EMISMATCH, MIB, OK, SHARED, Call, Op, Type, do_all, expect,
+                     expect_working, send_all)
+
+PLACEMENTS = {"one-node": [2, 2, 2, 2], "odd-alone": [0, 1, 3, 0], "odd-shares": [3, 1, 1, 0]}
+ODD = 2
+LARGE = 5 * MIB // 4
+
+pytestmark = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
+
+
+def call(collective, count=8, **more):
+    return dict(collective=collective, count=count, type=Type.I32) | more
+
+
+def case(name, usual, change, *words):
+    return pytest.param(usual, usual | change, words, id=name)
+
+
+CASES = [
+    case("count", call(Call.allreduce), dict(count=9), "count 8", "count 9"),
+    case("count-large", call(Call.allreduce, LARGE), dict(count=LARGE + 1), str(LARGE + 1)),
+    case("count-shared", call(Call.allgather, LARGE, memory=SHARED), dict(count=LARGE - 1)),
+    case("count-zero", call(Call.allreduce), dict(count=0), "count 0"),
+    case("other-plan", call(Call.allreduce), dict(count=LARGE), "count 8", str(LARGE)),
+    case("type", call(Call.alltoall), dict(type=Type.F32), "i32", "f32"),
+    case("type-large", call(Call.bcast, LARGE), dict(type=Type.U32), "i32", "u32"),
+    case("type-scan", call(Call.scan), dict(type=Type.U32), "i32", "u32"),
+    case("op", call(Call.reduce), dict(op=Op.MAX), "sum", "max"),
+    case("op-large", call(Call.allreduce, LARGE, in_place=True), dict(op=Op.MIN), "sum", "min"),
+    case("two-roots", call(Call.bcast), dict(root=ODD), "root 0", "root 2"),
+    case("no-root", call(Call.gather, root=ODD), dict(root=1), "root 1", "root 2"),
+    case("root-large", call(Call.scatter, LARGE, memory=SHARED), dict(root=3), "root 3"),
+    case("kind", call(Call.allreduce), dict(collective=Call.barrier), "allreduce", "barrier"),
+    case("kind-alike", call(Call.scan), dict(collective=Call.exscan), "exscan"),
+    case("kind-large", call(Call.bcast, LARGE), dict(collective=Call.reduce), "bcast", "reduce"),
+    case("allgatherv", call(Call.allgatherv), dict(odd_counts=True), "allgatherv"),
+    case("reduce_scatterv", call(Call.reduce_scatterv, LARGE), dict(odd_counts=True)),
+]
+
+
+def receives_nothing(rank, made):
+    root = rank == made.get("root", 0)
+    return {Call.bcast: root, Call.reduce: not root, Call.gather: not root,
+            Call.gatherv: not root}.get(made["collective"], made["count"] == 0)
+
+
+def sentences_after(ranks, calls):
+    """The puppets check that a failed call wrote nothing."""
+    for rank, made in zip(ranks, calls):
+        rank.send("call", **made)
+        rank.send("call", collective=Call.barrier)
+    sentences = []
+    for number, (rank, made) in enumerate(zip(ranks, calls)):
+        first, later = rank.answer(), rank.answer()
+        assert first.code == EMISMATCH or (first.code == OK and receives_nothing(number, made))
+        assert later.code == EMISMATCH
+        sentences += [answer.sentence for answer in (first, later) if answer.code]
+    return sentences
+
+
+def named_ranks(sentence):
+    return [int(number) for number in re.findall(r"\brank (\d+)", sentence)]
+
+
+@pytest.mark.parametrize("usual, odd, words", CASES)
+def test_odd_rank_is_named(cluster, placement, usual, odd, words):
+    ranks = cluster.job(placement)
+    expect_working(ranks)
+    for sentence in sentences_after(ranks, [usual, usual, odd, usual]):
+        named = named_ranks(sentence)
+        assert named[0] == ODD and len(set(named)) > 1, sentence
+        assert all(word in sentence for word in words), sentence
+    do_all(ranks, "free")
+
+
+@pytest.mark.parametrize("count", [8, LARGE])
+@pytest.mark.parametrize("collective", [Call.gatherv, Call.scatterv, Call.alltoallv],
+                         ids=lambda c: c.name)
+def test_sender_and_receiver_disagree(cluster, placement, collective, count):
+    usual = call(collective, count)
+    calls = [usual] * 4
+    calls[ODD if collective == Call.alltoallv else 0] = usual | dict(odd_counts=True)
+    for sentence in sentences_after(cluster.job(placement), calls):
+        assert 0 in named_ranks(sentence) and collective.name in sentence, sentence
+
+
+def test_rank_0_can_be_the_odd_one(cluster, placement):
+    calls = [call(Call.allreduce, 9)] + [call(Call.allreduce)] * 3
+    for sentence in sentences_after(cluster.job(placement), calls):
+        assert named_ranks(sentence)[0] == 0, sentence
+
+
+def test_skipped_call(cluster, placement):
+    ranks = cluster.job(placement)
+    others = ranks[:ODD] + ranks[ODD + 1:]
+    do_all(ranks, "start", slot=0, **call(Call.allreduce, LARGE))
+    do_all(others, "start", slot=1, **call(Call.allgather))
+    for rank in ranks:
+        assert rank.ask("call", **call(Call.allreduce)).code == EMISMATCH
+    send_all(others, "wait", slot=1)
+    expect(others, EMISMATCH, f"rank {ODD}", "allgather", "allreduce")
+    do_all(ranks, "wait", slot=0)
+
+
+def test_late_rank_is_waited_for_and_then_checked(cluster, placement):
+    ranks = cluster.job(placement)
+    send_all(ranks[:-1], "call", **call(Call.allreduce))
+    assert not ranks[0].has_answer(0.7)
+    began = time.monotonic()
+    ranks[-1].send("call", **call(Call.gather, 9, root=3))
+    expect(ranks, EMISMATCH, "rank 3")
+    assert time.monotonic() - began < 2
+
+
+def test_bad_input_fails_the_peers_too(cluster, placement):
+    bad, *others = ranks = cluster.job(placement)
+    do_all(ranks, "split", into=1)
+    assert bad.ask("call", comm=1, bad_input=True, **call(Call.allreduce)).code == EINVAL
+    send_all(ranks, "call", comm=1, **call(Call.allreduce))
+    expect(others + [bad], EMISMATCH, "rank 0", "invalid")
+    expect_working(ranks)
