@@ -11,4 +11,4 @@ $(BUILD)/bench/mpibench-%: bench/mpibench/backend_mpi.c $(MPIBENCH_OBJECTS) \
 		$(call objects,libcoll/core/*.c)
 	@mkdir -p $(@D)
 	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(or $(MPICC),mpicc.$*) $(LANGUAGE) -Wall -Wextra -Werror \
-		$(CFLAGS) $(LDFLAGS) $^ -ljansson -o $@
+		$(CFLAGS) $(LDFLAGS) $^ -ljansson $(if $(MPICC),-Xlinker -rpath=$(dir $(MPICC))../lib) -o $@

@@ -129,8 +129,6 @@ static int call(const struct trial *t)
         return EITHER(Allgather, Iallgather, in, n, type, out, n, type, world);
     case CALL_ALLTOALL:
         return EITHER(Alltoall, Ialltoall, in, n, type, out, n, type, world);
-    case CALL_REDUCE_SCATTER:
-        return EITHER(Reduce_scatter_block, Ireduce_scatter_block, in, out, n, type, op, world);
     case CALL_GATHERV:
         return EITHER(Gatherv, Igatherv, in, n, type, out, counts, displs, type, root, world);
     case CALL_SCATTERV:
@@ -140,6 +138,7 @@ static int call(const struct trial *t)
     case CALL_ALLTOALLV:
         return EITHER(Alltoallv, Ialltoallv, in, counts, displs, type, out, counts, displs, type,
                       world);
+    case CALL_REDUCE_SCATTER: /* Open MPI has a ring for this form, and none for the block form */
     case CALL_REDUCE_SCATTERV:
         return EITHER(Reduce_scatter, Ireduce_scatter, in, out, counts, type, op, world);
     default:

@@ -1,0 +1,1 @@
+"""Times libcoll beside other MPIs on the same test network."""

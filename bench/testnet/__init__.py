@@ -1,0 +1,1 @@
+"""Networks for tests and benchmarks, made on one machine."""
