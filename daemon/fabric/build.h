@@ -48,6 +48,12 @@ int shape_measure(const struct fabric *fabric, uint32_t *n_hosts, uint32_t *n_sw
 /* Adds the passive switches of any kind but a graph, and connects it. Returns 0 or -ENOMEM. */
 int shape_connect(struct fabric *fabric);
 
+/* neighbours.c: by vertex, the lowest vertex of its connected part, when only the vertices from
+ * 'first' on count. The caller frees it; NULL when out of memory. */
+uint32_t *fabric_parts(const struct fabric *fabric, uint32_t first);
+/* Follows 'of' to the vertex that is its own entry, and shortens the way for next time. */
+uint32_t find_root(uint32_t *of, uint32_t vertex);
+
 /* The parts of a fabric that other files own. Each constructor returns NULL when out of memory. */
 struct routes *routes_create(const struct fabric *fabric);
 void routes_free(struct routes *routes);

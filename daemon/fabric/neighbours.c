@@ -22,21 +22,25 @@ static uint64_t member(uint32_t segment, uint32_t daemon)
     return (uint64_t)segment << 32 | daemon;
 }
 
-static uint32_t find_root(uint32_t *of, uint32_t vertex)
+uint32_t find_root(uint32_t *of, uint32_t vertex)
 {
     while (of[vertex] != vertex)
         vertex = of[vertex] = of[of[vertex]];
     return vertex;
 }
 
-static void join_switches(const struct fabric *fabric, uint32_t *of)
+uint32_t *fabric_parts(const struct fabric *fabric, uint32_t first)
 {
+    uint32_t *of = calloc(fabric->n_vertices, sizeof(*of));
+
+    if (!of)
+        return NULL;
     for (uint32_t v = 0; v < fabric->n_vertices; v++)
         of[v] = v;
     for (uint32_t i = 0; i < fabric->n_arcs; i++) {
         const struct arc *arc = &fabric->arcs[i];
 
-        if (arc->from >= fabric->n_daemons && arc->to > arc->from) {
+        if (arc->from >= first && arc->to > arc->from) {
             uint32_t a = find_root(of, arc->from), b = find_root(of, arc->to);
 
             of[max_u64(a, b)] = min_u64(a, b);
@@ -44,6 +48,7 @@ static void join_switches(const struct fabric *fabric, uint32_t *of)
     }
     for (uint32_t v = 0; v < fabric->n_vertices; v++)
         of[v] = find_root(of, v);
+    return of;
 }
 
 static int compare_members(const void *a, const void *b)
@@ -73,13 +78,12 @@ struct segments *segments_create(const struct fabric *fabric)
 
     if (!segments)
         return NULL;
-    segments->of = calloc(fabric->n_vertices, sizeof(*segments->of));
+    segments->of = fabric_parts(fabric, fabric->n_daemons);
     segments->members = calloc(fabric->n_arcs / 2 + 1, sizeof(*segments->members));
     if (!segments->of || !segments->members) {
         segments_free(segments);
         return NULL;
     }
-    join_switches(fabric, segments->of);
     list_members(fabric, segments);
     return segments;
 }
