@@ -57,8 +57,8 @@ def _tune_mpich(row: Row) -> dict[str, str]:
         return {"ASYNC_PROGRESS": "1"}
     if row.hosts == 1:
         return {"ALLREDUCE_POSIX_INTRA_ALGORITHM": "release_gather"}
-    if row.size < 64 * KIB:
-        return {}
+    if row.size < 64 * KIB:  # its shared-memory collectives never yield the core
+        return {"DEVICE_COLLECTIVES": "none"} if row.ranks_per_host > 1 else {}
     return {"DEVICE_COLLECTIVES": "none", **MPICH_ALGORITHMS[row.collective]}
 
 
