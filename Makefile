@@ -70,7 +70,7 @@ $(BUILD)/bin/collctl: $(call objects,admin/collctl/*.c admin/simulate/*.c) $(BUI
 	$(call link,$(DAEMON_LIBS))
 
 $(BUILD)/bin/collrun: $(call objects,admin/collrun/*.c) $(BUILD)/obj/daemon.a
-	$(call link,$(DAEMON_LIBS))
+	$(call link,$(DAEMON_LIBS) -lelf)
 
 $(BUILD)/bin/collbench: $(call objects,bench/collbench/*.c) $(BUILD)/lib/libcoll.a \
 		$(BUILD)/obj/daemon.a
