@@ -4,11 +4,13 @@
 MPIBENCH_OBJECTS := $(filter-out %/backend_coll.o,$(call objects,bench/collbench/*.c))
 MPIBENCHES := $(foreach mpi,openmpi mpich, \
 	$(if $(wildcard /usr/include/*/$(mpi)/mpi.h),$(BUILD)/bench/mpibench-$(mpi)))
+MPIBENCH_CC = $(if $(filter openmpi mpich,$*),mpicc.$*, \
+	$(or $(MPICC),mpicc) $(if $(MPICC),-Xlinker -rpath=$(dir $(MPICC))../lib))
 
 all: $(MPIBENCHES)
 
 $(BUILD)/bench/mpibench-%: bench/mpibench/backend_mpi.c $(MPIBENCH_OBJECTS) \
 		$(call objects,libcoll/core/*.c)
 	@mkdir -p $(@D)
-	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(or $(MPICC),mpicc.$*) $(LANGUAGE) -Wall -Wextra -Werror \
-		$(CFLAGS) $(LDFLAGS) $^ -ljansson $(if $(MPICC),-Xlinker -rpath=$(dir $(MPICC))../lib) -o $@
+	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPIBENCH_CC) $(LANGUAGE) -Wall -Wextra -Werror \
+		$(CFLAGS) $(LDFLAGS) $^ -ljansson -o $@
