@@ -7,7 +7,6 @@
 /* A window covers a link's bandwidth-delay product many times over, and still fits a cache. */
 #define WINDOW_BYTES (4 * MIB)
 #define BLOCK_WINDOW_MIN_BYTES (8 * KIB)
-#define BUFFER_MAX_BYTES (UINT64_C(1) << 46)
 
 const struct call_traits call_traits[CALL_KINDS] = {
     [CALL_BARRIER] = {"barrier", CALL_BARRIER},
@@ -50,15 +49,21 @@ static uint64_t blocks_of(const struct call *call, uint32_t size)
     return traits->in_blocks || traits->out_blocks ? size : 1;
 }
 
-bool call_valid(const struct call *call, uint32_t size)
+bool call_fits(const struct call *call, uint32_t size)
 {
+    uint64_t blocks = call_traits[call->kind].counts == COUNTS_EQUAL ? blocks_of(call, size) : 1;
     uint64_t bytes;
 
+    return !__builtin_mul_overflow(call->count, blocks * type_size(call->type), &bytes) &&
+           bytes <= CALL_BUFFER_MAX_BYTES;
+}
+
+bool call_valid(const struct call *call, uint32_t size)
+{
     if (call->kind >= CALL_KINDS || call->type >= TYPE_COUNT || call->zero)
         return false;
 
     const struct call_traits *traits = &call_traits[call->kind];
-    uint64_t blocks = traits->counts == COUNTS_EQUAL ? blocks_of(call, size) : 1;
 
     if (traits->reduces ? !kernel_find(call->type, call->op) : call->op != 0)
         return false;
@@ -66,8 +71,7 @@ bool call_valid(const struct call *call, uint32_t size)
         return false;
     if (call->count && (traits->base == CALL_BARRIER || traits->counts == COUNTS_PAIRED))
         return false;
-    return !__builtin_mul_overflow(call->count, blocks * type_size(call->type), &bytes) &&
-           bytes <= BUFFER_MAX_BYTES;
+    return call_fits(call, size);
 }
 
 uint64_t call_window(const struct call *call, uint32_t size)

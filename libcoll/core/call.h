@@ -5,6 +5,7 @@
 #include "libcoll/core/kernel.h"
 
 #define RANKS_MAX (1u << 20)
+#define CALL_BUFFER_MAX_BYTES (UINT64_C(1) << 42)
 
 enum call_kind {
     CALL_BARRIER,
@@ -68,6 +69,9 @@ static inline bool call_equal(const struct call *a, const struct call *b)
 {
     return __builtin_memcmp(a, b, sizeof(*a)) == 0;
 }
+
+/* Whether the call's buffers stay within the limit. */
+bool call_fits(const struct call *call, uint32_t size);
 
 /* Whether a call from an untrusted source is well formed for a group of 'size' ranks. */
 bool call_valid(const struct call *call, uint32_t size);

@@ -54,6 +54,7 @@ struct reply {
     int32_t code; /* with the sentence, stays first in every version */
     struct error error;
     uint64_t id;
+    bool wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */
 };
 
 /* Sends one message, and descriptor 'fd' with it unless that is -1. Returns 0 or -errno. */

@@ -3,8 +3,8 @@
  * Results.   Calls return COLL_OK or a negative COLL_E*. The library never prints or exits.
  * Order.     All ranks of a communicator make the same collective calls in the same order. Blocking
  *            and non-blocking calls match each other.
- * Threads.   Different threads may use different communicators at once. One thread at a time uses
- *            a communicator and its requests; coll_abort() is the exception.
+ * Threads.   Any thread may make any call. The program decides the order of the collectives on
+ *            one communicator, and lets one thread at a time test or wait for a given request.
  * Failure.   COLL_EMISMATCH, COLL_EPEER, COLL_ETIMEOUT and COLL_EABORTED end a communicator: that
  *            call and all later ones fail, and earlier ones still finish. After COLL_EMISMATCH no
  *            output holds data from the call. After the others, outputs are undefined.
@@ -32,7 +32,7 @@ typedef struct coll_request coll_request;
 enum {
     COLL_OK = 0,
     COLL_EINVAL = -1,    /* a bad argument or setting */
-    COLL_ENODAEMON = -2, /* no daemon listens, or it went away */
+    COLL_ENODAEMON = -2, /* no daemon listens */
     COLL_EMISMATCH = -3, /* ranks disagree about a call */
     COLL_EPEER = -4,     /* a rank or node that the call needs is gone */
     COLL_ETIMEOUT = -5,  /* COLL_TIMEOUT ran out */

@@ -1,0 +1,412 @@
+#include <stdlib.h>
+
+#include "daemon/engine/run.h"
+
+#define PROGRAMS_CACHED 64
+/* Far more than the calls by which standing credit lets one host lead another. */
+#define ROUTER_MEMORY 1024
+
+/* ---- Programs ---- */
+
+static struct channel *channel_to(struct flow *flow, uint32_t peer)
+{
+    struct channel *channel = table_get(&flow->channels, peer);
+
+    if (channel)
+        return channel;
+    channel = channel_create(flow->engine->transit, flow->group, peer);
+    if (channel && !table_put(&flow->channels, peer, channel)) {
+        channel_free(channel);
+        return NULL;
+    }
+    return channel;
+}
+
+/* Calls of similar size share a plan, so a program whose counts wander still finds it cached. */
+static struct call cache_key(const struct call *call)
+{
+    struct call key = *call;
+
+    if (call_is_empty(call))
+        return (struct call){.kind = CALL_BARRIER};
+    if (key.count)
+        key.count = UINT64_C(1) << log2_ceil(key.count);
+    if (!call_traits[key.kind].rooted)
+        key.root = 0;
+    return key;
+}
+
+static void make_room_in_cache(struct flow *flow)
+{
+    struct list *at = flow->programs.prev;
+
+    while (flow->n_programs >= PROGRAMS_CACHED && at != &flow->programs) {
+        struct program *program = CONTAINER_OF(at, struct program, cached);
+
+        at = at->prev;
+        if (!program->users) {
+            list_remove(&program->cached);
+            flow->n_programs--;
+            program_free(program);
+        }
+    }
+}
+
+static struct program *derive_program(struct flow *flow, const struct call *key)
+{
+    struct engine *engine = flow->engine;
+    struct plan *plan;
+
+    if (engine->planner(engine->planner_context, flow->view, key, engine->transit->self, &plan))
+        return NULL;
+
+    struct program *program = program_create(plan);
+
+    for (uint32_t p = 0; program && p < program->n_partners; p++)
+        if (!(program->partners[p].channel = channel_to(flow, program->partners[p].vertex))) {
+            program_free(program);
+            return NULL;
+        }
+    return program;
+}
+
+static struct program *program_for(struct flow *flow, const struct call *call)
+{
+    struct call key = cache_key(call);
+
+    LIST_EACH (known, &flow->programs, struct program, cached) {
+        if (call_equal(&known->key, &key)) {
+            list_remove(&known->cached);
+            list_add(flow->programs.next, &known->cached);
+            return known;
+        }
+    }
+    make_room_in_cache(flow);
+
+    struct program *program = derive_program(flow, &key);
+
+    if (program) {
+        program->key = key;
+        list_add(flow->programs.next, &program->cached);
+        flow->n_programs++;
+    }
+    return program;
+}
+
+/* ---- Frames ---- */
+
+static struct run *start_run(struct flow *flow, uint64_t seq, const struct call *call,
+                             uint32_t signature, struct site *site)
+{
+    struct program *program = program_for(flow, call);
+
+    return program ? run_create(flow, program, seq, call, signature, site) : NULL;
+}
+
+static struct run *find_run(const struct flow *flow, uint64_t seq)
+{
+    LIST_EACH (run, &flow->runs, struct run, in_flow) {
+        if (run->seq == seq)
+            return run;
+    }
+    return NULL;
+}
+
+/* For a call that has no run. */
+static bool is_over(const struct flow *flow, uint64_t seq)
+{
+    return flow->finished ? flow->finished[seq % ROUTER_MEMORY] > seq : seq < flow->next_seq;
+}
+
+static bool belongs_to(const struct run *run, const struct frame *frame)
+{
+    return frame->signature == run->signature && call_equal(&frame->call, &run->call) &&
+           frame->view == run->flow->view->number;
+}
+
+static void suspect(struct flow *flow, const struct frame *frame)
+{
+    flow->ops->suspect(flow->context, frame->seq);
+}
+
+static void park(struct flow *flow, struct parcel *parcel)
+{
+    packet_push(&flow->parked[parcel->packet.frame.seq % PARKING_BAYS], &parcel->packet);
+}
+
+/* Takes over a CREDIT, or standing DATA. */
+static void offer(struct run *run, struct parcel *parcel)
+{
+    const struct frame *frame = &parcel->packet.frame;
+    bool fits = belongs_to(run, frame);
+
+    if (fits && frame->kind == FRAME_DATA) {
+        if (!run->admitted) {
+            park(run->flow, parcel);
+            return;
+        }
+        if (streams_take_standing(run, parcel))
+            return;
+    }
+    if (!fits || frame->kind == FRAME_DATA || !streams_take_credit(run, frame))
+        suspect(run->flow, frame);
+    parcel_free(parcel);
+}
+
+void flow_unpark(struct run *run)
+{
+    struct packet_queue *bay = &run->flow->parked[run->seq % PARKING_BAYS], waiting = *bay;
+
+    bay->head = NULL;
+    for (struct packet *packet; (packet = packet_pop(&waiting));)
+        if (packet->frame.seq == run->seq)
+            offer(run, parcel_of(packet));
+        else
+            packet_push(bay, packet);
+}
+
+static void take_parcel(struct flow *flow, struct channel *channel, struct parcel *parcel)
+{
+    const struct frame *frame = &parcel->packet.frame;
+    struct run *run = find_run(flow, frame->seq);
+
+    if (!run && is_over(flow, frame->seq)) {
+        if (frame->kind == FRAME_DATA)
+            suspect(flow, frame);
+        else if (frame->flags & FRAME_ASK)
+            streams_acknowledge_all(channel, frame);
+        parcel_free(parcel);
+        return;
+    }
+    if (!run && flow->finished && call_valid(&frame->call, flow->view->n_ranks) &&
+        !(run = start_run(flow, frame->seq, &frame->call, frame->signature, NULL)))
+        flow->ops->broken(flow->context, frame->seq, OUT_OF_MEMORY);
+    if (run)
+        offer(run, parcel);
+    else
+        park(flow, parcel);
+}
+
+static bool is_bulk(const struct frame *frame)
+{
+    return frame->kind == FRAME_DATA && !(frame->flags & FRAME_STANDING);
+}
+
+static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+{
+    struct engine *engine = context;
+    struct landing landing = {0};
+
+    (void)peer;
+    if (!is_bulk(frame))
+        return parcel_landing(engine->pool, frame);
+
+    struct flow *flow = table_get(&engine->flows, frame->group);
+    struct run *run = flow ? find_run(flow, frame->seq) : NULL;
+
+    if (run && !(belongs_to(run, frame) && streams_place(run, frame, &landing)))
+        suspect(flow, frame);
+    return landing;
+}
+
+static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
+                   bool whole)
+{
+    struct engine *engine = context;
+    struct flow *flow = table_get(&engine->flows, frame->group);
+    struct channel *channel = flow && whole ? channel_to(flow, frame->from) : NULL;
+
+    (void)peer;
+    if (channel)
+        channel_heard(channel, frame);
+    if (is_bulk(frame)) {
+        if (landing.owner)
+            streams_landed(landing.owner, frame, whole);
+        return;
+    }
+
+    bool wanted = channel && frame->seq < flow->fails_from &&
+                  (frame->kind == FRAME_CREDIT || frame->kind == FRAME_DATA);
+
+    if (wanted && !landing.owner)
+        flow->ops->broken(flow->context, frame->seq, OUT_OF_MEMORY);
+    else if (wanted && (frame->kind == FRAME_CREDIT || channel_accept(channel, frame)))
+        take_parcel(flow, channel, landing.owner);
+    else
+        parcel_free(landing.owner);
+}
+
+/* ---- Flows ---- */
+
+static void free_flow_if_unused(struct flow *flow)
+{
+    struct channel *channel;
+
+    if (flow->ops || flow->n_runs)
+        return;
+    LIST_EACH (program, &flow->programs, struct program, cached)
+        program_free(program);
+    for (size_t at = 0; (channel = table_next(&flow->channels, &at));)
+        channel_free(channel);
+    table_clear(&flow->channels);
+    view_free(flow->view);
+    free(flow->finished);
+    free(flow);
+}
+
+struct flow *flow_open(struct engine *engine, uint64_t group, struct view *view,
+                       const struct flow_ops *ops, void *context)
+{
+    struct flow *flow = malloc(sizeof(*flow));
+    bool router = engine->transit->self >= view->fabric->n_hosts;
+
+    if (!flow) {
+        view_free(view);
+        return NULL;
+    }
+    *flow = (struct flow){.engine = engine,
+                          .group = group,
+                          .view = view,
+                          .context = context,
+                          .fails_from = UINT64_MAX};
+    list_init(&flow->programs);
+    list_init(&flow->runs);
+    if ((router && !(flow->finished = calloc(ROUTER_MEMORY, sizeof(*flow->finished)))) ||
+        !table_put(&engine->flows, group, flow)) {
+        free_flow_if_unused(flow);
+        return NULL;
+    }
+    flow->ops = ops;
+    return flow;
+}
+
+void flow_fail(struct flow *flow, uint64_t seq)
+{
+    flow->fails_from = min_u64(flow->fails_from, seq);
+    LIST_EACH (run, &flow->runs, struct run, in_flow) {
+        if (run->seq >= seq)
+            run_end(run);
+    }
+    for (struct packet_queue *bay = flow->parked; bay < flow->parked + PARKING_BAYS; bay++) {
+        struct packet_queue waiting = *bay;
+
+        bay->head = NULL;
+        for (struct packet *packet; (packet = packet_pop(&waiting));)
+            if (packet->frame.seq >= seq)
+                parcel_free(parcel_of(packet));
+            else
+                packet_push(bay, packet);
+    }
+}
+
+void flow_close(struct flow *flow)
+{
+    if (!flow)
+        return;
+    flow_fail(flow, 0);
+    table_remove(&flow->engine->flows, flow->group);
+    flow->ops = NULL;
+    free_flow_if_unused(flow);
+}
+
+void flow_forget_run(struct run *run)
+{
+    run->flow->n_runs--;
+    free_flow_if_unused(run->flow);
+}
+
+void flow_note_end(struct run *run)
+{
+    uint64_t *finished = run->flow->finished;
+
+    if (finished && finished[run->seq % ROUTER_MEMORY] <= run->seq)
+        finished[run->seq % ROUTER_MEMORY] = run->seq + 1;
+}
+
+struct run *flow_start(struct flow *flow, const struct call *call, uint32_t signature,
+                       struct site *site)
+{
+    struct run *run = start_run(flow, flow->next_seq, call, signature, site);
+
+    if (run) {
+        flow->next_seq++;
+        flow_unpark(run);
+    }
+    return run;
+}
+
+uint64_t flow_oldest(const struct flow *flow, uint32_t peer)
+{
+    LIST_EACH (run, &flow->runs, struct run, in_flow) {
+        if (peer == NO_VERTEX || program_partner(run->program, peer) != NO_PARTNER)
+            return run->seq;
+    }
+    return UINT64_MAX;
+}
+
+uint64_t flow_steps(const struct flow *flow)
+{
+    return flow->steps;
+}
+
+/* ---- The engine ---- */
+
+static int best_plan(void *context, const struct view *view, const struct call *call,
+                     uint32_t vertex, struct plan **plan)
+{
+    (void)context;
+    return plan_create(view, call, vertex, plan);
+}
+
+struct engine *engine_create(struct transit *transit)
+{
+    struct engine *engine = malloc(sizeof(*engine));
+
+    if (!engine)
+        return NULL;
+    *engine = (struct engine){.transit = transit, .pool = transit->pool, .planner = best_plan};
+    list_init(&engine->due);
+    transit->data = (struct receiver){place, landed, engine};
+    return engine;
+}
+
+void engine_free(struct engine *engine)
+{
+    if (!engine)
+        return;
+    engine_poll(engine);
+    table_clear(&engine->flows);
+    free(engine);
+}
+
+void engine_set_planner(struct engine *engine, planner_fn *planner, void *context)
+{
+    engine->planner = planner;
+    engine->planner_context = context;
+}
+
+bool engine_poll(struct engine *engine)
+{
+    bool any = !list_empty(&engine->due);
+
+    while (!list_empty(&engine->due)) {
+        struct run *run = CONTAINER_OF(engine->due.next, struct run, due);
+
+        list_remove(&run->due);
+        run_poll(run);
+    }
+    return any;
+}
+
+void engine_resend(struct engine *engine)
+{
+    struct flow *flow;
+    struct channel *channel;
+
+    for (size_t at = 0; (flow = table_next(&engine->flows, &at));) {
+        for (size_t i = 0; (channel = table_next(&flow->channels, &i));)
+            channel_resend(channel);
+        LIST_EACH (run, &flow->runs, struct run, in_flow)
+            streams_resend(run);
+    }
+}

@@ -1,0 +1,95 @@
+/* The engine runs every plan. It is handed frames and data, and has no I/O and no clock.
+ *
+ * Credit. A daemon admits a window of each call's slices, and grants each sender the slices that it
+ * has admitted, so what arrives always has a place. Small calls skip the grant: each pair of
+ * daemons in a group has standing credit for a few small frames.
+ *
+ * Resumption. A chunk's source stays unchanged until the receiving daemon acknowledges it, and a
+ * chunk that arrives twice is used once. So engine_resend() is always safe, and is all that is
+ * needed after frames may have been lost.
+ *
+ * Signatures. Each frame carries its call, and the running hash of all the group's calls so far. A
+ * frame that does not fit the receiver's own call is never used. */
+#ifndef ENGINE_ENGINE_H
+#define ENGINE_ENGINE_H
+
+#include "daemon/engine/transit.h"
+#include "daemon/plan/plan.h"
+
+struct engine;
+struct flow; /* the calls of one group */
+struct run;  /* one call */
+
+/* A host's data for one call. Blocks are those of plan.h; a scan's are its runs. */
+struct site {
+    const struct site_ops *ops;
+    uint64_t length; /* elements in the longest block */
+    uint64_t proof;
+    bool takes_result; /* otherwise RESULT stages do nothing */
+    bool exposed;      /* the application can see results as they are written */
+    bool in_place;     /* results overwrite the input */
+};
+
+struct site_ops {
+    /* Asked only with variable counts. The answer must not change. */
+    uint64_t (*block_length)(struct site *site, uint64_t block);
+    /* The address of 'count' elements within one slice of a block; NULL fails the call. */
+    char *(*locate)(struct site *site, bool result, uint64_t block, uint64_t from, uint64_t count);
+    /* Results are in place up to 'delivered'. Neither input nor results are read any more up to
+     * 'consumed'. Both end at UINT64_MAX. */
+    void (*progress)(struct site *site, uint64_t delivered, uint64_t consumed);
+    /* The run is over, and nothing refers to the site or its memory. Comes from engine_poll(). */
+    void (*release)(struct site *site);
+};
+
+struct flow_ops {
+    /* A frame of this call shows that ranks disagree. */
+    void (*suspect)(void *context, uint64_t seq);
+    /* This daemon cannot go on with the call. The callee may call flow_fail(). */
+    void (*broken)(void *context, uint64_t seq, const char *why);
+};
+
+/* Keeps the contract of plan_create(). */
+typedef int planner_fn(void *context, const struct view *view, const struct call *call,
+                       uint32_t vertex, struct plan **plan);
+
+/* Takes transit->data. NULL when out of memory. */
+struct engine *engine_create(struct transit *transit);
+/* All flows are closed, and the links have finished their packets. */
+void engine_free(struct engine *engine);
+
+/* For tools that try other plans than the planner's choice. */
+void engine_set_planner(struct engine *engine, planner_fn *planner, void *context);
+
+/* Admits and retires slices, and sends credit. Returns whether there was work. Call it after each
+ * batch of frames, feeds and finished packets. */
+bool engine_poll(struct engine *engine);
+
+/* Sends again all that has not been acknowledged. */
+void engine_resend(struct engine *engine);
+
+/* Takes over 'view', also on failure. On a router, calls start when a frame names them. */
+struct flow *flow_open(struct engine *engine, uint64_t group, struct view *view,
+                       const struct flow_ops *ops, void *context);
+/* Ends all runs. Their sites are released once the links let go. Accepts NULL. */
+void flow_close(struct flow *flow);
+
+/* Starts a host's next call; calls count from 0. NULL when out of memory. */
+struct run *flow_start(struct flow *flow, const struct call *call, uint32_t signature,
+                       struct site *site);
+
+/* The input is there, and results have room, up to element 'ready' of each block. Nothing happens
+ * while 'ready' is 0, even in a call that has no elements. */
+void run_feed(struct run *run, uint64_t ready);
+
+/* Ends the calls from 'seq' on, and ignores their frames. */
+void flow_fail(struct flow *flow, uint64_t seq);
+
+/* The oldest unfinished call, or UINT64_MAX. With 'peer' other than NO_VERTEX, only calls that
+ * exchange with that daemon count. */
+uint64_t flow_oldest(const struct flow *flow, uint32_t peer);
+
+/* Grows whenever a call advances. */
+uint64_t flow_steps(const struct flow *flow);
+
+#endif

@@ -1,0 +1,226 @@
+#include "daemon/engine/transit.h"
+
+#include <stdlib.h>
+
+#include "daemon/fabric/route.h"
+
+#define CLASSES 256
+#define CLASS_CREDIT_BYTES (512 * KIB) /* a frame may start while less than this is out */
+#define CLASS_RETURN_BYTES (CLASS_CREDIT_BYTES / 4)
+
+struct hop_class {
+    uint32_t out;  /* bytes sent, and not yet passed on by the peer */
+    uint32_t owed; /* bytes from the peer that we have passed on, and not yet said so */
+    struct packet_queue waiting;
+};
+
+struct hop {
+    struct hop_class classes[CLASSES];
+};
+
+static struct hop_class *class_at(struct transit *transit, uint32_t peer, uint8_t class)
+{
+    struct hop *hop = table_get(&transit->hops, peer);
+
+    if (!hop) {
+        hop = transit->ops ? calloc(1, sizeof(*hop)) : NULL;
+        if (!hop || !table_put(&transit->hops, peer, hop)) {
+            free(hop);
+            return NULL;
+        }
+    }
+    return &hop->classes[class];
+}
+
+static void release_waiting(struct transit *transit, uint32_t peer, struct hop_class *class)
+{
+    while (class->waiting.head && class->out < CLASS_CREDIT_BYTES) {
+        struct packet *packet = packet_pop(&class->waiting);
+
+        class->out += packet->frame.length;
+        transit->ops->send(transit->context, peer, packet);
+    }
+}
+
+static uint32_t next_hop(struct transit *transit, struct frame *frame)
+{
+    if (!transit->ops)
+        return NO_VERTEX;
+    if (frame->kind != FRAME_CONTROL && !(frame->flags & FRAME_DETOUR)) {
+        uint32_t peer = route_next_daemon(transit->fabric, transit->self, frame->to, frame->ties);
+
+        if (transit->ops->usable(transit->context, peer))
+            return peer;
+        frame->flags |= FRAME_DETOUR;
+    }
+    return transit->ops->detour(transit->context, frame->to);
+}
+
+static void forward(struct transit *transit, struct packet *packet)
+{
+    struct frame *frame = &packet->frame;
+    uint32_t peer = next_hop(transit, frame);
+    bool held =
+        frame->kind == FRAME_DATA && frame->length > FRAME_URGENT_BYTES && peer != frame->to;
+    struct hop_class *class =
+        held && peer != NO_VERTEX ? class_at(transit, peer, frame->hops) : NULL;
+
+    frame->flags = (uint8_t)((frame->flags & ~FRAME_HELD) | (held ? FRAME_HELD : 0));
+    if (class) {
+        packet_push(&class->waiting, packet);
+        release_waiting(transit, peer, class);
+    } else if (held || peer == NO_VERTEX) {
+        packet_push(&transit->dropped, packet);
+    } else {
+        transit->ops->send(transit->context, peer, packet);
+    }
+}
+
+void transit_send(struct transit *transit, struct packet *packet)
+{
+    packet->frame.from = transit->self;
+    packet->frame.hops = 0;
+    packet->frame.flags &= (uint8_t)~FRAME_DETOUR;
+    forward(transit, packet);
+}
+
+static void return_credit(struct transit *transit, uint32_t peer, uint8_t number, uint32_t bytes)
+{
+    struct hop_class *class = class_at(transit, peer, number);
+
+    if (!class || (class->owed += bytes) < CLASS_RETURN_BYTES)
+        return;
+
+    struct frame frame = {.kind = FRAME_HOP_CREDIT, .from = transit->self, .to = peer};
+
+    frame.hop.class = number;
+    frame.hop.bytes = class->owed;
+
+    struct parcel *parcel = parcel_new(transit->pool, &frame);
+
+    if (parcel) {
+        class->owed = 0;
+        transit->ops->send(transit->context, peer, &parcel->packet);
+    }
+}
+
+static void take_credit(struct transit *transit, uint32_t peer, const struct frame *frame)
+{
+    struct hop_class *class = class_at(transit, peer, (uint8_t)frame->hop.class);
+
+    if (class) {
+        /* After a reset, credit may come back that was forgiven. */
+        class->out -= (uint32_t)min_u64(class->out, frame->hop.bytes);
+        release_waiting(transit, peer, class);
+    }
+}
+
+static void passed_on(struct packet *packet)
+{
+    struct parcel *parcel = parcel_of(packet);
+
+    return_credit(parcel->owner, parcel->note, packet->frame.hops - 1, packet->frame.length);
+    parcel_free(parcel);
+}
+
+static void relay(struct transit *transit, uint32_t peer, const struct frame *frame,
+                  struct parcel *parcel, bool whole)
+{
+    /* While daemons disagree about live links, a detour can run in circles. */
+    if (!parcel || !whole || frame->hops == CLASSES - 1) {
+        if (whole && (frame->flags & FRAME_HELD))
+            return_credit(transit, peer, frame->hops, frame->length);
+        parcel_free(parcel);
+        return;
+    }
+    if (frame->flags & FRAME_HELD) {
+        parcel->owner = transit;
+        parcel->note = peer;
+        parcel->packet.done = passed_on;
+    }
+    parcel->packet.frame.hops++;
+    forward(transit, &parcel->packet);
+}
+
+static bool is_routed(const struct transit *transit, const struct frame *frame)
+{
+    return frame->kind != FRAME_HOP_CREDIT && frame->to < transit->fabric->n_daemons &&
+           frame->from < transit->fabric->n_daemons;
+}
+
+static const struct receiver *receiver_of(const struct transit *transit, const struct frame *frame)
+{
+    return frame->kind == FRAME_CONTROL ? &transit->control : &transit->data;
+}
+
+static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+{
+    struct transit *transit = context;
+    const struct receiver *receiver = receiver_of(transit, frame);
+
+    if (!is_routed(transit, frame))
+        return (struct landing){0};
+    if (frame->to == transit->self)
+        return receiver->place(receiver->context, peer, frame);
+    return parcel_landing(transit->pool, frame);
+}
+
+static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
+                   bool whole)
+{
+    struct transit *transit = context;
+    const struct receiver *receiver = receiver_of(transit, frame);
+
+    if (frame->kind == FRAME_HOP_CREDIT && whole)
+        take_credit(transit, peer, frame);
+    if (!is_routed(transit, frame))
+        return;
+    if (frame->to == transit->self)
+        receiver->landed(receiver->context, peer, frame, landing, whole);
+    else
+        relay(transit, peer, frame, landing.owner, whole);
+}
+
+struct receiver transit_receiver(struct transit *transit)
+{
+    return (struct receiver){place, landed, transit};
+}
+
+static void drop_waiting(struct transit *transit, struct hop *hop)
+{
+    for (struct hop_class *class = hop->classes; class < hop->classes + CLASSES; class ++) {
+        for (struct packet *packet; (packet = packet_pop(&class->waiting));)
+            packet_push(&transit->dropped, packet);
+        class->out = 0;
+    }
+}
+
+void transit_reset(struct transit *transit, uint32_t peer)
+{
+    struct hop *hop = table_get(&transit->hops, peer);
+
+    if (hop)
+        drop_waiting(transit, hop);
+}
+
+bool transit_poll(struct transit *transit)
+{
+    bool any = transit->dropped.head;
+
+    for (struct packet *packet; (packet = packet_pop(&transit->dropped));)
+        packet->done(packet);
+    return any;
+}
+
+void transit_clear(struct transit *transit)
+{
+    struct hop *hop;
+
+    transit->ops = NULL;
+    for (size_t at = 0; (hop = table_next(&transit->hops, &at));) {
+        drop_waiting(transit, hop);
+        free(hop);
+    }
+    table_clear(&transit->hops);
+    transit_poll(transit);
+}

@@ -1,0 +1,27 @@
+/* Checks a collective's arguments, and turns them into a request. */
+#ifndef CLIENT_ARGUMENTS_H
+#define CLIENT_ARGUMENTS_H
+
+#include "libcoll/client/comm.h"
+
+struct buffer_arguments {
+    const void *start;
+    /* With variable counts: the arrays of a buffer with a block for each rank, or else its count.
+     */
+    const size_t *counts, *displs;
+    size_t count;
+};
+
+struct arguments {
+    enum call_kind kind;
+    size_t count;
+    coll_type type;
+    coll_op op;
+    int root;
+    struct buffer_arguments in, out;
+};
+
+/* Fills in all of 'request'. On an error it owns nothing. */
+int arguments_read(coll_request *request, coll_comm *comm, const struct arguments *arguments);
+
+#endif

@@ -1,0 +1,366 @@
+/* Making and ending communicators. */
+#include "libcoll/client/comm.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libcoll/client/launcher.h"
+
+#define JOIN_TIMEOUT_NS (300 * SECOND)
+#define TIMEOUT_MAX_SECONDS 1000000000
+
+/* Parsed by hand, since strtod() follows the application's locale. */
+static int read_timeout(uint64_t *timeout_ns)
+{
+    const char *text = getenv("COLL_TIMEOUT"), *at = text;
+    uint64_t seconds = 0, fraction = 0;
+
+    *timeout_ns = 0;
+    if (!text || !*text)
+        return COLL_OK;
+    for (; *at >= '0' && *at <= '9' && seconds <= TIMEOUT_MAX_SECONDS; at++)
+        seconds = seconds * 10 + (uint64_t)(*at - '0');
+    if (*at == '.')
+        for (uint64_t unit = SECOND / 10; *++at >= '0' && *at <= '9'; unit /= 10)
+            fraction += unit * (uint64_t)(*at - '0');
+    if (*at == 's' && at > text)
+        at++;
+    if (*at)
+        return refuse(COLL_EINVAL,
+                      "COLL_TIMEOUT is \"%s\"; give seconds, such as 30 or 0.5, or 0 for no limit",
+                      text);
+    *timeout_ns = seconds * SECOND + fraction;
+    return COLL_OK;
+}
+
+static coll_id derive_key(coll_id key, uint64_t a, uint64_t b)
+{
+    uint64_t words[2];
+
+    memcpy(words, &key, sizeof(words));
+    words[0] = hash_mix(hash_mix(words[0], a), b);
+    words[1] = hash_mix(hash_mix(words[1], b), ~a);
+    memcpy(&key, words, sizeof(words));
+    return key;
+}
+
+void comm_destroy(coll_comm *comm)
+{
+    struct local *local = &comm->local;
+
+    for (uint32_t seat = 0; local->arenas && seat < local->n_seats; seat++)
+        session_release_arena(comm->session, local->arenas[seat]);
+    if (local->board)
+        munmap(local->board, board_size(local->n_seats));
+    if (comm->events >= 0)
+        close(comm->events);
+    free(local->arenas);
+    free(local->ranks);
+    free(comm);
+}
+
+static int map_board(coll_comm *comm, int fd)
+{
+    struct local *local = &comm->local;
+    struct stat status;
+    void *board = fstat(fd, &status) ? MAP_FAILED
+                                     : mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE,
+                                            MAP_SHARED, fd, 0);
+    int code =
+        board == MAP_FAILED
+            ? refuse(COLL_ENOMEM,
+                     "cannot map a communicator's memory: %s; check ulimit -v and vm.max_map_count",
+                     strerror(errno))
+            : COLL_OK;
+
+    close(fd);
+    if (code)
+        return code;
+    madvise(board, (size_t)status.st_size, MADV_DONTFORK);
+    local->board = board;
+    local->n_seats = (uint32_t)(((size_t)status.st_size - board_size(0)) / sizeof(struct seat));
+    local->ranks = calloc(local->n_seats, sizeof(*local->ranks));
+    local->arenas = calloc(local->n_seats, sizeof(*local->arenas));
+    if (!local->ranks || !local->arenas)
+        return refuse(COLL_ENOMEM, "out of memory for a communicator");
+    for (uint32_t seat = 0; seat < local->n_seats && !code; seat++) {
+        local->ranks[seat] = local->board->seats[seat].rank;
+        code = session_borrow_arena(comm->session, comm->handle, seat,
+                                    local->board->seats[seat].session, &local->arenas[seat]);
+    }
+    comm->seat = local_seat_of(local, comm->rank);
+    comm->spins = local_alone(local) && local->size <= sysconf(_SC_NPROCESSORS_ONLN);
+    return code;
+}
+
+/* Waits for the daemon's answer, and gives up if the next call of 'parent' can no longer work. */
+static int await_members(int connection, const coll_comm *parent)
+{
+    struct pollfd answer = {.fd = connection, .events = POLLIN};
+    int code = COLL_OK;
+
+    while (!code && poll(&answer, 1, (int)div_ceil(comm_sleep_limit(0), MILLISECOND)) <= 0) {
+        comm_help_others();
+        if (parent)
+            code = comm_error(parent, parent->next_seq);
+    }
+    if (code)
+        close(connection);
+    return code;
+}
+
+static void leave(coll_comm *comm)
+{
+    struct error kept = last_error;
+
+    session_call(comm->session, (struct request){.kind = REQUEST_LEAVE, .handle = comm->handle},
+                 NULL);
+    last_error = kept;
+}
+
+static int attach(coll_comm *comm, const struct launch *who, const coll_comm *parent)
+{
+    struct request request = {.kind = REQUEST_JOIN, .join = {who->job, who->rank, who->size}};
+    struct reply reply;
+    int connection, board, code;
+
+    if ((code = read_timeout(&comm->timeout_ns)) || (code = session_get(&comm->session)))
+        return code;
+    request.join.timeout_ns = comm->timeout_ns ? comm->timeout_ns : JOIN_TIMEOUT_NS;
+    memcpy(request.join.label, who->label, sizeof(request.join.label));
+    if ((code = session_ask(comm->session, &request, &connection)) ||
+        (code = await_members(connection, parent)) ||
+        (code = session_answer(connection, &reply, &board)))
+        return code;
+    comm->handle = reply.id;
+    code = map_board(comm, board);
+    if (code)
+        leave(comm);
+    return code;
+}
+
+static int join(const struct launch *who, const coll_comm *parent, coll_comm **joined)
+{
+    coll_comm *comm = calloc(1, sizeof(*comm));
+
+    if (!comm)
+        return refuse(COLL_ENOMEM, "out of memory for a communicator");
+    comm->key = who->job;
+    comm->rank = who->rank;
+    comm->local.size = who->size;
+    comm->events = -1;
+    comm->fails_from = comm->abandoned_from = NO_CALL;
+    list_init(&comm->unfinished);
+
+    int code = attach(comm, who, parent);
+
+    if (code)
+        comm_destroy(comm);
+    else
+        *joined = comm;
+    return code;
+}
+
+int coll_connect(void)
+{
+    struct session *session;
+
+    return session_get(&session);
+}
+
+int coll_init(coll_comm **world)
+{
+    /* A process may call this again, and each time meets the others' call of the same number. */
+    static _Atomic uint64_t worlds;
+    struct launch launch = {0};
+
+    if (!world)
+        return refuse(COLL_EINVAL, "coll_init: world is NULL; pass where to store it");
+    *world = NULL;
+
+    int code = launcher_detect(&launch, &last_error);
+
+    if (code)
+        return code;
+    launch.job = derive_key(launch.job, worlds, 0);
+    code = join(&launch, NULL, world);
+    worlds += !code;
+    return code;
+}
+
+int coll_id_create(coll_id *id)
+{
+    if (!id)
+        return refuse(COLL_EINVAL, "coll_id_create: id is NULL; pass where to store it");
+    if (getentropy(id, sizeof(*id)) < 0)
+        return refuse(COLL_ENOMEM, "coll_id_create: no random bytes: %s", strerror(errno));
+    return COLL_OK;
+}
+
+int coll_comm_create(const coll_id *id, int rank, int size, coll_comm **comm)
+{
+    if (!id || !comm)
+        return refuse(COLL_EINVAL, "coll_comm_create: id and comm must not be NULL");
+    *comm = NULL;
+    if (size < 1 || (unsigned)size > RANKS_MAX || rank < 0 || rank >= size)
+        return refuse(COLL_EINVAL,
+                      "coll_comm_create: rank %d of %d is out of range; the size is 1 to %u, and "
+                      "ranks count from 0",
+                      rank, size, RANKS_MAX);
+    return join(&(struct launch){(uint32_t)rank, (uint32_t)size, *id, ""}, NULL, comm);
+}
+
+struct choice {
+    int32_t color, key;
+};
+
+static struct launch place_in_part(const coll_comm *comm, const struct choice *all)
+{
+    struct choice mine = all[comm->rank];
+    struct launch who = {.job = derive_key(comm->key, comm->next_seq, (uint64_t)mine.color + 1)};
+
+    for (uint32_t rank = 0; rank < comm->local.size; rank++) {
+        if (all[rank].color != mine.color)
+            continue;
+        who.size++;
+        who.rank += all[rank].key < mine.key || (all[rank].key == mine.key && rank < comm->rank);
+    }
+    return who;
+}
+
+/* The closing barrier keeps every rank in the parent until all have joined, so that a failure of
+ * the parent during a join is a real one. */
+static int join_part(coll_comm *comm, const struct choice *all, coll_comm **part)
+{
+    struct launch who = place_in_part(comm, all);
+    int code = all[comm->rank].color < 0 ? COLL_OK : join(&who, comm, part);
+
+    if (code)
+        return comm_skip_call(comm, code);
+    code = coll_barrier(comm);
+    if (code) {
+        coll_comm_free(*part);
+        *part = NULL;
+    }
+    return code;
+}
+
+int coll_split(coll_comm *comm, int color, int key, coll_comm **part)
+{
+    int code = comm_check(comm);
+
+    if (part)
+        *part = NULL;
+    if (code)
+        return code;
+    if (!part)
+        return comm_skip_call(
+            comm, refuse(COLL_EINVAL, "coll_split: part is NULL; pass where to store it"));
+
+    struct choice mine = {color, key}, *all = calloc(comm->local.size, sizeof(*all));
+
+    if (!all)
+        return comm_skip_call(comm, refuse(COLL_ENOMEM, "coll_split: out of memory"));
+    code = coll_allgather(comm, &mine, all, 2, COLL_I32);
+    if (!code)
+        code = join_part(comm, all, part);
+    free(all);
+    return code;
+}
+
+/* Returns false while the node may still need the staging of calls that this rank is done with. */
+static bool release_staging(coll_comm *comm)
+{
+    struct heap *heap = &comm->session->heap;
+
+    if (comm->session->state == SESSION_FORKED)
+        return false;
+    comm_reclaim(comm);
+    if (comm->held_bytes && comm->reclaimed < comm_first_failed(comm) &&
+        comm->session->state == SESSION_LIVE)
+        return false;
+    for (unsigned slot = 0; slot < BOARD_SLOTS; slot++)
+        if (comm->held[slot])
+            heap_abandon(heap, comm->held[slot]);
+    heap_trim(heap);
+    return true;
+}
+
+/* Freeing is local, so a communicator lingers until a later one's end finds it unused. */
+static void linger(coll_comm *freed)
+{
+    static _Atomic(coll_comm *) lingering;
+
+    freed->next_lingering = atomic_exchange(&lingering, NULL);
+    for (coll_comm *comm = freed, *next; comm; comm = next) {
+        next = comm->next_lingering;
+        if (release_staging(comm)) {
+            comm_release(comm);
+            continue;
+        }
+        comm->next_lingering = NULL;
+        while (!atomic_compare_exchange_weak(&lingering, &comm->next_lingering, comm))
+            ;
+    }
+}
+
+int coll_comm_free(coll_comm *comm)
+{
+    if (!comm || comm->session->state == SESSION_FORKED)
+        return COLL_OK;
+    if (!comm_settle(comm))
+        return refuse(
+            COLL_EINVAL,
+            "coll_comm_free: the communicator has unfinished requests; wait for them first");
+    leave(comm);
+    linger(comm);
+    return COLL_OK;
+}
+
+int coll_abort(coll_comm *comm)
+{
+    int code = comm_check(comm);
+    struct error error;
+
+    if (code)
+        return code;
+    error_set(&error, "rank %u called coll_abort", comm->rank);
+    comm_lock(comm);
+    comm_fail(comm, 0, COLL_EABORTED, &error);
+    comm_unlock(comm);
+    return COLL_OK;
+}
+
+int coll_comm_fd(coll_comm *comm, int *fd)
+{
+    int code = fd ? comm_check(comm)
+                  : refuse(COLL_EINVAL, "coll_comm_fd: fd is NULL; pass where to store it");
+
+    if (code)
+        return code;
+    comm_lock(comm);
+    if (comm->events < 0)
+        code = session_call(comm->session,
+                            (struct request){.kind = REQUEST_EVENTS, .handle = comm->handle},
+                            &comm->events);
+    *fd = comm->events;
+    comm_unlock(comm);
+    return code;
+}
+
+int coll_rank(const coll_comm *comm)
+{
+    return comm ? (int)comm->rank : comm_check(comm);
+}
+
+int coll_size(const coll_comm *comm)
+{
+    return comm ? (int)comm->local.size : comm_check(comm);
+}

@@ -1,0 +1,128 @@
+/* Communicators and requests, as the library's files share them. */
+#ifndef CLIENT_COMM_H
+#define CLIENT_COMM_H
+
+#include "libcoll/client/session.h"
+#include "libcoll/core/list.h"
+#include "libcoll/core/local.h"
+
+struct coll_comm {
+    struct session *session;
+    uint64_t handle;
+    struct local local;
+    uint32_t rank, seat;
+    uint64_t timeout_ns; /* 0: wait for late ranks without limit */
+    bool spins;          /* each rank here can have a processor to itself */
+    coll_id key;
+    int events; /* coll_comm_fd(), or -1 */
+
+    /* Guards all below, and the requests. */
+    _Atomic bool locked;
+    uint64_t next_seq;
+    uint32_t signature;
+    struct list unfinished; /* requests, oldest first */
+    /* A failure that only this process knows of; the others are on the board. */
+    uint64_t fails_from;
+    int code;
+    struct error error;
+    uint64_t abandoned_from; /* the first call that this rank saw fail */
+    uint64_t checked_ns;     /* when the daemon was last seen alive */
+
+    /* Slots and staging of the calls before 'reclaimed' are free again. */
+    uint64_t reclaimed, known_completed, held_bytes;
+    struct extent *held[BOARD_SLOTS];
+
+    /* Guarded by the process's list of communicators that have non-blocking requests. */
+    struct list busy;
+    size_t n_requests;
+    bool freed;
+
+    coll_comm *next_lingering;
+};
+
+struct coll_request {
+    struct list unfinished;
+    coll_comm *comm;
+    struct local_call c;
+    struct user_buffer user[2]; /* by side */
+    struct user_block *tables;  /* owns their blocks */
+    uint64_t spans[2];          /* bytes from each buffer's start to its last block's end */
+    uint64_t length, proof;     /* as in struct slot */
+    uint32_t signature;
+    uint32_t blocks[2];
+    bool blocking, in_place;
+    bool detached; /* from malloc(), and nobody waits for it */
+
+    bool posted, agreed, failed;
+    _Atomic bool done;
+    bool direct[2]; /* the others use the application's own buffer */
+    unsigned flags, node_flags;
+    uint64_t staged, drained, input_freed;
+    uint64_t waiting_since_ns;
+};
+
+static inline struct slot *request_slot(const coll_request *request)
+{
+    return local_slot(request->c.local, request->comm->seat, request->c.seq);
+}
+
+/* ---- post.c ---- */
+
+/* Sets up the request's shared buffers and posts it, unless it must wait for earlier calls to free
+ * their slots. Returns false then, and also after failing the communicator for lack of memory. */
+bool request_post(coll_request *request);
+
+/* Copies the next piece of input to its staging buffer. */
+void request_stage_piece(coll_request *request);
+
+/* Frees the staging of calls that the whole node is done with. */
+void comm_reclaim(coll_comm *comm);
+
+/* ---- progress.c ---- */
+
+/* Memory for a non-blocking request, or NULL. It keeps its communicator in being. */
+coll_request *request_new(coll_comm *comm);
+void request_delete(coll_request *request);
+
+/* Gives a request that has its arguments the next place in the order, and does what it can. */
+void request_start(coll_request *request);
+
+/* Waits for the request, and returns its outcome. */
+int request_finish(coll_request *request);
+
+/* Fails calls from 'seq' on, here and, through the daemon, on all ranks. The lock is held. */
+void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *error);
+
+uint64_t comm_first_failed(const coll_comm *comm);
+
+/* The error of call 'seq', with its sentence in last_error; COLL_OK if it has not failed. */
+int comm_error(const coll_comm *comm, uint64_t seq);
+
+/* Does the pending work of every communicator, and runs the wait hook. No lock is held. */
+void comm_help_others(void);
+
+/* How long a wait may sleep, given how many of the busy communicators would wake it. */
+uint64_t comm_sleep_limit(size_t own_busy);
+
+void comm_lock(coll_comm *comm);
+void comm_unlock(coll_comm *comm);
+
+/* Before the rank leaves. Returns false if the application has unfinished requests. */
+bool comm_settle(coll_comm *comm);
+
+/* Destroys the communicator, now or with its last request. */
+void comm_release(coll_comm *comm);
+
+/* ---- comm.c ---- */
+
+void comm_destroy(coll_comm *comm);
+
+/* ---- calls.c ---- */
+
+/* COLL_OK if this process may use 'comm'. */
+int comm_check(const coll_comm *comm);
+
+/* Takes the place of a collective whose arguments were refused, and returns 'code'. */
+int comm_skip_call(coll_comm *comm, int code);
+
+#endif

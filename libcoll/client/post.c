@@ -1,0 +1,291 @@
+/* Posting a call: where its buffers go, and when they are free again. */
+#include <string.h>
+
+#include "libcoll/client/comm.h"
+
+/* Non-blocking calls stage whole buffers while the process holds less than this. */
+#define STAGING_QUOTA GIB
+/* A rank that receives nothing may run ahead of its node by this many windows of staging. */
+#define RUN_AHEAD_WINDOWS 2
+/* Staging is reclaimed when this much is held, so that it is reused while still in the cache. */
+#define RECLAIM_BYTES (16 * KIB)
+
+static void reclaim_before(coll_comm *comm, uint64_t end)
+{
+    if (!local_alone(&comm->local))
+        end = min_u64(end, shared_load(&comm->local.board->finished));
+    for (end = min_u64(end, comm->next_seq); comm->held_bytes && comm->reclaimed < end;) {
+        struct extent **held = &comm->held[comm->reclaimed++ % BOARD_SLOTS];
+
+        for (const struct extent *extent = *held; extent; extent = extent->next)
+            comm->held_bytes -= extent_size(extent);
+        if (*held)
+            heap_give(&comm->session->heap, *held);
+        *held = NULL;
+    }
+    comm->reclaimed = max_u64(comm->reclaimed, end);
+}
+
+void comm_reclaim(coll_comm *comm)
+{
+    reclaim_before(comm, local_completed(&comm->local));
+}
+
+static bool has_room(const coll_request *request)
+{
+    const coll_comm *comm = request->comm;
+    const struct local_call *c = &request->c;
+    uint64_t blocks = c->traits.in_blocks || c->traits.out_blocks ? c->local->size : 1;
+
+    if (c->seq - comm->reclaimed >= BOARD_SLOTS)
+        return false;
+    /* Behind an unfinished non-blocking call, waiting could be for a rank that waits for us. */
+    return !request->blocking || comm->unfinished.next != &request->unfinished ||
+           comm->held_bytes <= RUN_AHEAD_WINDOWS * c->window * c->size * blocks;
+}
+
+/* The neighbours' counters are in other caches, so they are read only when it pays. */
+static bool make_room(const coll_request *request)
+{
+    coll_comm *comm = request->comm;
+
+    if (comm->held_bytes >= RECLAIM_BYTES || !has_room(request)) {
+        reclaim_before(comm, comm->known_completed);
+        if (comm->held_bytes >= 4 * RECLAIM_BYTES || !has_room(request))
+            comm_reclaim(comm);
+    }
+    return has_room(request);
+}
+
+static struct extent *hold(coll_request *request, uint64_t bytes)
+{
+    coll_comm *comm = request->comm;
+    struct extent **held = &comm->held[request->c.seq % BOARD_SLOTS];
+    struct extent *extent = heap_take(&comm->session->heap, bytes);
+
+    if (extent) {
+        extent->next = *held;
+        *held = extent;
+        comm->held_bytes += extent_size(extent);
+    }
+    return extent;
+}
+
+/* Bytes of staging for a buffer that keeps at most 'limit' elements of each block. */
+static uint64_t staging_bytes(const coll_request *request, enum side side, uint32_t blocks,
+                              uint64_t limit)
+{
+    const struct user_block *table = side == SIDE_PARTIAL ? NULL : request->user[side].blocks;
+    uint64_t elements = table ? 0 : blocks * min_u64(request->c.call.count, limit);
+
+    for (uint32_t block = 0; table && block < blocks; block++)
+        elements += min_u64(table[block].count, limit);
+    return elements * local_element_size(&request->c, side);
+}
+
+/* Publishes where each block of a buffer with variable counts is: as the application has it if
+ * 'limit' is 0, and otherwise packed, with at most 'limit' elements each. */
+static bool publish_blocks(coll_request *request, enum side side, uint64_t limit, uint64_t *offset)
+{
+    struct extent *extent = hold(request, request->blocks[side] * sizeof(struct block));
+    uint64_t packed = *offset;
+
+    if (!extent)
+        return false;
+    for (uint32_t i = 0; i < request->blocks[side]; i++) {
+        struct block *entry = (struct block *)extent->start + i;
+        struct user_block block = request->user[side].blocks[i];
+
+        shared_store(&entry->offset, limit ? packed : *offset + block.offset);
+        shared_store(&entry->count, block.count);
+        packed += min_u64(block.count, limit) * request->c.size;
+    }
+    *offset = extent->offset;
+    return true;
+}
+
+static bool place_in_staging(coll_request *request, enum side side, uint32_t blocks,
+                             shared_word *word)
+{
+    const struct local_call *c = &request->c;
+    uint64_t limit = ALL_ELEMENTS, bytes = staging_bytes(request, side, blocks, limit);
+
+    if (request->length > c->window &&
+        (request->blocking || side == SIDE_PARTIAL ||
+         request->comm->session->heap.staging_bytes + bytes > STAGING_QUOTA)) {
+        limit = c->window;
+        bytes = staging_bytes(request, side, blocks, limit);
+        request->flags |= SLOT_WINDOWED << side;
+    }
+
+    struct extent *extent = hold(request, bytes);
+
+    if (!extent)
+        return false;
+
+    uint64_t offset = extent->offset;
+
+    if (side != SIDE_PARTIAL && request->user[side].blocks &&
+        !publish_blocks(request, side, limit, &offset))
+        return false;
+    shared_store(word, offset);
+    return true;
+}
+
+/* Whether an in-place call would write over input that others have yet to read. */
+static bool overwrites_input(const coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    return request->in_place && (c->traits.base == CALL_ALLTOALL || c->traits.base == CALL_SCAN ||
+                                 (c->traits.base == CALL_ALLREDUCE && local_shares_input(c)));
+}
+
+/* Whether the others can use the application's buffer as it is, and at which offset. */
+static bool is_direct(const coll_request *request, enum side side, uint64_t *offset)
+{
+    const struct heap *heap = &request->comm->session->heap;
+
+    if (request->length * request->c.size <= CALL_STAGED_BYTES || !heap->n_lent)
+        return false;
+    if (side == SIDE_IN ? overwrites_input(request) : request->c.traits.base == CALL_SCAN)
+        return false;
+    return arena_offset(&heap->arena, request->user[side].start, request->spans[side], offset);
+}
+
+static bool place_directly(coll_request *request, enum side side, uint64_t offset,
+                           shared_word *word)
+{
+    if (request->user[side].blocks && !publish_blocks(request, side, 0, &offset))
+        return false;
+    request->direct[side] = true;
+    shared_store(word, offset);
+    return true;
+}
+
+/* On one node, some inputs are read by their own rank alone. */
+static bool input_is_private(const coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint32_t seat = request->comm->seat;
+
+    if (!c->alone || c->combines || c->traits.counts == COUNTS_PAIRED)
+        return false;
+    if (c->traits.base == CALL_REDUCE || c->traits.base == CALL_GATHER)
+        return seat == c->root;
+    return c->local->size == 1 || (c->traits.base == CALL_SCAN && seat + 1 == c->local->size);
+}
+
+static bool place_input(coll_request *request, struct slot *slot)
+{
+    uint64_t offset;
+
+    if (!request->blocks[SIDE_IN])
+        return true;
+    if (!request->user[SIDE_IN].blocks && request->spans[SIDE_IN] <= SLOT_INLINE_BYTES) {
+        memcpy(slot->data, request->user[SIDE_IN].start, request->spans[SIDE_IN]);
+        request->flags |= SLOT_INLINE;
+        return true;
+    }
+    if (is_direct(request, SIDE_IN, &offset))
+        return place_directly(request, SIDE_IN, offset, &slot->in);
+    if (input_is_private(request))
+        return true;
+    request->staged = 0;
+    return place_in_staging(request, SIDE_IN, request->blocks[SIDE_IN], &slot->in);
+}
+
+static bool place_output(coll_request *request, struct slot *slot)
+{
+    bool keeps = local_keeps_result(&request->c, request->comm->seat);
+    bool served = !request->blocking && (request->direct[SIDE_IN] || !request->blocks[SIDE_IN]);
+    uint64_t offset;
+
+    if (!request->blocks[SIDE_OUT])
+        return true;
+    if ((keeps || served) && is_direct(request, SIDE_OUT, &offset)) {
+        request->flags |= SLOT_EXPOSED | (served ? SLOT_SERVED : 0) |
+                          (request->direct[SIDE_IN] && request->in_place ? SLOT_IN_PLACE : 0);
+        return place_directly(request, SIDE_OUT, offset, &slot->out);
+    }
+    return !keeps || place_in_staging(request, SIDE_OUT, request->blocks[SIDE_OUT], &slot->out);
+}
+
+static bool place_buffers(coll_request *request, struct slot *slot)
+{
+    const struct local_call *c = &request->c;
+
+    return place_input(request, slot) && place_output(request, slot) &&
+           (c->alone || !c->combines || request->comm->seat != c->keeper ||
+            place_in_staging(request, SIDE_PARTIAL, local_partial_blocks(c), &slot->partial));
+}
+
+/* The stamp is not there yet when the first piece is staged, so this does its own arithmetic. */
+void request_stage_piece(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    const struct user_buffer *in = &request->user[SIDE_IN];
+    struct arena *arena = &request->comm->session->heap.arena;
+    struct slot *slot = request_slot(request);
+    bool windowed = request->flags & SLOT_WINDOWED << SIDE_IN;
+    uint64_t from = request->staged, piece = UINT64_C(1) << c->piece_shift;
+    uint64_t within = (windowed ? from & (c->window - 1) : from) * c->size;
+    uint64_t stride = (windowed ? c->window : c->call.count) * c->size;
+    char *start = arena_at(arena, slot->in, 0);
+    /* On one node, a rank's block for itself goes straight to its output. */
+    uint32_t own = c->alone && c->traits.in_blocks ? request->comm->rank : UINT32_MAX;
+
+    for (uint32_t block = 0; block < request->blocks[SIDE_IN]; block++) {
+        struct stretch source = local_locate_user(c, in, block, from, piece);
+
+        if (source.count && block != own) {
+            char *to = in->blocks ? arena_at(arena, ((struct block *)start)[block].offset, 0)
+                                  : start + block * stride;
+
+            memcpy(to + within, source.at, source.count * c->size);
+        }
+    }
+    request->staged = from + piece < request->length ? from + piece : ALL_ELEMENTS;
+    shared_store(&slot->staged, request->staged);
+}
+
+static void reset_slot(const coll_request *request, struct slot *slot)
+{
+    const struct local_call *c = &request->c;
+
+    shared_store(&slot->length, request->length);
+    shared_store(&slot->proof, request->proof);
+    local_work_reset(&slot->drain, c->seq, request->blocks[SIDE_OUT]);
+    /* Not the keeper's alone: a rank that disagrees about the root looks in the wrong slot. */
+    local_work_reset(&slot->combine, c->seq, c->combines);
+    shared_store(&slot->delivered, 0);
+    shared_store(&slot->consumed, 0);
+}
+
+bool request_post(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    struct slot *slot = request_slot(request);
+
+    if (!make_room(request))
+        return false;
+    request->staged = ALL_ELEMENTS;
+    request->flags = (request->blocking ? 0 : SLOT_ABSENT) |
+                     (comm->unfinished.next == &request->unfinished ? SLOT_CAUGHT_UP : 0);
+    reset_slot(request, slot);
+    if (!place_buffers(request, slot)) {
+        struct error error;
+
+        error_set(&error, "rank %u has no memory for staging buffers; check ulimit -v", comm->rank);
+        comm_fail(comm, request->c.seq, COLL_ENOMEM, &error);
+        return false;
+    }
+    if (request->staged == 0)
+        request_stage_piece(request);
+    if (request->staged == ALL_ELEMENTS)
+        request->flags |= SLOT_STAGED;
+    slot->call = request->c.call;
+    shared_store(&slot->stamp, stamp_make(request->c.seq, request->signature, request->flags));
+    request->posted = true;
+    return true;
+}

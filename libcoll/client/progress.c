@@ -1,0 +1,530 @@
+/* Advancing requests, and waiting for them. */
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "libcoll/client/comm.h"
+#include "libcoll/core/clock.h"
+
+#define SPINS 2000
+#define YIELDS 400
+#define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
+#define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
+#define HELPING_SLEEP_NS (MILLISECOND / 10)
+#define SPARE_REQUESTS 256
+
+/* Guards the two lists. Taken before a communicator's lock, never after. */
+static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list busy_comms = {&busy_comms, &busy_comms};
+static struct list spare_requests = {&spare_requests, &spare_requests};
+static size_t n_spare;
+static _Atomic size_t n_busy;
+static _Atomic(void (*)(void)) wait_hook;
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static bool comm_try_lock(coll_comm *comm)
+{
+    return !atomic_exchange_explicit(&comm->locked, true, memory_order_acquire);
+}
+
+void comm_lock(coll_comm *comm)
+{
+    while (!comm_try_lock(comm))
+        sched_yield();
+}
+
+void comm_unlock(coll_comm *comm)
+{
+    atomic_store_explicit(&comm->locked, false, memory_order_release);
+}
+
+uint64_t comm_first_failed(const coll_comm *comm)
+{
+    return min_u64(comm->fails_from, shared_load(&comm->local.board->fails_from));
+}
+
+int comm_error(const coll_comm *comm, uint64_t seq)
+{
+    const struct board *board = comm->local.board;
+
+    if (seq >= comm->fails_from)
+        return refuse(comm->code, "%s", comm->error.text);
+    if (seq >= shared_load(&board->fails_from))
+        return refuse(board->code, "%.*s", ERROR_TEXT_MAX - 1, board->error.text);
+    return COLL_OK;
+}
+
+void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *error)
+{
+    struct request request = {.kind = REQUEST_FAIL, .handle = comm->handle, .fail = {seq, code}};
+
+    /* The daemon words the failure best, since it knows which ranks are late. */
+    if (comm->session->state == SESSION_LIVE && session_call(comm->session, request, NULL) == 0)
+        return;
+    if (seq < comm->fails_from) {
+        comm->fails_from = seq;
+        comm->code = code;
+        comm->error = *error;
+    }
+}
+
+static bool all_agree(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    if (request->agreed)
+        return true;
+
+    struct roll_call roll = local_roll_call(c->local, c->seq);
+
+    /* If they differ, the daemon finds out how, and fails the call. */
+    if (!roll.agreed || (c->alone && c->traits.counts == COUNTS_PAIRED && local_proof(c)))
+        return false;
+    if (roll.all & SLOT_CAUGHT_UP)
+        request->comm->known_completed = c->seq;
+    request->node_flags = roll.any;
+    return request->agreed = true;
+}
+
+static bool is_bulk(const coll_request *request)
+{
+    return request->length >> request->c.piece_shift > 0;
+}
+
+static uint64_t daemon_consumed(const struct local_call *c)
+{
+    return c->alone ? ALL_ELEMENTS
+                    : shared_load(&local_slot(c->local, c->keeper, c->seq)->consumed);
+}
+
+/* How much of this rank's input nobody reads any more. */
+static uint64_t input_freed(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    if (!all_agree(request))
+        return 0;
+
+    uint64_t freed = c->combines ? local_combined(c) : daemon_consumed(c);
+
+    return local_shares_input(c) ? min_u64(freed, local_drained(c)) : freed;
+}
+
+static bool stage(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint64_t end = request->staged + (UINT64_C(1) << c->piece_shift);
+
+    if (request->staged == ALL_ELEMENTS)
+        return false;
+    if ((request->flags & SLOT_WINDOWED << SIDE_IN) && end > c->window &&
+        end - c->window > request->input_freed &&
+        end - c->window > (request->input_freed = input_freed(request)))
+        return false;
+    request_stage_piece(request);
+    return true;
+}
+
+/* The daemon is awake for a small call anyway, and combines it without a hand-off. */
+static bool combine(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    return c->combines && (c->alone || is_bulk(request)) && all_agree(request) &&
+           local_combine(c, request->node_flags);
+}
+
+static bool drain(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint32_t seat = request->comm->seat;
+
+    if (request->drained == ALL_ELEMENTS || (c->alone && !all_agree(request)))
+        return false;
+    if (request->flags & SLOT_SERVED) {
+        bool moved = local_serve(c, seat);
+
+        request->drained = local_drained_by(c, seat);
+        return moved || request->drained == ALL_ELEMENTS;
+    }
+
+    uint64_t end = request->drained + (UINT64_C(1) << c->piece_shift);
+
+    /* With nothing to take, as in a barrier, the rank still waits for the first news. */
+    if (local_drainable(c) < max_u64(min_u64(end, request->length), 1))
+        return false;
+    if (request->blocks[SIDE_OUT]) {
+        local_drain_piece(c, seat, request->user, request->drained);
+        shared_store(&request_slot(request)->drain.done, end >> c->piece_shift << 32);
+    }
+    request->drained = end < request->length ? end : ALL_ELEMENTS;
+    return true;
+}
+
+/* Whether the application may have its buffers back. */
+static bool is_complete(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    if (request->staged != ALL_ELEMENTS || request->drained != ALL_ELEMENTS)
+        return false;
+    if (request->direct[SIDE_IN] && input_freed(request) < request->length)
+        return false;
+    if (!request->direct[SIDE_OUT] || !local_keeps_result(c, request->comm->seat))
+        return true;
+    return daemon_consumed(c) >= request->length &&
+           (!local_shares_result(c) || local_drained(c) >= request->length);
+}
+
+static bool needs_daemon(const coll_request *request, unsigned node_flags)
+{
+    const struct local_call *c = &request->c;
+
+    if (node_flags & SLOT_SERVED)
+        return true;
+    if (c->alone)
+        return c->combines && (node_flags & SLOT_ABSENT);
+    return shared_load(&c->local->board->finished) <= c->seq;
+}
+
+/* Tells whoever sleeps about this rank's progress. Until all have posted, none can use it. */
+static void announce(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    struct board *board = comm->local.board;
+
+    atomic_thread_fence(memory_order_seq_cst);
+
+    bool sleepers = atomic_load_explicit(&board->sleep, memory_order_relaxed) & 1;
+    bool listened = atomic_load_explicit(&board->listened, memory_order_relaxed);
+    bool watched = atomic_load_explicit(&board->watched, memory_order_relaxed);
+    unsigned flags = request->node_flags;
+
+    if (!request->agreed && (sleepers || !watched)) {
+        struct roll_call roll = local_roll_call(&comm->local, request->c.seq);
+
+        /* A complete call's slots may already hold later ones. */
+        if (!roll.complete && !request->done)
+            return;
+        flags = roll.any;
+    }
+    /* Across nodes, a small call's ranks wait for the daemon and not for each other. */
+    if (sleepers && (request->c.alone || request->done || request->agreed || is_bulk(request) ||
+                     request->c.traits.counts != COUNTS_EQUAL))
+        board_wake(board);
+    if (!watched && (listened || needs_daemon(request, flags)) &&
+        !atomic_exchange(&board->watched, 1))
+        session_ring(comm->session, comm->handle);
+}
+
+static void finish(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+
+    list_remove(&request->unfinished);
+
+    uint64_t completed = list_empty(&comm->unfinished)
+                             ? comm->next_seq
+                             : CONTAINER_OF(comm->unfinished.next, coll_request, unfinished)->c.seq;
+
+    atomic_store_explicit(&request->done, true, memory_order_release);
+    /* A failed call stays incomplete, so that its buffers are never handed out again. */
+    shared_store(&comm->local.board->seats[comm->seat].completed,
+                 min_u64(completed, comm->abandoned_from));
+}
+
+/* Takes one step of each kind. Returns whether any was possible. */
+static bool advance(coll_request *request)
+{
+    bool moved = !request->posted;
+
+    if (moved && !request_post(request))
+        return false;
+    moved |= stage(request);
+    moved |= combine(request);
+    moved |= drain(request);
+    if (is_complete(request))
+        finish(request);
+    if (moved || request->done)
+        announce(request);
+    return moved || request->done;
+}
+
+/* The lock is held. */
+static bool advance_all(coll_comm *comm)
+{
+    bool moved = false;
+
+    LIST_EACH (request, &comm->unfinished, coll_request, unfinished) {
+        if (request->c.seq >= comm_first_failed(comm)) {
+            request->failed = true;
+            comm->abandoned_from = min_u64(comm->abandoned_from, request->c.seq);
+            finish(request);
+            moved = true;
+        } else {
+            moved |= advance(request);
+        }
+        if (!request->posted && !request->done)
+            break;
+        if (request->done && request->detached)
+            free(request);
+    }
+    return moved;
+}
+
+static bool step(coll_comm *comm)
+{
+    comm_lock(comm);
+    bool moved = advance_all(comm);
+
+    comm_unlock(comm);
+    return moved;
+}
+
+void coll_progress(void)
+{
+    if (!n_busy || pthread_mutex_trylock(&lists_lock))
+        return;
+    LIST_EACH (comm, &busy_comms, coll_comm, busy) {
+        if (comm->session->state != SESSION_FORKED && comm_try_lock(comm)) {
+            while (advance_all(comm))
+                ;
+            comm_unlock(comm);
+        }
+    }
+    pthread_mutex_unlock(&lists_lock);
+}
+
+void coll_set_wait_hook(void (*hook)(void))
+{
+    wait_hook = hook;
+}
+
+void comm_help_others(void)
+{
+    void (*hook)(void) = wait_hook;
+
+    coll_progress();
+    if (hook)
+        hook();
+}
+
+uint64_t comm_sleep_limit(size_t own_busy)
+{
+    return wait_hook || n_busy > own_busy ? HELPING_SLEEP_NS : SLEEP_NS;
+}
+
+/* Fails a request whose daemon is gone or whose time is up. */
+static void check_patience(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    uint64_t now = clock_ns();
+    struct error error;
+
+    comm_lock(comm);
+    if (!request->waiting_since_ns)
+        request->waiting_since_ns = now;
+    if (now - comm->checked_ns >= SLEEP_NS / 2 || comm->events >= 0) {
+        comm->checked_ns = now;
+        session_alive(comm->session);
+    }
+    /* What the daemon delivered before it went still counts. */
+    if (comm->session->state != SESSION_LIVE && !advance_all(comm) && !request->done) {
+        error_set(&error, "the daemon of rank %u, at %s, is gone; see its log", comm->rank,
+                  comm->session->address.sun_path);
+        comm_fail(comm, request->c.seq, COLL_EPEER, &error);
+    } else if (comm->timeout_ns && now - request->waiting_since_ns >= comm->timeout_ns &&
+               !request->done) {
+        error_set(&error, "rank %u gave up waiting, as COLL_TIMEOUT says", comm->rank);
+        comm_fail(comm, request->c.seq, COLL_ETIMEOUT, &error);
+    }
+    comm_unlock(comm);
+}
+
+static void sleep_once(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    uint32_t ticket = board_prepare_sleep(comm->local.board);
+
+    if (!step(comm) && !request->done)
+        board_sleep(comm->local.board, ticket, comm_sleep_limit(!request->blocking));
+    check_patience(request);
+}
+
+static void wait_for(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    unsigned spins = comm->spins ? SPINS : 0;
+    unsigned yields = spins + (!request->c.alone && is_bulk(request) ? BULK_YIELDS : YIELDS);
+
+    for (unsigned idle = 0; !request->done;) {
+        if (step(comm)) {
+            idle = 0;
+        } else if (idle < spins) {
+            idle++;
+            relax();
+        } else if (idle < yields) {
+            if (++idle % 16 == 0)
+                comm_help_others();
+            sched_yield();
+        } else {
+            comm_help_others();
+            sleep_once(request);
+        }
+    }
+}
+
+/* The lock is taken to wait out a thread that is still finishing the request. */
+static int outcome(coll_request *request)
+{
+    comm_lock(request->comm);
+    int code = request->failed ? comm_error(request->comm, request->c.seq) : COLL_OK;
+
+    comm_unlock(request->comm);
+    free(request->tables);
+    return code;
+}
+
+coll_request *request_new(coll_comm *comm)
+{
+    coll_request *request;
+
+    pthread_mutex_lock(&lists_lock);
+    if (n_spare) {
+        request = CONTAINER_OF(spare_requests.prev, coll_request, unfinished);
+        list_remove(&request->unfinished);
+        n_spare--;
+    } else {
+        request = malloc(sizeof(*request));
+    }
+    if (request && comm->n_requests++ == 0) {
+        list_add(&busy_comms, &comm->busy);
+        n_busy++;
+    }
+    pthread_mutex_unlock(&lists_lock);
+    return request;
+}
+
+void request_delete(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+
+    pthread_mutex_lock(&lists_lock);
+    bool last = --comm->n_requests == 0, orphaned = last && comm->freed;
+
+    if (last) {
+        list_remove(&comm->busy);
+        n_busy--;
+    }
+    if (n_spare < SPARE_REQUESTS) {
+        list_add(&spare_requests, &request->unfinished);
+        n_spare++;
+    } else {
+        free(request);
+    }
+    pthread_mutex_unlock(&lists_lock);
+    if (orphaned)
+        comm_destroy(comm);
+}
+
+bool comm_settle(coll_comm *comm)
+{
+    bool settled = true;
+
+    comm_lock(comm);
+    while (advance_all(comm))
+        ;
+    LIST_EACH (request, &comm->unfinished, coll_request, unfinished)
+        settled = settled && request->detached;
+    if (settled)
+        LIST_EACH (request, &comm->unfinished, coll_request, unfinished) {
+            list_remove(&request->unfinished);
+            free(request);
+        }
+    comm_unlock(comm);
+    return settled;
+}
+
+void comm_release(coll_comm *comm)
+{
+    pthread_mutex_lock(&lists_lock);
+    bool unused = comm->n_requests == 0;
+
+    comm->freed = true;
+    pthread_mutex_unlock(&lists_lock);
+    if (unused)
+        comm_destroy(comm);
+}
+
+void request_start(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    uint64_t words[2];
+    bool settle = !request->blocking && !request->detached;
+
+    __builtin_memcpy(words, &request->c.call, sizeof(words));
+    comm_lock(comm);
+    request->c.seq = comm->next_seq++;
+    comm->signature =
+        (uint32_t)hash_mix(comm->signature ^ words[0] << 17 ^ words[0] >> 47, words[1]);
+    request->signature = comm->signature;
+    list_add(&comm->unfinished, &request->unfinished);
+    advance_all(comm);
+    /* Only staging cannot be left to the daemon. */
+    while (settle && request->posted && !request->done && stage(request))
+        announce(request);
+    comm_unlock(comm);
+}
+
+int request_finish(coll_request *request)
+{
+    wait_for(request);
+    return outcome(request);
+}
+
+static int complete(coll_request *request)
+{
+    int code = request_finish(request);
+
+    request_delete(request);
+    return code;
+}
+
+int coll_wait(coll_request *request)
+{
+    int code = request ? comm_check(request->comm)
+                       : refuse(COLL_EINVAL, "coll_wait needs a request, and was given NULL");
+
+    return code ? code : complete(request);
+}
+
+int coll_test(coll_request *request, bool *done)
+{
+    if (!request || !done)
+        return refuse(COLL_EINVAL, "coll_test needs a request and a flag, and was given NULL");
+    *done = false;
+
+    int code = comm_check(request->comm);
+
+    if (code)
+        return code;
+    if (!request->done) {
+        check_patience(request);
+        while (step(request->comm) && !request->done)
+            ;
+    }
+    *done = request->done;
+    if (*done)
+        return complete(request);
+    if (n_busy > 1)
+        coll_progress();
+    return COLL_OK;
+}

@@ -1,0 +1,135 @@
+/* A board is the memory that a group's ranks on one node share with their daemon. Each rank has a
+ * seat, with a ring of slots in which it posts its calls.
+ *
+ * Progress is counted in elements of each block, from the block's start. Every counter is stored
+ * with release order after the data that it covers, and loaded with acquire order before that data
+ * is touched. The daemon may find anything here, and checks each value as it uses it. */
+#ifndef CORE_BOARD_H
+#define CORE_BOARD_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "libcoll/core/call.h"
+#include "libcoll/core/error.h"
+
+#define BOARD_SLOTS 128
+#define BOARD_SEATS_MAX 2048
+#define SLOT_INLINE_BYTES 96
+#define ALL_ELEMENTS UINT64_MAX
+#define NO_CALL UINT64_MAX
+
+typedef _Atomic uint64_t shared_word;
+
+static inline uint64_t shared_load(const shared_word *word)
+{
+    return atomic_load_explicit(word, memory_order_acquire);
+}
+
+static inline void shared_store(shared_word *word, uint64_t value)
+{
+    atomic_store_explicit(word, value, memory_order_release);
+}
+
+/* A rank's buffers for one call. */
+enum side {
+    SIDE_IN,
+    SIDE_OUT,     /* where results arrive, for the ranks that local_keeps_result() names */
+    SIDE_PARTIAL, /* the keeper's: the node's inputs, combined */
+};
+
+enum slot_flag {
+    /* The buffer is a ring of local_call.window elements for each block. Shift by the side. */
+    SLOT_WINDOWED = 1 << 0,
+    SLOT_INLINE = 1 << 3,    /* the input is in the slot */
+    SLOT_STAGED = 1 << 4,    /* all the input was there at posting */
+    SLOT_EXPOSED = 1 << 5,   /* the output is the application's own memory */
+    SLOT_IN_PLACE = 1 << 6,  /* and so is the input, which it overlaps */
+    SLOT_ABSENT = 1 << 7,    /* the call is non-blocking, so the daemon should do the shared work */
+    SLOT_SERVED = 1 << 8,    /* the daemon may also hand this rank its result */
+    SLOT_CAUGHT_UP = 1 << 9, /* the rank had completed all earlier calls */
+};
+
+/* Work cut into pieces that anyone may claim, in order. */
+struct work {
+    shared_word claimed; /* the call's low 32 bits, then how many pieces are claimed */
+    shared_word done;    /* how many leading pieces are done, then a bit for each of the next 32 */
+};
+
+/* With variable counts, a buffer's offset leads to one of these for each block. */
+struct block {
+    shared_word offset, count;
+};
+
+struct slot {
+    /* Posts the slot: the running hash of all calls so far, the lap of the ring, and flags. A small
+     * call's input shares its cache line. */
+    alignas(128) shared_word stamp;
+    struct call call;
+    shared_word in; /* offsets in the rank's arena */
+    uint8_t data[SLOT_INLINE_BYTES];
+
+    shared_word out, partial;
+    shared_word length; /* elements in this rank's longest block */
+    shared_word proof;  /* see local_pair_proof() */
+    shared_word staged; /* input that the others may read */
+    struct work drain;  /* output that this rank has been handed */
+
+    /* In the keeper's slot only. */
+    alignas(64) struct work combine;
+    shared_word delivered; /* results that the daemon has written */
+    shared_word consumed;  /* input and results that the daemon no longer reads */
+};
+_Static_assert(sizeof(struct slot) == 256, "a slot is four cache lines");
+
+struct seat {
+    alignas(128) shared_word completed; /* this rank is done with all calls before this one */
+    alignas(128) uint32_t rank;
+    uint64_t session;
+    struct slot slots[BOARD_SLOTS];
+};
+
+struct board {
+    uint32_t n_seats;
+    /* Calls from this one on fail, with the code and sentence below. Stored after them. */
+    shared_word fails_from;
+    /* Whoever publishes progress fences and then reads these three. A rank about to sleep, or a
+     * daemon that stops polling, writes its word, fences, and looks for progress once more. */
+    _Atomic uint32_t sleep;    /* a futex; bit 0 is set while ranks sleep on it */
+    _Atomic uint32_t watched;  /* the daemon polls this board, or has been rung */
+    _Atomic uint32_t listened; /* some rank waits on a descriptor */
+
+    alignas(128) shared_word finished; /* the daemon is done with all calls before this one */
+    alignas(128) int32_t code;
+    struct error error;
+    struct seat seats[]; /* by ascending rank */
+};
+
+static inline size_t board_size(uint32_t n_seats)
+{
+    return sizeof(struct board) + n_seats * sizeof(struct seat);
+}
+
+static inline uint64_t stamp_make(uint64_t seq, uint32_t signature, unsigned flags)
+{
+    return (uint64_t)signature << 32 | (uint64_t)(uint16_t)(seq / BOARD_SLOTS + 1) << 16 | flags;
+}
+
+static inline bool stamp_is_for(uint64_t stamp, uint64_t seq)
+{
+    return (uint16_t)(stamp >> 16) == (uint16_t)(seq / BOARD_SLOTS + 1);
+}
+
+static inline uint32_t stamp_signature(uint64_t stamp)
+{
+    return (uint32_t)(stamp >> 32);
+}
+
+/* Wakes the ranks that sleep on the board. The caller has fenced. */
+void board_wake(struct board *board);
+
+/* Announces sleep, and returns what board_sleep() needs. Look for progress between the two. */
+uint32_t board_prepare_sleep(struct board *board);
+void board_sleep(struct board *board, uint32_t ticket, uint64_t timeout_ns);
+
+#endif
