@@ -1,0 +1,76 @@
+#include "admin/collctl/terminal.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "daemon/fabric/hostlist.h"
+
+static bool in_colour(void)
+{
+    const char *off = getenv("NO_COLOR"), *term = getenv("TERM");
+
+    return isatty(STDOUT_FILENO) && !(off && *off) && !(term && strcmp(term, "dumb") == 0);
+}
+
+int paint(enum colour colour, const char *format, ...)
+{
+    bool coloured = colour != PLAIN && in_colour();
+    va_list args;
+
+    if (coloured)
+        printf("\033[%dm", colour);
+    va_start(args, format);
+    int length = vprintf(format, args);
+    va_end(args);
+    if (coloured)
+        fputs("\033[0m", stdout);
+    return length;
+}
+
+unsigned terminal_width(void)
+{
+    struct winsize size;
+
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 100;
+}
+
+struct error printable(const char *text)
+{
+    struct error clean;
+
+    error_set(&clean, "%s", text ? text : "");
+    return clean;
+}
+
+const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+struct name_list name_list(const char *const *names, size_t count)
+{
+    struct name_list list = {""};
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+
+    if (out) {
+        hostlist_write(out, names, count);
+        fclose(out);
+    }
+
+    bool cut = length >= sizeof(list.text);
+    snprintf(list.text, sizeof(list.text), "%.*s%s", (int)sizeof(list.text) - (cut ? 4 : 1),
+             printable(text).text, cut ? "..." : "");
+    free(text);
+    return list;
+}
+
+void print_hidden_rows(size_t total)
+{
+    if (total > ROWS_MAX)
+        paint(FAINT, "  ... and %zu more; --json lists them all\n", total - ROWS_MAX);
+}
