@@ -86,7 +86,7 @@ static int take_greeting(struct auth *auth, const void *message, size_t length,
         return not_a_handshake(err);
     if (!auth->expected)
         return 0;
-    if (strcmp(theirs->name, auth->expected) != 0)
+    if (strcasecmp(theirs->name, auth->expected) != 0)
         return fail(err, -ENXIO,
                     "the daemon at that address is %s, not %s; correct the address in "
                     "fabric.conf, or that daemon's --node",

@@ -1,0 +1,305 @@
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/serve/key.h"
+#include "daemon/serve/log.h"
+#include "daemon/serve/peers_parts.h"
+#include "libcoll/core/clock.h"
+
+/* Daemons start in any order, so the first few failed dials are no news. */
+#define QUIET_FAILURES 8
+
+void timer_start(struct event *timer, uint64_t delay_ns)
+{
+    event_add(timer, &(struct timeval){delay_ns / SECOND, delay_ns % SECOND / 1000});
+}
+
+struct peer *peer_get(struct peers *peers, uint32_t vertex)
+{
+    struct peer *peer = &peers->table[vertex];
+
+    if (!peer->peers) {
+        peer->peers = peers;
+        peer->vertex = vertex;
+        error_set(&peer->why, "connecting");
+        list_add(&peers->wanted, &peer->node);
+        dial_init(peer);
+    }
+    return peer;
+}
+
+static void report(struct peer *peer, bool up)
+{
+    const struct peers_config *config = &peer->peers->config;
+
+    config->changed(config->receiver.context, peer->vertex, up);
+}
+
+static void drop_waiting(struct peer *peer)
+{
+    struct packet *packet;
+
+    while ((packet = packet_pop(&peer->waiting)))
+        packet->done(packet);
+}
+
+void peer_adopt(struct peer *peer, struct connection *connection)
+{
+    struct packet *packet;
+
+    connection->stage = CONNECTION_USED;
+    connection->ticks = 0;
+    peer->current = connection;
+    peer->ups++;
+    dial_stop(peer, connection);
+    if (peer->failure_logged || connection->proposal.degraded)
+        log_line("%s is connected over %s: %s", peer_name(peer),
+                 connection->link->transport->ops->name, connection->proposal.why.text);
+    peer->failure_logged = false;
+    while ((packet = packet_pop(&peer->waiting)))
+        peers_send(peer->peers, peer->vertex, packet);
+    report(peer, true);
+}
+
+void peer_lost(struct peer *peer, const char *why)
+{
+    error_set(&peer->why, "%s", why);
+    log_line("lost the connection to %s: %s", peer_name(peer), why);
+    peer->failure_logged = true;
+    if (!peer->dialling && !peer->lookup)
+        dial_later(peer);
+    drop_waiting(peer);
+    report(peer, false);
+}
+
+void peer_unreachable(struct peer *peer, const char *why)
+{
+    error_set(&peer->why, "%s", why);
+    if (++peer->failures == QUIET_FAILURES) {
+        log_line("cannot connect to %s: %s", peer_name(peer), why);
+        peer->failure_logged = true;
+    }
+    dial_later(peer);
+    if (peer->waiting.head) {
+        drop_waiting(peer);
+        report(peer, false);
+    }
+}
+
+static void on_settle(evutil_socket_t fd, short what, void *peers)
+{
+    (void)fd, (void)what;
+    connections_settle(peers);
+}
+
+static uint64_t tick_ns(const struct peers *peers)
+{
+    return peers->config.silence_ns / TICKS_PER_SILENCE;
+}
+
+/* Ticks fall on multiples of the time of day, so the heartbeats of all peers arrive together and
+ * wake a daemon less often. */
+static void start_tick(struct peers *peers)
+{
+    uint64_t period = tick_ns(peers), delay;
+    struct timespec day;
+
+    clock_gettime(CLOCK_REALTIME, &day);
+    delay = period + period / 2 - (day.tv_sec * SECOND + day.tv_nsec + period / 2) % period;
+    peers->tick_due_ns = clock_ns() + delay;
+    timer_start(&peers->tick, delay);
+}
+
+/* Silence is counted in ticks, so time in which this daemon did not run is not held against anyone.
+ * After a stall it first gets one tick in which to read what is waiting. */
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    struct peers *peers = context;
+
+    (void)fd, (void)what;
+    peers->tick_excused =
+        !peers->tick_excused && clock_ns() > peers->tick_due_ns + tick_ns(peers) / 2;
+    connections_tick(peers, !peers->tick_excused);
+    start_tick(peers);
+}
+
+static int want_neighbours(struct peers *peers, struct error *err)
+{
+    const struct peers_config *config = &peers->config;
+    uint32_t n = fabric_neighbours(config->fabric, config->self, NULL, 0);
+    uint32_t *neighbours = calloc(n + 1, sizeof(*neighbours));
+
+    if (!neighbours)
+        return fail(err, -ENOMEM, "out of memory for %u neighbours", n);
+    fabric_neighbours(config->fabric, config->self, neighbours, n);
+    for (uint32_t i = 0; i < n; i++)
+        peer_get(peers, neighbours[i]);
+    free(neighbours);
+    return 0;
+}
+
+static int start(struct peers *peers, struct error *err)
+{
+    int status = key_load(peers->config.key_path, peers->identity.key, err);
+
+    if (status == 0)
+        status = local_open(peers, err);
+    if (status == 0)
+        status = want_neighbours(peers, err);
+    if (status == 0)
+        start_tick(peers);
+    return status;
+}
+
+int peers_create(const struct peers_config *config, struct peers **created, struct error *err)
+{
+    const struct fabric *fabric = config->fabric;
+    struct peers *peers = malloc(sizeof(*peers));
+    struct peer *table = calloc(fabric->n_daemons, sizeof(*table));
+    int status;
+
+    if (!peers || !table) {
+        free(peers);
+        free(table);
+        return fail(err, -ENOMEM, "out of memory for a table of %u peers", fabric->n_daemons);
+    }
+    *peers = (struct peers){
+        .config = *config,
+        .identity = {.name = fabric->vertices[config->self].name,
+                     .incarnation = config->incarnation,
+                     .digest = fabric->digest},
+        .table = table,
+    };
+    list_init(&peers->wanted);
+    list_init(&peers->connections);
+    list_init(&peers->strangers);
+    list_init(&peers->due);
+    evtimer_assign(&peers->settle, config->base, on_settle, peers);
+    evtimer_assign(&peers->tick, config->base, on_tick, peers);
+    status = fabric->n_daemons > 1 ? start(peers, err) : 0;
+    if (status < 0)
+        peers_free(peers);
+    else
+        *created = peers;
+    return status;
+}
+
+static void free_connections(struct list *list)
+{
+    LIST_EACH (connection, list, struct connection, node)
+        connection_free(connection);
+}
+
+/* A done() may send again, to any peer. */
+static bool drop_all_waiting(struct peers *peers)
+{
+    bool any = false;
+
+    LIST_EACH (peer, &peers->wanted, struct peer, node) {
+        any |= peer->waiting.head != NULL;
+        drop_waiting(peer);
+    }
+    return any;
+}
+
+void peers_free(struct peers *peers)
+{
+    if (!peers)
+        return;
+    free_connections(&peers->strangers);
+    free_connections(&peers->connections);
+    while (drop_all_waiting(peers))
+        continue;
+    LIST_EACH (peer, &peers->wanted, struct peer, node)
+        dial_stop(peer, NULL);
+    if (peers->tcp)
+        peers->tcp->ops->destroy(peers->tcp);
+    if (peers->rdma)
+        peers->rdma->ops->destroy(peers->rdma);
+    event_del(&peers->settle);
+    event_del(&peers->tick);
+    sodium_memzero(&peers->identity, sizeof(peers->identity));
+    free(peers->table);
+    free(peers);
+}
+
+void peers_send(struct peers *peers, uint32_t vertex, struct packet *packet)
+{
+    struct peer *peer = peer_get(peers, vertex);
+    struct connection *connection = peer->current;
+
+    if (!connection) {
+        packet_push(&peer->waiting, packet);
+        return;
+    }
+    if (packet->frame.kind == FRAME_CONTROL)
+        auth_seal(&connection->auth, &packet->frame, packet->payload);
+    peer->frames_sent++;
+    connection->spoke = true;
+    connection_send(connection, packet);
+}
+
+void peers_flush(struct peers *peers)
+{
+    peers->queued = false;
+    if (peers->rdma)
+        peers->rdma->ops->flush(peers->rdma);
+    if (peers->tcp)
+        peers->tcp->ops->flush(peers->tcp);
+}
+
+bool peers_poll(struct peers *peers)
+{
+    return peers->rdma && peers->rdma->ops->poll(peers->rdma);
+}
+
+bool peers_arm(struct peers *peers)
+{
+    return (!peers->rdma || peers->rdma->ops->arm(peers->rdma)) && !peers->queued;
+}
+
+int peers_pin(struct peers *peers, void *start, size_t bytes, struct error *err)
+{
+    return peers->rdma ? peers->rdma->ops->pin(peers->rdma, start, bytes, err) : 0;
+}
+
+void peers_unpin(struct peers *peers, void *start)
+{
+    if (peers->rdma)
+        peers->rdma->ops->unpin(peers->rdma, start);
+}
+
+bool peers_use_rdma(const struct peers *peers)
+{
+    return peers->rdma != NULL;
+}
+
+void peers_status(const struct peers *peers, uint32_t vertex, struct peer_status *status)
+{
+    const struct peer *peer = &peers->table[vertex];
+    const struct connection *connection = peer->current;
+
+    *status = (struct peer_status){
+        .wanted = peer->peers != NULL,
+        .transport = "",
+        .address = peers->config.fabric->vertices[vertex].address,
+        .why = peer->peers ? peer->why.text : "not needed so far",
+        .bytes_sent = peer->bytes_sent,
+        .bytes_received = peer->bytes_received,
+        .frames_sent = peer->frames_sent,
+        .frames_received = peer->frames_received,
+        .reconnects = peer->ups - (peer->ups > 0),
+    };
+    if (!connection)
+        return;
+    status->up = true;
+    status->degraded = connection->proposal.degraded;
+    status->transport = connection->link->transport->ops->name;
+    status->why = connection->proposal.why.text;
+    status->bytes_sent += connection->link->bytes_sent;
+    status->bytes_received += connection->link->bytes_received;
+    if (*connection->address.text)
+        status->address = connection->address.text;
+}
