@@ -59,15 +59,6 @@ static int read_call(const coll_comm *comm, const struct arguments *a, struct ca
     return code || call_fits(call, size) ? code : too_large(a);
 }
 
-/* The other end of a block: the rank that it goes to or comes from. */
-static uint32_t partner_of(const coll_request *request, enum side side, uint32_t block)
-{
-    const struct call_traits *traits = &request->c.traits;
-
-    return (side == SIDE_IN ? traits->in_blocks : traits->out_blocks) ? block
-                                                                      : request->c.call.root;
-}
-
 static int read_table(coll_request *request, const struct arguments *a, enum side side,
                       struct user_block *table)
 {
@@ -95,8 +86,8 @@ static int read_table(coll_request *request, const struct arguments *a, enum sid
             request->spans[side] = max_u64(request->spans[side], (start + count) * c->size);
         request->length = max_u64(request->length, count);
         request->proof += side == SIDE_IN
-                              ? local_pair_proof(me, partner_of(request, side, i), count)
-                              : -local_pair_proof(partner_of(request, side, i), me, count);
+                              ? local_pair_proof(me, local_block_partner(c, side, i), count)
+                              : -local_pair_proof(local_block_partner(c, side, i), me, count);
     }
     request->user[side].blocks = table;
     return COLL_OK;

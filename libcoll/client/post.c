@@ -195,6 +195,16 @@ static bool place_input(coll_request *request, struct slot *slot)
     return place_in_staging(request, SIDE_IN, request->blocks[SIDE_IN], &slot->in);
 }
 
+static bool publish_lengths(coll_request *request, shared_word *word)
+{
+    uint64_t offset = 0;
+
+    if (!publish_blocks(request, SIDE_OUT, 1, &offset))
+        return false;
+    shared_store(word, offset);
+    return true;
+}
+
 static bool place_output(coll_request *request, struct slot *slot)
 {
     bool keeps = local_keeps_result(&request->c, request->comm->seat);
@@ -208,7 +218,10 @@ static bool place_output(coll_request *request, struct slot *slot)
                           (request->direct[SIDE_IN] && request->in_place ? SLOT_IN_PLACE : 0);
         return place_directly(request, SIDE_OUT, offset, &slot->out);
     }
-    return !keeps || place_in_staging(request, SIDE_OUT, request->blocks[SIDE_OUT], &slot->out);
+    if (keeps)
+        return place_in_staging(request, SIDE_OUT, request->blocks[SIDE_OUT], &slot->out);
+    /* Nobody else writes to it, but its lengths are compared with the senders'. */
+    return request->c.traits.counts != COUNTS_PAIRED || publish_lengths(request, &slot->out);
 }
 
 static bool place_buffers(coll_request *request, struct slot *slot)

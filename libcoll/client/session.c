@@ -66,7 +66,8 @@ int session_ask(struct session *session, struct request *request, int *connectio
     while (code == EINTR);
     if (!code)
         code = -message_send(fd, request, sizeof(*request), -1, 0);
-    if (code) {
+    /* A daemon that turns the connection away has left its reason to be read. */
+    if (code && code != EPIPE) {
         close(fd);
         return refuse(
             COLL_ENODAEMON,
@@ -83,6 +84,8 @@ static int read_reply(int connection, struct reply *reply, int *fd)
     int passed;
     ssize_t got = message_receive(connection, reply, sizeof(*reply), &passed);
 
+    if (got == -ECONNRESET)
+        got = message_receive(connection, reply, sizeof(*reply), &passed);
     if (got == -EMFILE)
         return out_of_descriptors(EMFILE);
     if (got < (ssize_t)offsetof(struct reply, id))

@@ -90,7 +90,6 @@ struct seat {
 };
 
 struct board {
-    uint32_t n_seats;
     /* Calls from this one on fail, with the code and sentence below. Stored after them. */
     shared_word fails_from;
     /* Whoever publishes progress fences and then reads these three. A rank about to sleep, or a

@@ -120,7 +120,21 @@ static inline size_t local_element_size(const struct local_call *c, enum side si
 struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side side,
                             uint32_t block, uint64_t from, uint64_t count);
 
-/* The same in the application's memory. */
+/* Elements in a block of a buffer that the rank has published. */
+static inline uint64_t local_block_length(const struct local_call *c, uint32_t seat, enum side side,
+                                          uint32_t block)
+{
+    return local_locate(c, seat, side, block, 0, ALL_ELEMENTS).count;
+}
+
+/* With COUNTS_PAIRED, the rank at a block's other end. */
+static inline uint32_t local_block_partner(const struct local_call *c, enum side side,
+                                           uint32_t block)
+{
+    return (side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks) ? block : c->call.root;
+}
+
+/* As local_locate(), in the application's memory. */
 static inline struct stretch local_locate_user(const struct local_call *c,
                                                const struct user_buffer *buffer, uint32_t block,
                                                uint64_t from, uint64_t count)

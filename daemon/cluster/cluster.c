@@ -1,0 +1,286 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/cluster/node.h"
+
+#define SHUN_NS (3 * SECOND)
+#define TRIM_TICKS 8
+
+/* ---- Messages ---- */
+
+static struct packet *wrap(struct cluster *cluster, uint32_t to, enum message_kind kind,
+                           uint64_t group, const void *payload, size_t bytes)
+{
+    struct frame frame = {.kind = FRAME_CONTROL,
+                          .length = (uint32_t)bytes,
+                          .from = cluster->config.self,
+                          .to = to,
+                          .group = group,
+                          .control = {kind}};
+    struct parcel *parcel = bytes <= FRAME_PAYLOAD_MAX ? parcel_new(&cluster->pool, &frame) : NULL;
+
+    if (parcel && bytes)
+        memcpy(parcel->payload, payload, bytes);
+    return parcel ? &parcel->packet : NULL;
+}
+
+void cluster_send(struct cluster *cluster, uint32_t to, enum message_kind kind, uint64_t group,
+                  const void *payload, size_t bytes)
+{
+    struct packet *packet = wrap(cluster, to, kind, group, payload, bytes);
+
+    if (packet && to == cluster->config.self)
+        packet_push(&cluster->loopback, packet);
+    else if (packet)
+        transit_send(&cluster->transit, packet);
+}
+
+/* Reports go straight to the neighbour: routes are made from them. */
+static void send_reports(void *context, uint32_t peer, const void *batch, size_t bytes)
+{
+    struct cluster *cluster = context;
+    struct packet *packet = wrap(cluster, peer, MESSAGE_LINK_REPORTS, 0, batch, bytes);
+
+    if (packet)
+        cluster->config.send(cluster->config.context, peer, packet);
+}
+
+static const size_t shortest[MESSAGE_KINDS] = {
+    [MESSAGE_WAITING] = sizeof(struct waiting),     [MESSAGE_OBJECTION] = sizeof(struct notice),
+    [MESSAGE_MISSING] = sizeof(struct notice),      [MESSAGE_REFUSAL] = sizeof(struct notice),
+    [MESSAGE_HOLDS] = sizeof(struct holds),         [MESSAGE_FORM] = sizeof(struct charter),
+    [MESSAGE_INSTALL] = sizeof(struct charter),     [MESSAGE_INSTALLED] = sizeof(struct failure),
+    [MESSAGE_FAIL] = sizeof(struct failure),        [MESSAGE_VERDICT] = sizeof(struct failure),
+    [MESSAGE_STALLED] = sizeof(uint64_t),           [MESSAGE_QUESTION] = sizeof(struct question),
+    [MESSAGE_TESTIMONY] = sizeof(struct statement),
+};
+
+static void dispatch(struct cluster *cluster, const struct message *message)
+{
+    struct group *group = table_get(&cluster->groups, message->group);
+
+    switch (message->kind) {
+    case MESSAGE_LINK_REPORTS:
+        linkstate_receive(cluster->linkstate, message->from, message->payload, message->bytes);
+        break;
+    case MESSAGE_WAITING:
+        rendezvous_on_waiting(cluster, message);
+        break;
+    case MESSAGE_OBJECTION:
+        rendezvous_on_objection(cluster, message);
+        break;
+    case MESSAGE_MISSING:
+    case MESSAGE_REFUSAL:
+        meeting_on_notice(cluster, message);
+        break;
+    case MESSAGE_FORM:
+    case MESSAGE_INSTALL:
+        group_on_charter(cluster, group, message);
+        break;
+    case MESSAGE_INSTALLED:
+    case MESSAGE_FAIL:
+    case MESSAGE_LEFT:
+    case MESSAGE_STALLED:
+    case MESSAGE_TESTIMONY:
+        if (group && group->lead)
+            leader_on_message(group, message);
+        else
+            cluster_send(cluster, message->from, MESSAGE_CLOSE, message->group, NULL, 0);
+        break;
+    default:
+        if (group)
+            group_on_message(group, message);
+    }
+}
+
+static void handle(struct cluster *cluster, struct parcel *parcel)
+{
+    const struct frame *frame = &parcel->packet.frame;
+    struct message message = {frame->control.message, frame->from, frame->group, parcel->payload,
+                              frame->length};
+
+    if (message.kind < MESSAGE_KINDS && message.bytes >= shortest[message.kind])
+        dispatch(cluster, &message);
+    parcel_free(parcel);
+}
+
+static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+{
+    (void)peer;
+    return parcel_landing(&((struct cluster *)context)->pool, frame);
+}
+
+static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
+                   bool whole)
+{
+    (void)peer;
+    (void)frame;
+    if (landing.owner && whole)
+        handle(context, landing.owner);
+    else
+        parcel_free(landing.owner);
+}
+
+/* ---- Paths and liveness ---- */
+
+static void send_on_link(void *context, uint32_t peer, struct packet *packet)
+{
+    const struct cluster *cluster = context;
+
+    cluster->config.send(cluster->config.context, peer, packet);
+}
+
+static bool is_usable(void *context, uint32_t peer)
+{
+    struct cluster *cluster = context;
+
+    return cluster->shunned_ns[peer] <= cluster->now_ns &&
+           linkstate_reaches(cluster->linkstate, peer) &&
+           !linkstate_is_cut(cluster->linkstate, peer);
+}
+
+static uint32_t detour(void *context, uint32_t to)
+{
+    return linkstate_next_hop(((struct cluster *)context)->linkstate, to);
+}
+
+void cluster_link_changed(struct cluster *cluster, uint32_t peer, uint32_t flags)
+{
+    bool up = flags & LINK_UP;
+
+    if (!linkstate_set(cluster->linkstate, peer, flags)) {
+        cluster->shunned_ns[peer] = up ? 0 : cluster->now_ns + SHUN_NS;
+        /* Frames in transit may have been lost, and their senders must hear of it. */
+        if (!up)
+            linkstate_touch(cluster->linkstate);
+    }
+    if (!up)
+        transit_reset(&cluster->transit, peer);
+}
+
+bool cluster_has_lost(const struct cluster *cluster, const struct party *party, uint64_t since_ns)
+{
+    uint64_t unreachable = cluster->unreachable_ns[party->vertex];
+
+    return linkstate_incarnation(cluster->linkstate, party->vertex) > party->incarnation ||
+           (unreachable &&
+            cluster->now_ns - max_u64(unreachable, since_ns) >= cluster->config.grace_ns);
+}
+
+static void note_unreachable(struct cluster *cluster)
+{
+    for (uint32_t vertex = 0; vertex < cluster_fabric(cluster)->n_daemons; vertex++)
+        if (linkstate_reaches(cluster->linkstate, vertex))
+            cluster->unreachable_ns[vertex] = 0;
+        else if (!cluster->unreachable_ns[vertex])
+            cluster->unreachable_ns[vertex] = cluster->now_ns;
+}
+
+/* ---- Time ---- */
+
+bool cluster_poll(struct cluster *cluster)
+{
+    bool busy = transit_poll(&cluster->transit);
+
+    if (linkstate_flush(cluster->linkstate, send_reports, cluster)) {
+        meetings_renew(cluster);
+        /* Once now, and once more when the other daemons have the same picture. */
+        if (!cluster->resend_ticks)
+            engine_resend(cluster->engine);
+        cluster->resend_ticks = 2;
+        busy = true;
+    }
+    if (cluster->meetings_changed) {
+        meetings_flush(cluster);
+        busy = true;
+    }
+    for (struct packet *packet; (packet = packet_pop(&cluster->loopback)); busy = true)
+        handle(cluster, parcel_of(packet));
+    return engine_poll(cluster->engine) || busy;
+}
+
+void cluster_tick(struct cluster *cluster, uint64_t now_ns)
+{
+    /* Time in which this daemon did not run says nothing about the others. */
+    if (now_ns - cluster->now_ns > 4 * CLUSTER_TICK_NS)
+        memset(cluster->unreachable_ns, 0, cluster_fabric(cluster)->n_daemons * sizeof(uint64_t));
+    cluster->now_ns = now_ns;
+    cluster->ticks++;
+    note_unreachable(cluster);
+    if (cluster->resend_ticks) {
+        cluster->resend_ticks--;
+        engine_resend(cluster->engine);
+    }
+    meetings_tick(cluster);
+    rendezvous_tick(cluster);
+    LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
+        group_tick(group);
+    if (!list_empty(&cluster->all_groups))
+        cluster->busy_tick = cluster->ticks;
+    else if (cluster->ticks - cluster->busy_tick >= TRIM_TICKS)
+        pool_trim(&cluster->pool);
+}
+
+/* ---- Life ---- */
+
+struct cluster *cluster_create(const struct cluster_config *config, uint64_t now_ns)
+{
+    static const struct transit_ops ops = {send_on_link, is_usable, detour};
+    struct cluster *cluster = calloc(1, sizeof(*cluster));
+
+    if (!cluster)
+        return NULL;
+    cluster->config = *config;
+    cluster->now_ns = now_ns;
+    cluster->pool = (struct pool){.pin = config->pin, .context = config->context};
+    cluster->transit = (struct transit){.fabric = config->fabric,
+                                        .self = config->self,
+                                        .pool = &cluster->pool,
+                                        .ops = &ops,
+                                        .context = cluster,
+                                        .control = {place, landed, cluster}};
+    list_init(&cluster->meetings);
+    list_init(&cluster->gatherings);
+    list_init(&cluster->all_groups);
+    cluster->engine = engine_create(&cluster->transit);
+    cluster->linkstate = linkstate_create(config->fabric, config->self, config->incarnation);
+    cluster->unreachable_ns = calloc(config->fabric->n_daemons, sizeof(uint64_t));
+    cluster->shunned_ns = calloc(config->fabric->n_daemons, sizeof(uint64_t));
+    if (!cluster->engine || !cluster->linkstate || !cluster->unreachable_ns ||
+        !cluster->shunned_ns) {
+        cluster_free(cluster);
+        return NULL;
+    }
+    return cluster;
+}
+
+void cluster_free(struct cluster *cluster)
+{
+    if (!cluster)
+        return;
+    transit_clear(&cluster->transit);
+    LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
+        group_close(group);
+    meetings_flush(cluster);
+    rendezvous_clear(cluster);
+    transit_poll(&cluster->transit);
+    engine_free(cluster->engine);
+    for (struct packet *packet; (packet = packet_pop(&cluster->loopback));)
+        packet->done(packet);
+    pool_trim(&cluster->pool);
+    linkstate_free(cluster->linkstate);
+    table_clear(&cluster->groups);
+    free(cluster->unreachable_ns);
+    free(cluster->shunned_ns);
+    free(cluster);
+}
+
+struct receiver cluster_receiver(struct cluster *cluster)
+{
+    return transit_receiver(&cluster->transit);
+}
+
+struct linkstate *cluster_linkstate(struct cluster *cluster)
+{
+    return cluster->linkstate;
+}

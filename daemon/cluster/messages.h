@@ -1,0 +1,129 @@
+/* The payloads of control frames. A frame's 'group' says which group a message is about. */
+#ifndef CLUSTER_MESSAGES_H
+#define CLUSTER_MESSAGES_H
+
+#include "daemon/cluster/cluster.h"
+
+enum message_kind {
+    MESSAGE_LINK_REPORTS, /* to a neighbour: a batch of struct link_report */
+
+    /* Between the nodes where ranks wait, and the node where their job meets. */
+    MESSAGE_WAITING,   /* struct waiting */
+    MESSAGE_OBJECTION, /* struct notice: this job cannot form */
+    MESSAGE_MISSING,   /* struct notice: whom the job still waits for */
+    MESSAGE_REFUSAL,   /* struct notice: fail the waiting ranks */
+    MESSAGE_HOLDS,     /* struct holds */
+
+    /* Between a group's leader and its parties. */
+    MESSAGE_FORM,      /* struct charter, from where the job met */
+    MESSAGE_INSTALL,   /* struct charter */
+    MESSAGE_INSTALLED, /* struct failure; code 0 for done */
+    MESSAGE_GO,
+    MESSAGE_FAIL,    /* struct failure, to the leader */
+    MESSAGE_VERDICT, /* struct failure, from it */
+    MESSAGE_LEFT,
+    MESSAGE_CLOSE,
+    MESSAGE_STALLED,   /* a call's number */
+    MESSAGE_QUESTION,  /* struct question */
+    MESSAGE_TESTIMONY, /* struct statement */
+    MESSAGE_KINDS,
+};
+
+struct job {
+    coll_id key;
+    uint32_t uid, zero;
+};
+
+/* All ranks that wait at the sender. Replaces the sender's last such message. */
+struct waiting {
+    struct job job;
+    uint64_t incarnation;
+    uint32_t size, launched;
+    uint32_t ranks[];
+};
+
+struct notice {
+    struct job job;
+    int32_t code;
+    struct error error;
+};
+
+/* Asks whether a rank of a running group is alive, since another process claims that rank. */
+struct holds {
+    struct job job;
+    uint32_t rank, claimant;
+};
+
+/* A daemon that takes part in a group. */
+struct party {
+    uint64_t incarnation;
+    uint32_t vertex, zero;
+};
+
+static inline int party_compare(const void *left, const void *right)
+{
+    const struct party *a = left, *b = right;
+
+    return (a->vertex > b->vertex) - (a->vertex < b->vertex);
+}
+
+/* What a group is. After the parties, ascending, comes each rank's vertex. Rank 0's leads. */
+struct charter {
+    struct job job;
+    uint32_t size, n_parties;
+    struct party parties[];
+};
+
+static inline size_t charter_size(uint64_t size, uint64_t n_parties)
+{
+    return sizeof(struct charter) + n_parties * sizeof(struct party) + size * sizeof(uint32_t);
+}
+
+static inline uint32_t *charter_hosts(const struct charter *charter)
+{
+    return (uint32_t *)(charter->parties + charter->n_parties);
+}
+
+struct lateness {
+    uint64_t seq;
+    uint32_t ranks, lowest;
+};
+
+struct question {
+    uint64_t seq;
+    uint32_t with_blocks, zero;
+    struct lateness late; /* what the last audit found */
+};
+
+/* Ranks that made the same call after the same history. */
+struct stance {
+    struct call call;
+    uint32_t signature;
+    uint32_t rank, ranks; /* the lowest, and how many */
+    uint32_t zero;
+};
+
+/* One end's idea of a block's length. */
+struct claim {
+    uint32_t from, to;
+    uint64_t count;
+    uint32_t by_sender, zero;
+};
+
+/* A node's answer to a question; the stances are followed by claims. */
+struct statement {
+    struct lateness late;
+    uint64_t proof;
+    uint16_t with_blocks, blocks_lost;
+    uint32_t n_stances;
+    struct stance stances[];
+};
+
+struct message {
+    uint32_t kind, from;
+    uint64_t group;
+    const void *payload;
+    size_t bytes;
+};
+
+#endif

@@ -1,0 +1,160 @@
+/* The cluster layer's own structures, shared by its files:
+ *
+ *     cluster.c      messages, liveness and time
+ *     meeting.c      local ranks that wait for their group
+ *     rendezvous.c   the node where a job's ranks find each other
+ *     group.c        a party's side of a group: installation, failure and the end
+ *     leader.c       the leader's side of the same
+ *     audit.c        finding the ranks that disagree about a call */
+#ifndef CLUSTER_NODE_H
+#define CLUSTER_NODE_H
+
+#include "daemon/cluster/messages.h"
+
+#define SIZES_DIFFER                                                                               \
+    "rank %u says that the job has %u ranks, but rank %u says %u; check that two jobs do not "     \
+    "share one COLL_JOB"
+#define CLAIMED_TWICE                                                                              \
+    "rank %u is claimed by two processes, on nodes %s and %s; give each its own rank, and each "   \
+    "job its own COLL_JOB"
+
+struct cluster {
+    struct cluster_config config;
+    uint64_t now_ns, ticks;
+    struct pool pool;
+    struct transit transit;
+    struct engine *engine;
+    struct linkstate *linkstate;
+    struct packet_queue loopback;
+    unsigned resend_ticks;
+    uint64_t busy_tick;       /* the last at which there were groups */
+    uint64_t *unreachable_ns; /* by daemon: since when, or 0 */
+    uint64_t *shunned_ns;     /* by daemon: until when the direct connection is not tried */
+
+    struct list meetings;
+    bool meetings_changed;
+    struct list gatherings;
+    uint64_t groups_formed;
+    struct table groups;
+    struct list all_groups;
+};
+
+struct group {
+    struct cluster *cluster;
+    struct list in_cluster;
+    uint64_t id, formed_ns;
+    struct charter *charter;
+    uint32_t leader;
+    void *host; /* NULL on a router */
+    struct flow *flow;
+    const struct view *view;
+    struct failure installation; /* this node's answer to the charter */
+    bool running;
+    bool orphaned; /* the leader is lost, so the group ends here by itself */
+
+    struct failure failure;
+    uint64_t leader_fails_from; /* as far as this node has heard */
+
+    uint64_t suspected; /* a call whose frames did not fit, or NO_SEQ */
+    uint64_t last_waiting, last_steps, last_suspected; /* at the last tick */
+    struct lateness late;
+
+    struct lead *lead; /* on the leader */
+};
+
+enum party_state {
+    PARTY_INSTALLING,
+    PARTY_PRESENT,
+    PARTY_LEFT,
+};
+
+struct lead {
+    struct audit *audit;
+    bool dissolved;
+    uint32_t installing, present; /* 'present' counts hosts only */
+    uint8_t states[];             /* by party */
+};
+
+static inline const struct fabric *cluster_fabric(const struct cluster *cluster)
+{
+    return cluster->config.fabric;
+}
+
+static inline const char *cluster_name(const struct cluster *cluster, uint32_t vertex)
+{
+    return cluster_fabric(cluster)->vertices[vertex].name;
+}
+
+static inline bool job_equal(const struct job *a, const struct job *b)
+{
+    return __builtin_memcmp(a, b, sizeof(*a)) == 0;
+}
+
+/* ---- cluster.c ---- */
+
+/* To any daemon, this one included. The message is handled later, never inside this call. */
+void cluster_send(struct cluster *cluster, uint32_t to, enum message_kind kind, uint64_t group,
+                  const void *payload, size_t bytes);
+
+/* Whether a party of a group that was formed at 'since_ns' has died or restarted. */
+bool cluster_has_lost(const struct cluster *cluster, const struct party *party, uint64_t since_ns);
+
+/* ---- meeting.c ---- */
+
+void meetings_flush(struct cluster *cluster);
+void meetings_tick(struct cluster *cluster);
+/* Paths have changed, and with them perhaps where jobs meet. */
+void meetings_renew(struct cluster *cluster);
+void meeting_on_notice(struct cluster *cluster, const struct message *message);
+
+/* Finds the waiting join of each of this node's ranks in the group, and binds it to the group.
+ * Returns false, and binds none, if one is missing. */
+bool meeting_claim(struct group *group, struct join **joins, uint32_t n);
+/* The bound joins are admitted, refused with the group's failure, or left to wait again. */
+void meeting_settle(struct group *group);
+
+/* ---- rendezvous.c ---- */
+
+void rendezvous_on_waiting(struct cluster *cluster, const struct message *message);
+void rendezvous_on_objection(struct cluster *cluster, const struct message *message);
+void rendezvous_tick(struct cluster *cluster);
+void rendezvous_clear(struct cluster *cluster);
+
+/* ---- group.c ---- */
+
+/* 'group' is NULL unless the charter is a repetition. */
+void group_on_charter(struct cluster *cluster, struct group *group, const struct message *message);
+void group_on_message(struct group *group, const struct message *message);
+void group_tick(struct group *group);
+void group_close(struct group *group);
+void group_tell_leader(struct group *group, enum message_kind kind, const void *payload,
+                       size_t bytes);
+
+/* The index in the charter, or NO_VERTEX. */
+uint32_t group_party(const struct group *group, uint32_t vertex);
+
+static inline bool group_party_is_host(const struct group *group, uint32_t party)
+{
+    return group->charter->parties[party].vertex < cluster_fabric(group->cluster)->n_hosts;
+}
+
+/* A failure from a message, with its sentence made safe. */
+struct failure failure_read(const struct message *message);
+
+/* ---- leader.c ---- */
+
+bool leader_start(struct group *group);
+void leader_on_message(struct group *group, const struct message *message);
+void leader_tick(struct group *group);
+/* Tells all parties of the group's failure. */
+void leader_pass_verdict(struct group *group);
+
+/* ---- audit.c ---- */
+
+void audit_on_stalled(struct group *group, uint64_t seq);
+void audit_on_question(struct group *group, const struct question *question);
+void audit_on_statement(struct group *group, uint32_t party, const struct message *message);
+void audit_tick(struct group *group);
+void audit_free(struct audit *audit);
+
+#endif

@@ -1,0 +1,344 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/cluster/node.h"
+
+#define SILENCE_NS (3 * SECOND) /* a node that stops repeating its ranks no longer has them */
+/* A job that cannot form is refused after this, so that its stragglers hear the reason too. */
+#define REFUSAL_DELAY_NS (500 * MILLISECOND)
+/* For this long after a job has formed, a process that claims one of its ranks is looked into. */
+#define REMEMBER_NS (60 * SECOND)
+#define MISSING_RANGES_SHOWN 8
+
+struct arrival {
+    uint64_t first_ns, heard_ns;
+    uint32_t vertex, n_ranks;
+    struct waiting *waiting;
+};
+
+struct gathering {
+    struct list in_cluster;
+    struct job job;
+    struct table arrivals; /* by vertex */
+    uint64_t n_ranks;
+    struct notice objection;
+    uint64_t objected_ns;
+    /* The group last formed under this key. */
+    struct charter *formed;
+    uint64_t formed_id, formed_ns;
+};
+
+static struct gathering *gathering_for(struct cluster *cluster, const struct job *job)
+{
+    LIST_EACH (known, &cluster->gatherings, struct gathering, in_cluster) {
+        if (job_equal(&known->job, job))
+            return known;
+    }
+
+    struct gathering *gathering = calloc(1, sizeof(*gathering));
+
+    if (gathering) {
+        gathering->job = *job;
+        list_add(cluster->gatherings.next, &gathering->in_cluster);
+    }
+    return gathering;
+}
+
+static void free_arrival(struct arrival *arrival)
+{
+    free(arrival->waiting);
+    free(arrival);
+}
+
+static void drop_arrival(struct gathering *gathering, struct arrival *arrival)
+{
+    gathering->n_ranks -= arrival->n_ranks;
+    table_remove(&gathering->arrivals, arrival->vertex);
+    free_arrival(arrival);
+}
+
+static void dismiss(struct gathering *gathering)
+{
+    struct arrival *arrival;
+
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
+        free_arrival(arrival);
+    table_clear(&gathering->arrivals);
+    gathering->n_ranks = 0;
+    gathering->objection.code = 0;
+}
+
+static void free_gathering(struct gathering *gathering)
+{
+    dismiss(gathering);
+    list_remove(&gathering->in_cluster);
+    free(gathering->formed);
+    free(gathering);
+}
+
+static void object(struct cluster *cluster, struct gathering *gathering, int code,
+                   const struct error *error)
+{
+    if (gathering->objection.code)
+        return;
+    gathering->objection = (struct notice){gathering->job, code, *error};
+    gathering->objected_ns = cluster->now_ns;
+}
+
+static const struct arrival *any_arrival(const struct gathering *gathering)
+{
+    size_t at = 0;
+
+    return table_next(&gathering->arrivals, &at);
+}
+
+/* Each rank's vertex, or NO_VERTEX. Objects if the ranks contradict each other. */
+static void seat_ranks(struct cluster *cluster, struct gathering *gathering, uint32_t *hosts)
+{
+    const struct waiting *first = any_arrival(gathering)->waiting;
+    const struct arrival *arrival;
+    struct error error;
+
+    memset(hosts, 0xff, first->size * sizeof(*hosts));
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
+        for (uint32_t i = 0; i < arrival->n_ranks; i++) {
+            uint32_t rank = arrival->waiting->ranks[i], size = arrival->waiting->size;
+
+            if (size != first->size)
+                error_set(&error, SIZES_DIFFER, rank, size, first->ranks[0], first->size);
+            else if (hosts[rank] != NO_VERTEX)
+                error_set(&error, CLAIMED_TWICE, rank, cluster_name(cluster, hosts[rank]),
+                          cluster_name(cluster, arrival->vertex));
+            else {
+                hosts[rank] = arrival->vertex;
+                continue;
+            }
+            object(cluster, gathering, COLL_EINVAL, &error);
+            return;
+        }
+}
+
+static void describe_missing(const uint32_t *hosts, uint32_t size, uint64_t present,
+                             struct error *error)
+{
+    unsigned shown = 0;
+
+    error_set(error, "%u of %u ranks are missing:", (uint32_t)(size - present), size);
+    for (uint32_t rank = 0; rank < size && shown <= MISSING_RANGES_SHOWN; rank++) {
+        uint32_t first = rank;
+
+        if (hosts[rank] != NO_VERTEX)
+            continue;
+        while (rank + 1 < size && hosts[rank + 1] == NO_VERTEX)
+            rank++;
+        if (shown == MISSING_RANGES_SHOWN)
+            error_set(error, "%s and more", error->text);
+        else if (first == rank)
+            error_set(error, "%s%s rank %u", error->text, shown ? "," : "", rank);
+        else
+            error_set(error, "%s%s rank %u%s rank %u", error->text, shown ? "," : "", first,
+                      first + 1 == rank ? "," : " to", rank);
+        shown++;
+    }
+}
+
+/* Looks at who is there, and keeps the sentence about who is not. */
+static void take_stock(struct cluster *cluster, struct gathering *gathering, struct error *missing)
+{
+    uint32_t size = any_arrival(gathering)->waiting->size;
+    uint32_t *hosts = malloc(size * sizeof(*hosts));
+
+    if (hosts) {
+        seat_ranks(cluster, gathering, hosts);
+        describe_missing(hosts, size, gathering->n_ranks, missing);
+    }
+    free(hosts);
+}
+
+/* Plans use all routers or none, so one that is down rules them out. */
+static uint32_t usable_routers(struct cluster *cluster, const struct gathering *gathering)
+{
+    const struct fabric *fabric = cluster_fabric(cluster);
+
+    for (uint32_t vertex = fabric->n_hosts; vertex < fabric->n_daemons; vertex++)
+        if (!linkstate_reaches(cluster->linkstate, vertex))
+            return 0;
+    return gathering->arrivals.count > 1 ? fabric->n_daemons - fabric->n_hosts : 0;
+}
+
+static struct charter *draw_charter(struct cluster *cluster, struct gathering *gathering)
+{
+    uint32_t size = any_arrival(gathering)->waiting->size, n = 0;
+    uint32_t routers = usable_routers(cluster, gathering);
+    struct charter *charter = calloc(1, charter_size(size, gathering->arrivals.count + routers));
+    const struct arrival *arrival;
+
+    if (!charter)
+        return NULL;
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
+        charter->parties[n++] = (struct party){arrival->waiting->incarnation, arrival->vertex, 0};
+    qsort(charter->parties, n, sizeof(struct party), party_compare);
+    for (uint32_t vertex = cluster_fabric(cluster)->n_hosts; routers--; vertex++)
+        charter->parties[n++] =
+            (struct party){linkstate_incarnation(cluster->linkstate, vertex), vertex, 0};
+    charter->job = gathering->job;
+    charter->size = size;
+    charter->n_parties = n;
+    seat_ranks(cluster, gathering, charter_hosts(charter));
+    return charter;
+}
+
+static void form(struct cluster *cluster, struct gathering *gathering)
+{
+    bool launched = any_arrival(gathering)->waiting->launched;
+    struct charter *charter = draw_charter(cluster, gathering);
+
+    if (!charter || gathering->objection.code) {
+        free(charter);
+        return;
+    }
+    free(gathering->formed);
+    gathering->formed = charter;
+    gathering->formed_id =
+        hash_mix(hash_mix(cluster->config.incarnation, (uint64_t)cluster->config.self << 40),
+                 ++cluster->groups_formed);
+    gathering->formed_ns = cluster->now_ns;
+    cluster_send(cluster, charter_hosts(charter)[0], MESSAGE_FORM, gathering->formed_id, charter,
+                 charter_size(charter->size, charter->n_parties));
+    if (launched)
+        dismiss(gathering);
+    else
+        free_gathering(gathering);
+}
+
+static struct arrival *read_arrival(const struct cluster *cluster, const struct message *message)
+{
+    const struct waiting *waiting = message->payload;
+    uint32_t n = (uint32_t)((message->bytes - sizeof(*waiting)) / sizeof(uint32_t));
+
+    if (n == 0 || waiting->size > RANKS_MAX || message->from >= cluster_fabric(cluster)->n_hosts)
+        return NULL;
+    for (uint32_t i = 0; i < n; i++)
+        if (waiting->ranks[i] >= waiting->size)
+            return NULL;
+
+    struct arrival *arrival = malloc(sizeof(*arrival));
+    struct waiting *copy = arrival ? malloc(message->bytes) : NULL;
+
+    if (!copy) {
+        free(arrival);
+        return NULL;
+    }
+    *arrival = (struct arrival){cluster->now_ns, cluster->now_ns, message->from, n,
+                                memcpy(copy, waiting, message->bytes)};
+    return arrival;
+}
+
+void rendezvous_on_waiting(struct cluster *cluster, const struct message *message)
+{
+    const struct waiting *waiting = message->payload;
+    struct gathering *gathering = gathering_for(cluster, &waiting->job);
+
+    if (!gathering)
+        return;
+
+    struct arrival *old = table_get(&gathering->arrivals, message->from);
+    struct arrival *arrival = read_arrival(cluster, message);
+
+    if (old && arrival)
+        arrival->first_ns = old->first_ns;
+    if (old)
+        drop_arrival(gathering, old);
+    if (!arrival || !table_put(&gathering->arrivals, message->from, arrival)) {
+        if (arrival)
+            free_arrival(arrival);
+        /* With nobody left to refuse, an objection must not meet the job's next attempt. */
+        if (!gathering->arrivals.count)
+            dismiss(gathering);
+        if (!gathering->arrivals.count && !gathering->formed)
+            free_gathering(gathering);
+        return;
+    }
+    gathering->n_ranks += arrival->n_ranks;
+    if (gathering->n_ranks >= any_arrival(gathering)->waiting->size)
+        form(cluster, gathering);
+}
+
+void rendezvous_on_objection(struct cluster *cluster, const struct message *message)
+{
+    const struct notice *notice = message->payload;
+    struct gathering *gathering = gathering_for(cluster, &notice->job);
+
+    if (gathering)
+        object(cluster, gathering, notice->code, &notice->error);
+}
+
+static void tell_all(struct cluster *cluster, const struct gathering *gathering,
+                     enum message_kind kind, const struct notice *notice)
+{
+    const struct arrival *arrival;
+
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
+        cluster_send(cluster, arrival->vertex, kind, 0, notice, sizeof(*notice));
+}
+
+/* A process that waits under the key of a running group is either the job's next program, whose
+ * predecessor has exited, or a duplicate. */
+static void look_for_duplicates(struct cluster *cluster, const struct gathering *gathering)
+{
+    const struct arrival *arrival;
+
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));) {
+        struct holds holds = {gathering->job, arrival->waiting->ranks[0], arrival->vertex};
+
+        if (holds.rank < gathering->formed->size &&
+            cluster->now_ns - arrival->first_ns >= 2 * REFUSAL_DELAY_NS)
+            cluster_send(cluster, charter_hosts(gathering->formed)[holds.rank], MESSAGE_HOLDS,
+                         gathering->formed_id, &holds, sizeof(holds));
+    }
+}
+
+static void drop_silent(const struct cluster *cluster, struct gathering *gathering)
+{
+    struct arrival *arrival;
+
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
+        if (cluster->now_ns - arrival->heard_ns > SILENCE_NS) {
+            drop_arrival(gathering, arrival);
+            at = 0;
+        }
+}
+
+static void tick(struct cluster *cluster, struct gathering *gathering)
+{
+    struct notice missing = {.job = gathering->job};
+
+    drop_silent(cluster, gathering);
+    if (gathering->arrivals.count) {
+        take_stock(cluster, gathering, &missing.error);
+        if (!gathering->objection.code)
+            tell_all(cluster, gathering, MESSAGE_MISSING, &missing);
+    }
+    if (gathering->objection.code && cluster->now_ns - gathering->objected_ns >= REFUSAL_DELAY_NS) {
+        tell_all(cluster, gathering, MESSAGE_REFUSAL, &gathering->objection);
+        dismiss(gathering);
+    }
+    if (gathering->formed)
+        look_for_duplicates(cluster, gathering);
+    if (!gathering->arrivals.count &&
+        (!gathering->formed || cluster->now_ns - gathering->formed_ns > REMEMBER_NS))
+        free_gathering(gathering);
+}
+
+void rendezvous_tick(struct cluster *cluster)
+{
+    LIST_EACH (gathering, &cluster->gatherings, struct gathering, in_cluster)
+        tick(cluster, gathering);
+}
+
+void rendezvous_clear(struct cluster *cluster)
+{
+    LIST_EACH (gathering, &cluster->gatherings, struct gathering, in_cluster)
+        free_gathering(gathering);
+}

@@ -1,0 +1,379 @@
+#include "daemon/serve/clients.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "daemon/serve/answers.h"
+#include "daemon/serve/host.h"
+#include "libcoll/core/clock.h"
+#include "libcoll/core/protocol.h"
+
+#define ACCEPTS_AT_ONCE 32
+#define SILENT_CLIENT_NS (60 * SECOND) /* a connection that asks nothing is closed after this */
+
+static void free_client(struct client *client)
+{
+    list_remove(&client->in_server);
+    if (client->member)
+        member_release(client->member);
+    event_free(client->event);
+    close(client->fd);
+    free(client);
+}
+
+/* The other end has gone, or has broken the protocol. */
+static void drop_client(struct client *client)
+{
+    struct server *server = client->server;
+
+    if (client->state == CLIENT_SESSION) {
+        table_remove(&server->sessions, client->member->id);
+        LIST_EACH (occupant, &client->member->occupants, struct occupant, in_member)
+            occupant_leave(occupant, "exited");
+    } else if (client->state == CLIENT_JOINING) {
+        /* A seat taken for it, in a group that is about to start, stays empty. */
+        LIST_EACH (occupant, &client->member->occupants, struct occupant, in_member) {
+            if (occupant->host->group == client->join.group &&
+                occupant_rank(occupant) == client->join.rank)
+                occupant_leave(occupant, "stopped waiting");
+        }
+        cluster_cancel(server->cluster, &client->join, true);
+    }
+    free_client(client);
+}
+
+static void send_reply(int socket, const struct reply *reply, int fd)
+{
+    /* If this fails the client is gone, which the end of its session shows. */
+    message_send(socket, reply, sizeof(*reply), fd, MSG_DONTWAIT);
+}
+
+void client_admit(struct client *client, uint64_t handle, int board)
+{
+    send_reply(client->fd, &(struct reply){.id = handle}, board);
+    free_client(client);
+}
+
+void client_refuse(struct client *client, int code, const struct error *error)
+{
+    struct reply reply = {.code = code};
+
+    /* Not the whole buffer: what follows the sentence is the daemon's memory. */
+    memcpy(reply.error.text, error->text, strnlen(error->text, ERROR_TEXT_MAX - 1));
+    send_reply(client->fd, &reply, -1);
+    free_client(client);
+}
+
+/* ---- Requests. Each returns COLL_OK after answering, or a code with a sentence. ---- */
+
+static int open_session(struct client *client, struct error *err)
+{
+    struct server *server = client->server;
+
+    if (server->self >= server->fabric->n_hosts)
+        return fail(err, COLL_ENODAEMON,
+                    "node %s is a router, and takes no ranks; run the program on a host",
+                    server_name(server));
+    client->member = member_create(server, client->uid, client->pid, err);
+    if (!client->member)
+        return COLL_ENOMEM;
+    if (!table_put(&server->sessions, client->member->id, client->member))
+        return fail(err, COLL_ENOMEM, "the daemon is out of memory");
+    client->state = CLIENT_SESSION;
+    send_reply(
+        client->fd,
+        &(struct reply){.id = client->member->id, .wants_pins = peers_use_rdma(server->peers)},
+        client->member->arena.fd);
+    return COLL_OK;
+}
+
+static int start_join(struct client *client, struct member *member, const struct request *request,
+                      struct error *err)
+{
+    uint64_t now = clock_ns();
+
+    if (request->join.size > RANKS_MAX || request->join.rank >= request->join.size)
+        return fail(err, COLL_EINVAL,
+                    "rank %u of %u is out of range; a communicator has up to %u ranks",
+                    request->join.rank, request->join.size, RANKS_MAX);
+    client->join =
+        (struct join){.uid = client->uid,
+                      .rank = request->join.rank,
+                      .size = request->join.size,
+                      .key = request->join.key,
+                      .launched = request->join.label[0],
+                      .deadline_ns = now + min_u64(request->join.timeout_ns, UINT64_MAX - now)};
+    if (!cluster_join(client->server->cluster, &client->join))
+        return fail(err, COLL_ENOMEM, "the daemon is out of memory");
+    client->state = CLIENT_JOINING;
+    client->member = member;
+    member->references++;
+    return COLL_OK;
+}
+
+static int answer_admin(struct client *client, struct request *request, struct error *err)
+{
+    request->verb[sizeof(request->verb) - 1] = '\0';
+
+    int fd = answer_create(client->server, request->verb, err);
+
+    if (fd < 0)
+        return COLL_EINVAL;
+    client_admit(client, 0, fd);
+    close(fd);
+    return COLL_OK;
+}
+
+static struct occupant *occupant_named(const struct member *member, uint64_t handle)
+{
+    struct occupant *occupant = table_get(&member->server->occupants, handle);
+
+    return occupant && occupant->member == member ? occupant : NULL;
+}
+
+static int answer_occupant(struct client *client, struct occupant *occupant,
+                           const struct request *request, struct error *err)
+{
+    const struct local *local = &occupant->host->local;
+    int fd = -1;
+
+    if (request->kind == REQUEST_ARENA && request->index < local->n_seats) {
+        client_admit(client, 0, local->arenas[request->index]->fd);
+        return COLL_OK;
+    }
+    if (request->kind == REQUEST_LEAVE)
+        occupant_leave(occupant, "freed the communicator");
+    else if (request->kind == REQUEST_FAIL)
+        occupant_give_up(occupant, request->fail.seq, request->fail.code);
+    else if (request->kind != REQUEST_EVENTS)
+        return fail(err, COLL_EINVAL, "the daemon knows no such request");
+    else if ((fd = occupant_listen(occupant)) < 0)
+        return fail(err, COLL_ENOMEM,
+                    "the daemon cannot open a descriptor: %s; raise its limit on open files",
+                    strerror(-fd));
+    client_admit(client, 0, fd);
+    if (fd >= 0)
+        close(fd);
+    return COLL_OK;
+}
+
+static int answer(struct client *client, struct request *request, size_t size, struct error *err)
+{
+    if (request->version != PROTOCOL_VERSION || size != sizeof(*request))
+        return fail(err, COLL_EVERSION,
+                    "the program speaks protocol %u, but the daemon, colld " COLL_VERSION
+                    ", speaks %u; use the libcoll and tools that came with the daemon",
+                    request->version, PROTOCOL_VERSION);
+    if (request->kind == REQUEST_SESSION)
+        return open_session(client, err);
+    if (request->kind == REQUEST_ADMIN)
+        return answer_admin(client, request, err);
+
+    struct member *member = table_get(&client->server->sessions, request->session);
+
+    if (!member || member->uid != client->uid)
+        return fail(err, COLL_ENODAEMON,
+                    "the daemon does not know this process; it has restarted, or the process "
+                    "changed its user");
+    if (request->kind == REQUEST_JOIN)
+        return start_join(client, member, request, err);
+    if (request->kind == REQUEST_PIN || request->kind == REQUEST_UNPIN) {
+        member_pin(member, request->range.offset,
+                   request->kind == REQUEST_PIN ? request->range.bytes : 0);
+        client_admit(client, 0, -1);
+        return COLL_OK;
+    }
+
+    struct occupant *occupant = occupant_named(member, request->handle);
+
+    if (!occupant)
+        return fail(err, COLL_EINVAL, "the daemon does not know this communicator");
+    return answer_occupant(client, occupant, request, err);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct client *client = context;
+    struct request request = {0};
+    struct error err;
+    /* With no room for them, any descriptors that come along are closed. */
+    ssize_t got = recv(fd, &request, sizeof(request), MSG_TRUNC);
+
+    (void)what;
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (got > 0 && client->state == CLIENT_NEW) {
+        int code = answer(client, &request, (size_t)got, &err);
+
+        if (code)
+            client_refuse(client, code, &err);
+    } else if (got > 0 && client->state == CLIENT_SESSION && request.kind == REQUEST_RING) {
+        struct occupant *occupant = occupant_named(client->member, request.handle);
+
+        if (occupant)
+            host_rung(occupant->host);
+    } else {
+        drop_client(client);
+    }
+}
+
+/* ---- Listening ---- */
+
+static void add_client(struct server *server, int fd)
+{
+    struct client *client = calloc(1, sizeof(*client));
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    if (!client || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        !(client->event = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, client))) {
+        free(client);
+        close(fd);
+        return;
+    }
+    client->server = server;
+    client->fd = fd;
+    client->uid = peer.uid;
+    client->pid = peer.pid;
+    client->since_ns = clock_ns();
+    list_add(&server->clients, &client->in_server);
+    event_add(client->event, NULL);
+}
+
+/* Out of descriptors, the daemon gives up its spare one to say so. */
+static void turn_away(struct server *server)
+{
+    struct reply reply = {.code = COLL_ENOMEM};
+
+    close(server->spare_fd);
+
+    int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+
+    snprintf(reply.error.text, ERROR_TEXT_MAX,
+             "the daemon on node %s has reached its limit of %ld open files; raise LimitNOFILE or "
+             "ulimit -n for it",
+             server_name(server), sysconf(_SC_OPEN_MAX));
+    if (fd >= 0) {
+        send_reply(fd, &reply, -1);
+        close(fd);
+    }
+    server->spare_fd = dup(server->listener);
+}
+
+static void on_connection(evutil_socket_t listener, short what, void *context)
+{
+    struct server *server = context;
+
+    (void)what;
+    for (unsigned i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+        if (fd < 0) {
+            if (errno == EMFILE || errno == ENFILE)
+                turn_away(server);
+            return;
+        }
+        add_client(server, fd);
+    }
+}
+
+void clients_tick(struct server *server)
+{
+    uint64_t now = clock_ns();
+
+    LIST_EACH (client, &server->clients, struct client, in_server) {
+        if (client->state == CLIENT_NEW && now - client->since_ns > SILENT_CLIENT_NS)
+            free_client(client);
+    }
+}
+
+/* Removes what a killed daemon left, and nothing else. */
+static int clear_path(const struct sockaddr_un *address, struct error *err)
+{
+    struct sockaddr_un directory = *address;
+    struct stat status;
+
+    mkdir(dirname(directory.sun_path), 0755);
+    if (lstat(address->sun_path, &status) < 0)
+        return 0;
+    if (!S_ISSOCK(status.st_mode))
+        return fail(err, -EEXIST, "%s exists and is not a socket; choose another --socket",
+                    address->sun_path);
+
+    int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (probe < 0)
+        return 0;
+
+    bool stale = connect(probe, (const struct sockaddr *)address, sizeof(*address)) < 0 &&
+                 errno == ECONNREFUSED;
+
+    close(probe);
+    if (!stale)
+        return fail(err, -EADDRINUSE,
+                    "a daemon already serves %s; stop it, or choose another --socket",
+                    address->sun_path);
+    unlink(address->sun_path);
+    return 0;
+}
+
+int clients_listen(struct server *server, struct error *err)
+{
+    const char *path = server->options->socket;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    if (strlen(path) >= sizeof(address.sun_path))
+        return fail(err, -ENAMETOOLONG,
+                    "the socket's path is longer than %zu bytes; choose a shorter --socket",
+                    sizeof(address.sun_path) - 1);
+    memcpy(address.sun_path, path, strlen(path));
+
+    int rc = clear_path(&address, err);
+
+    if (rc < 0)
+        return rc;
+
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    /* Every user may connect; groups are kept apart by uid. */
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        chmod(path, 0666) < 0 || listen(fd, SOMAXCONN) < 0) {
+        rc = fail(err, -EIO,
+                  "cannot listen at %s: %s; create its directory for this user, or choose another "
+                  "--socket",
+                  path, strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return rc;
+    }
+    server->listener = fd;
+    server->spare_fd = dup(fd);
+    server->accepting = event_new(server->base, fd, EV_READ | EV_PERSIST, on_connection, server);
+    if (!server->accepting || event_add(server->accepting, NULL) < 0)
+        return fail(err, -ENOMEM, "cannot set up the event loop");
+    return 0;
+}
+
+void clients_close(struct server *server)
+{
+    LIST_EACH (client, &server->clients, struct client, in_server) {
+        if (client->state == CLIENT_JOINING)
+            cluster_cancel(server->cluster, &client->join, false);
+        free_client(client);
+    }
+    table_clear(&server->sessions);
+    if (server->accepting)
+        event_free(server->accepting);
+    if (server->listener >= 0) {
+        unlink(server->options->socket);
+        close(server->listener);
+        close(server->spare_fd);
+    }
+}

@@ -1,0 +1,37 @@
+/* The Unix socket on which programs and collctl reach the daemon. Clients are not trusted. */
+#ifndef SERVE_CLIENTS_H
+#define SERVE_CLIENTS_H
+
+#include "daemon/serve/member.h"
+
+struct client {
+    struct list in_server;
+    struct server *server;
+    int fd;
+    struct event *event;
+    uint32_t uid;
+    int pid;
+    enum {
+        CLIENT_NEW,
+        CLIENT_SESSION,
+        CLIENT_JOINING,
+    } state;
+    uint64_t since_ns;
+    struct member *member; /* a reference, unless the client is new */
+    struct join join;
+};
+
+static inline struct client *client_of(struct join *join)
+{
+    return CONTAINER_OF(join, struct client, join);
+}
+
+int clients_listen(struct server *server, struct error *err);
+void clients_tick(struct server *server);
+void clients_close(struct server *server);
+
+/* Each answers a join that is no longer with the cluster, and frees the client. */
+void client_admit(struct client *client, uint64_t handle, int board);
+void client_refuse(struct client *client, int code, const struct error *error);
+
+#endif

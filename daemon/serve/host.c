@@ -1,0 +1,362 @@
+/* Seating ranks, and what the cluster layer asks of a host. Polling is in host_poll.c. */
+#include "daemon/serve/host.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/cluster/audit.h"
+#include "daemon/serve/clients.h"
+#include "daemon/serve/transfer.h"
+
+static void free_host(struct host *host)
+{
+    struct local *local = &host->local;
+
+    for (uint32_t seat = 0; seat < local->n_seats; seat++)
+        if (host->occupants[seat].member)
+            member_release(host->occupants[seat].member);
+    LIST_EACH (transfer, &host->spare_transfers, struct transfer, in_host)
+        free(transfer);
+    if (local->board)
+        munmap(local->board, board_size(local->n_seats));
+    if (host->board_fd >= 0)
+        close(host->board_fd);
+    free(local->ranks);
+    free(local->arenas);
+    free(host->history);
+    free(host);
+}
+
+static int create_board(struct host *host)
+{
+    size_t size = board_size(host->local.n_seats);
+
+    host->board_fd = sealed_memory_create("coll-board", size);
+    if (host->board_fd < 0)
+        return host->board_fd;
+
+    struct board *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, host->board_fd, 0);
+
+    if (board == MAP_FAILED)
+        return -errno;
+    board->fails_from = NO_CALL;
+    host->local.board = board;
+    return 0;
+}
+
+static bool take_seat(struct host *host, uint32_t seat, struct join *join)
+{
+    struct occupant *occupant = &host->occupants[seat];
+    struct member *member = client_of(join)->member;
+    bool new_run = seat > 0 && host->local.ranks[seat - 1] + 1 != join->rank;
+
+    *occupant = (struct occupant){.host = host,
+                                  .member = member,
+                                  .handle = ++host->server->last_handle,
+                                  .events = -1,
+                                  .run = seat ? occupant[-1].run + new_run : 0};
+    member->references++;
+    list_add(&member->occupants, &occupant->in_member);
+    host->local.board->seats[seat].rank = host->local.ranks[seat] = join->rank;
+    host->local.board->seats[seat].session = member->id;
+    host->local.arenas[seat] = &member->arena;
+    host->n_present++;
+    return table_put(&host->server->occupants, occupant->handle, occupant);
+}
+
+static bool is_present(const struct occupant *occupant)
+{
+    return occupant->member && !list_empty(&occupant->in_member);
+}
+
+static void stop_listening(struct occupant *occupant)
+{
+    if (occupant->events < 0)
+        return;
+    close(occupant->events);
+    occupant->events = -1;
+    occupant->host->local.board->listened = --occupant->host->n_listening > 0;
+}
+
+static void vacate(struct occupant *occupant)
+{
+    list_remove(&occupant->in_member);
+    table_remove(&occupant->host->server->occupants, occupant->handle);
+    stop_listening(occupant);
+    occupant->host->n_present--;
+}
+
+static void close_host(void *context)
+{
+    struct host *host = context;
+
+    for (uint32_t seat = 0; seat < host->local.n_seats; seat++)
+        if (is_present(&host->occupants[seat]))
+            vacate(&host->occupants[seat]);
+    list_remove(&host->in_server);
+    list_remove(&host->hot);
+    host->group = NULL;
+    host_settle(host);
+}
+
+static struct host *new_host(struct server *server, struct group *group, uint32_t n, uint32_t size)
+{
+    struct host *host = calloc(1, sizeof(*host) + n * sizeof(struct occupant));
+
+    if (!host)
+        return NULL;
+    *host = (struct host){
+        .server = server,
+        .group = group,
+        .flow = group_flow(group),
+        .view = group_view(group),
+        .board_fd = -1,
+        .n_waiting = n,
+        .fails_from = NO_CALL,
+        .local = {NULL, n, size, calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *))}};
+    list_add(&server->hosts, &host->in_server);
+    list_init(&host->hot);
+    list_init(&host->transfers);
+    list_init(&host->spare_transfers);
+    if (host->flow) {
+        host->first_position = host->view->first[view_member(host->view, server->self)];
+        host->history = malloc(BOARD_SLOTS * sizeof(*host->history));
+    }
+    return host;
+}
+
+static void *open_host(void *context, struct group *group, struct join *const *joins, uint32_t n,
+                       struct error *err)
+{
+    if (n > BOARD_SEATS_MAX) {
+        error_set(err,
+                  "%u ranks of one communicator are on it, and the limit is %u; spread them over "
+                  "more nodes",
+                  n, BOARD_SEATS_MAX);
+        return NULL;
+    }
+
+    struct host *host = new_host(context, group, n, joins[0]->size);
+    int rc = host && host->local.ranks && host->local.arenas && (host->history || !host->flow)
+                 ? create_board(host)
+                 : -ENOMEM;
+
+    for (uint32_t seat = 0; rc == 0 && seat < n; seat++)
+        rc = take_seat(host, seat, joins[seat]) ? 0 : -ENOMEM;
+    if (rc == 0)
+        return host;
+    error_set(err,
+              "the daemon cannot create a communicator's memory: %s; raise its limits on memory "
+              "and open files",
+              strerror(-rc));
+    if (host)
+        close_host(host);
+    return NULL;
+}
+
+static void admit(void *context, struct join *join)
+{
+    struct host *host = context;
+
+    client_admit(client_of(join), host->occupants[local_seat_of(&host->local, join->rank)].handle,
+                 host->board_fd);
+    /* Thousands of communicators must not take thousands of descriptors. */
+    if (--host->n_waiting == 0) {
+        close(host->board_fd);
+        host->board_fd = -1;
+    }
+}
+
+static void refuse(void *context, struct join *join, int code, const struct error *error)
+{
+    (void)context;
+    client_refuse(client_of(join), code, error);
+}
+
+static void publish_failure(void *context, const struct failure *failure)
+{
+    struct host *host = context;
+    struct board *board = host->local.board;
+
+    host->fails_from = failure->seq;
+    board->code = failure->code;
+    /* Padded with zeros, since what follows the sentence is the daemon's memory. */
+    strncpy(board->error.text, failure->error.text, ERROR_TEXT_MAX);
+    shared_store(&board->fails_from, failure->seq);
+    host_has_news(host);
+}
+
+static uint64_t oldest_call(const struct host *host)
+{
+    if (!host->flow)
+        return local_completed(&host->local);
+    if (list_empty(&host->transfers))
+        return host->next_seq;
+    return CONTAINER_OF(host->transfers.next, struct transfer, in_host)->c.seq;
+}
+
+void host_settle(struct host *host)
+{
+    if (!host->group) {
+        if (list_empty(&host->transfers))
+            free_host(host);
+        return;
+    }
+    shared_store(&host->local.board->finished, min_u64(oldest_call(host), host->fails_from));
+    host_has_news(host);
+    if (!host->n_present)
+        group_review(host->group);
+}
+
+/* ---- Ranks that leave ---- */
+
+void occupant_leave(struct occupant *occupant, const char *how)
+{
+    struct host *host = occupant->host;
+    struct failure failure = {.code = COLL_EPEER};
+
+    failure.seq = min_u64(
+        shared_load(&host->local.board->seats[occupant - host->occupants].completed), NO_CALL - 1);
+    error_set(&failure.error,
+              "rank %u on node %s (pid %d) %s before it completed call %" PRIu64
+              " of this communicator",
+              occupant_rank(occupant), server_name(host->server), occupant->member->pid, how,
+              failure.seq + 1);
+    vacate(occupant);
+    group_fail(host->group, &failure);
+    host_rung(host);
+    group_review(host->group);
+}
+
+void occupant_give_up(struct occupant *occupant, uint64_t seq, int code)
+{
+    struct host *host = occupant->host;
+    struct failure failure = {.seq = seq, .code = code};
+    struct error *error = &failure.error;
+    uint32_t lowest, late = group_late_ranks(host->group, seq, &lowest);
+
+    error_set(error, "rank %u on node %s", occupant_rank(occupant), server_name(host->server));
+    if (code == COLL_ETIMEOUT) {
+        error_set(error,
+                  "%s waited longer than COLL_TIMEOUT in call %" PRIu64 " of this communicator",
+                  error->text, seq + 1);
+        if (late)
+            error_set(error, "%s; rank %u on node %s had not made that call (late ranks: %u)",
+                      error->text, lowest, group_node_name(host->group, lowest), late);
+    } else if (code == COLL_ENOMEM) {
+        error_set(error, "%s has no memory for the call's buffers; check ulimit -v", error->text);
+    } else {
+        failure.code = COLL_EABORTED;
+        error_set(error, "%s called coll_abort", error->text);
+    }
+    group_fail(host->group, &failure);
+}
+
+int occupant_listen(struct occupant *occupant)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    stop_listening(occupant);
+    occupant->events = ends[0];
+    occupant->host->n_listening++;
+    occupant->host->local.board->listened = true;
+    host_rung(occupant->host);
+    return ends[1];
+}
+
+/* ---- Answers to the cluster layer ---- */
+
+static bool anyone_posted(const struct local *local, uint64_t seq)
+{
+    for (uint32_t seat = 0; seat < local->n_seats; seat++)
+        if (stamp_is_for(shared_load(&local_slot(local, seat, seq)->stamp), seq))
+            return true;
+    return false;
+}
+
+static struct attendance attendance(void *context)
+{
+    struct host *host = context;
+    uint64_t oldest = oldest_call(host), seq = oldest;
+    struct local_call c;
+    struct roll_call roll;
+
+    /* On one node, calls that all have made are complete as soon as the ranks look. */
+    while (!host->flow && seq - oldest < BOARD_SLOTS && host_read_call(host, seq, &c, &roll))
+        seq++;
+
+    bool waiting = seq < host->fails_from &&
+                   (!list_empty(&host->transfers) || anyone_posted(&host->local, seq));
+
+    /* A rank that waits on its descriptor must look at COLL_TIMEOUT now and then. */
+    if (waiting && host->n_listening)
+        host_has_news(host);
+    return (struct attendance){oldest, waiting ? seq : NO_SEQ, !host->n_present && !waiting};
+}
+
+static void testify_blocks(const struct local_call *c, uint32_t seat, enum side side,
+                           struct testimony *testimony)
+{
+    uint32_t rank = c->local->ranks[seat];
+
+    for (uint32_t block = 0; block < local_user_blocks(c, seat, side); block++) {
+        uint64_t count = local_block_length(c, seat, side, block);
+        uint32_t other = local_block_partner(c, side, block);
+
+        if (count && side == SIDE_IN)
+            testify_block(testimony, rank, other, count, true);
+        else if (count)
+            testify_block(testimony, other, rank, count, false);
+    }
+}
+
+static void testify(void *context, uint64_t seq, bool with_blocks, struct testimony *testimony)
+{
+    struct host *host = context;
+    const struct local *local = &host->local;
+    bool remembered = seq < host->next_seq && host->next_seq - seq <= BOARD_SLOTS;
+
+    for (uint32_t seat = 0; seat < local->n_seats; seat++) {
+        const struct slot *slot = local_slot(local, seat, seq);
+        uint64_t stamp = shared_load(&slot->stamp);
+        struct past_call made = {slot->call, stamp_signature(stamp)};
+        struct local_call c;
+
+        if (!stamp_is_for(stamp, seq)) {
+            if (remembered)
+                testify_call(testimony, local->ranks[seat], &host->history[seq % BOARD_SLOTS].call,
+                             host->history[seq % BOARD_SLOTS].signature, 0);
+            else
+                testify_absent(testimony, local->ranks[seat]);
+            continue;
+        }
+
+        bool paired = call_valid(&made.call, local->size) &&
+                      call_traits[made.call.kind].counts == COUNTS_PAIRED;
+
+        testify_call(testimony, local->ranks[seat], &made.call, made.signature,
+                     paired ? shared_load(&slot->proof) : 0);
+        if (paired && with_blocks) {
+            local_call_init(&c, local, seq, &made.call);
+            testify_blocks(&c, seat, SIDE_IN, testimony);
+            testify_blocks(&c, seat, SIDE_OUT, testimony);
+        }
+    }
+}
+
+static bool holds_rank(void *context, uint32_t rank)
+{
+    struct host *host = context;
+    uint32_t seat = rank < host->local.size ? local_seat_of(&host->local, rank) : NO_SEAT;
+
+    return seat != NO_SEAT && is_present(&host->occupants[seat]);
+}
+
+const struct host_ops host_ops = {open_host,  admit,   refuse,     publish_failure,
+                                  attendance, testify, holds_rank, close_host};

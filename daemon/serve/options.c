@@ -1,0 +1,118 @@
+#include "daemon/serve/options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/fabric/settings.h"
+#include "libcoll/core/protocol.h"
+
+#define DEFAULT_CONFIG "/etc/colld/colld.conf"
+#define N_TEXTS 5
+
+static const char usage[] =
+    "usage: colld [OPTION...]\n"
+    "Runs this node's collective-communication daemon in the foreground.\n\n"
+    "  --config FILE    this node's settings (" DEFAULT_CONFIG ", if it exists)\n"
+    "  --fabric FILE    the cluster's nodes and topology (" DEFAULT_FABRIC ")\n"
+    "  --node NAME      this node's name in that file (the host name)\n"
+    "  --key FILE       the cluster key (/etc/colld/key)\n"
+    "  --socket PATH    where programs reach the daemon (" DEFAULT_SOCKET ")\n"
+    "  --state-dir DIR  the daemon's own directory (/var/lib/colld)\n"
+    "  --help, --version\n";
+
+/* The first N_TEXTS of each list, and the fields in set_text(), go together. */
+static const struct option flags[] = {
+    {"node", required_argument, NULL, 0},
+    {"fabric", required_argument, NULL, 1},
+    {"key", required_argument, NULL, 2},
+    {"socket", required_argument, NULL, 3},
+    {"state-dir", required_argument, NULL, 4},
+    {"config", required_argument, NULL, 'c'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {0},
+};
+static const char *const keys[] = {"node",      "fabric",       "key",        "socket",
+                                   "state_dir", "detour_after", "dead_after", NULL};
+
+static void set_text(struct options *options, unsigned index, const char *text)
+{
+    char *fields[N_TEXTS] = {options->node, options->fabric, options->key, options->socket,
+                             options->state_dir};
+
+    if (text)
+        snprintf(fields[index], PATH_MAX, "%s", text);
+}
+
+static int read_settings(const struct settings *settings, struct options *options)
+{
+    const config_setting_t *root = settings->root;
+    int rc = settings_check_keys(settings, root, keys);
+
+    for (unsigned i = 0; rc == 0 && i < N_TEXTS; i++) {
+        const char *text = NULL;
+
+        rc = settings_string(settings, root, keys[i], &text);
+        set_text(options, i, text);
+    }
+    if (rc < 0 || (rc = settings_seconds(settings, root, "detour_after", &options->detour_after)) ||
+        (rc = settings_seconds(settings, root, "dead_after", &options->dead_after)))
+        return rc;
+    if (options->detour_after < 0.1)
+        return settings_fail(
+            settings, settings_get(root, "detour_after"),
+            "detour_after is under 100 ms, which a busy node cannot keep; raise it");
+    if (options->dead_after <= options->detour_after)
+        return settings_fail(
+            settings,
+            settings_get(root, settings_get(root, "dead_after") ? "dead_after" : "detour_after"),
+            "dead_after (%g s) must be longer than detour_after (%g s); raise it",
+            options->dead_after, options->detour_after);
+    return 0;
+}
+
+static int read_file(const char *path, struct options *options, struct error *err)
+{
+    struct settings settings;
+    int rc = settings_load(&settings, path, err);
+
+    if (rc < 0)
+        return rc;
+    rc = read_settings(&settings, options);
+    settings_close(&settings);
+    return rc;
+}
+
+enum options_outcome options_read(int argc, char **argv, struct options *options, struct error *err)
+{
+    const char *given[N_TEXTS] = {0},
+               *config = access(DEFAULT_CONFIG, F_OK) ? NULL : DEFAULT_CONFIG;
+
+    *options = (struct options){.key = "/etc/colld/key",
+                                .socket = DEFAULT_SOCKET,
+                                .state_dir = "/var/lib/colld",
+                                .detour_after = 1,
+                                .dead_after = 4};
+    opterr = 0;
+    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+        if (flag < N_TEXTS) {
+            given[flag] = optarg;
+        } else if (flag == 'c') {
+            config = optarg;
+        } else if (flag == 'h' || flag == 'v') {
+            fputs(flag == 'h' ? usage : "colld " COLL_VERSION "\n", stdout);
+            return OPTIONS_DONE;
+        } else {
+            return fail(err, OPTIONS_USAGE, "option %s %s; see colld --help", argv[optind - 1],
+                        flag == ':' ? "needs a value" : "is unknown");
+        }
+    }
+    if (optind < argc)
+        return fail(err, OPTIONS_USAGE, "unexpected argument %s; see colld --help", argv[optind]);
+    if (config && read_file(config, options, err) < 0)
+        return OPTIONS_BAD_FILE;
+    for (unsigned i = 0; i < N_TEXTS; i++)
+        set_text(options, i, given[i]);
+    return OPTIONS_RUN;
+}

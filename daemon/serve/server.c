@@ -1,0 +1,287 @@
+#include "daemon/serve/server.h"
+
+#include <event2/event.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/fabric/settings.h"
+#include "daemon/serve/clients.h"
+#include "daemon/serve/host.h"
+#include "daemon/serve/log.h"
+#include "libcoll/core/clock.h"
+
+/* Passes without work before the daemon sleeps. It yields between them, so on a shared processor
+ * they cost little, and on its own they span the gap between two small calls. */
+#define IDLE_PASSES 64
+
+/* ---- The fabric ---- */
+
+static int read_fabric(struct server *server, const char *host_name, struct error *err)
+{
+    const char *path = *server->options->fabric ? server->options->fabric : DEFAULT_FABRIC;
+    size_t length;
+    int rc = settings_read_file(path, &server->fabric_text, &length, err);
+
+    server->fabric_origin = path;
+    if (rc == -ENOENT && !*server->options->fabric) {
+        log_line("there is no %s, so this node stands alone", path);
+        server->fabric_origin = "this node alone";
+        rc = asprintf(&server->fabric_text, "nodes = \"%s\";\n", host_name);
+        length = (size_t)rc;
+        if (rc < 0) {
+            server->fabric_text = NULL;
+            return fail(err, -ENOMEM, "out of memory");
+        }
+    }
+    return rc < 0 ? rc
+                  : fabric_parse(server->fabric_text, length, server->fabric_origin,
+                                 &server->fabric, err);
+}
+
+static int find_self(struct server *server, struct error *err)
+{
+    const char *given = server->options->node;
+    char name[PATH_MAX] = "";
+
+    if (*given)
+        memcpy(name, given, sizeof(name));
+    else
+        gethostname(name, sizeof(name) - 1);
+
+    int rc = read_fabric(server, name, err);
+
+    if (rc < 0)
+        return rc;
+    server->self = fabric_find(server->fabric, name);
+    if (server->self == NO_VERTEX && !*given) {
+        name[strcspn(name, ".")] = '\0';
+        server->self = fabric_find(server->fabric, name);
+    }
+    if (server->self >= server->fabric->n_daemons)
+        return fail(err, -EINVAL,
+                    "%s: there is no node \"%.64s\"; add it to 'nodes', or give this node's name "
+                    "in that file with --node",
+                    server->fabric_origin, name);
+    return 0;
+}
+
+/* ---- Between the links and the cluster ---- */
+
+static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+{
+    struct server *server = context;
+
+    return server->receiver.place(server->receiver.context, peer, frame);
+}
+
+static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
+                   bool whole)
+{
+    struct server *server = context;
+
+    server->stirred |= frame->kind != FRAME_CONTROL;
+    server->receiver.landed(server->receiver.context, peer, frame, landing, whole);
+}
+
+uint32_t server_link_flags(const struct peer_status *status)
+{
+    if (!status->up)
+        return 0;
+    return LINK_UP | (strcmp(status->transport, "rdma") == 0 ? LINK_RDMA : 0) |
+           (status->degraded ? LINK_DEGRADED : 0);
+}
+
+static void peer_changed(void *context, uint32_t peer, bool up)
+{
+    struct server *server = context;
+    struct peer_status status = {0};
+
+    if (!server->peers)
+        return;
+    if (up)
+        peers_status(server->peers, peer, &status);
+    cluster_link_changed(server->cluster, peer, server_link_flags(&status));
+}
+
+static void send_packet(void *context, uint32_t peer, struct packet *packet)
+{
+    struct server *server = context;
+
+    if (server->peers)
+        peers_send(server->peers, peer, packet);
+    else
+        packet_push(&server->unsent, packet);
+}
+
+void server_pin(struct server *server, void *start, size_t bytes)
+{
+    struct error err;
+
+    if (!server->peers)
+        return;
+    if (!bytes) {
+        peers_unpin(server->peers, start);
+    } else if (peers_pin(server->peers, start, bytes, &err) < 0 && !server->pin_failed) {
+        server->pin_failed = true;
+        log_line("some transfers will take an extra copy: %s", err.text);
+    }
+}
+
+static void pin_pool(void *context, void *start, size_t bytes)
+{
+    server_pin(context, start, bytes);
+}
+
+static int connect_layers(struct server *server, struct error *err)
+{
+    const struct options *options = server->options;
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    uint64_t incarnation = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+    struct cluster_config cluster = {
+        .fabric = server->fabric,
+        .self = server->self,
+        .incarnation = incarnation,
+        .grace_ns = (uint64_t)((options->dead_after - options->detour_after) * SECOND),
+        .host_ops = &host_ops,
+        .send = send_packet,
+        .pin = pin_pool,
+        .context = server};
+    struct peers_config peers = {.base = server->base,
+                                 .fabric = server->fabric,
+                                 .self = server->self,
+                                 .key_path = options->key,
+                                 .incarnation = incarnation,
+                                 .silence_ns = (uint64_t)(options->detour_after * SECOND),
+                                 .receiver = {place, landed, server},
+                                 .changed = peer_changed};
+
+    server->cluster = cluster_create(&cluster, clock_ns());
+    if (!server->cluster)
+        return fail(err, -ENOMEM, "out of memory");
+    server->receiver = cluster_receiver(server->cluster);
+    return peers_create(&peers, &server->peers, err);
+}
+
+/* ---- The loop ---- */
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    struct server *server = context;
+
+    (void)fd;
+    (void)what;
+    cluster_tick(server->cluster, clock_ns());
+    clients_tick(server);
+}
+
+static void on_signal(evutil_socket_t signal, short what, void *context)
+{
+    (void)signal;
+    (void)what;
+    ((struct server *)context)->stopping = true;
+}
+
+/* Frames leave before ranks are woken, since a woken rank may take this processor. */
+static bool run_pass(struct server *server)
+{
+    bool busy = peers_poll(server->peers);
+
+    busy |= hosts_poll(server);
+    do {
+        cluster_poll(server->cluster);
+        peers_flush(server->peers);
+    } while (cluster_poll(server->cluster));
+    busy |= hosts_wake(server) || server->stirred;
+    server->stirred = false;
+    return busy;
+}
+
+static void loop(struct server *server)
+{
+    for (unsigned idle = IDLE_PASSES; !server->stopping;) {
+        int flags = EVLOOP_ONCE | EVLOOP_NONBLOCK;
+
+        if (run_pass(server))
+            idle = 0;
+        else if (idle < IDLE_PASSES)
+            idle++;
+        else if (hosts_rest(server) && peers_arm(server->peers))
+            flags = EVLOOP_ONCE;
+        /* Also straight after work: those who got it can run before this daemon looks for more. */
+        if ((flags & EVLOOP_NONBLOCK) && !server->has_backlog)
+            sched_yield();
+        event_base_loop(server->base, flags);
+    }
+}
+
+static int serve(struct server *server, struct error *err)
+{
+    const struct timeval period = {0, CLUSTER_TICK_NS / 1000};
+    struct event *events[] = {
+        event_new(server->base, -1, EV_PERSIST, on_tick, server),
+        evsignal_new(server->base, SIGTERM, on_signal, server),
+        evsignal_new(server->base, SIGINT, on_signal, server),
+    };
+    int rc = 0;
+
+    for (size_t i = 0; i < ARRAY_LEN(events); i++)
+        if (!events[i] || event_add(events[i], i == 0 ? &period : NULL) < 0)
+            rc = fail(err, -ENOMEM, "cannot set up the event loop");
+    if (rc == 0 && (rc = clients_listen(server, err)) == 0) {
+        log_line("serving at %s, as one of %u daemons in a %s fabric", server->options->socket,
+                 server->fabric->n_daemons, fabric_kind_names[server->fabric->kind]);
+        loop(server);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    return rc;
+}
+
+static void shut_down(struct server *server)
+{
+    struct peers *peers = server->peers;
+
+    server->peers = NULL;
+    if (peers)
+        peers_free(peers);
+    clients_close(server);
+    for (struct packet *packet; (packet = packet_pop(&server->unsent));)
+        packet->done(packet);
+    cluster_free(server->cluster);
+    table_clear(&server->occupants);
+    if (server->base)
+        event_base_free(server->base);
+    log_open("");
+    fabric_free(server->fabric);
+    free(server->fabric_text);
+}
+
+int server_run(const struct options *options, struct error *err)
+{
+    struct server server = {.options = options, .listener = -1};
+
+    list_init(&server.clients);
+    list_init(&server.hosts);
+    list_init(&server.hot_hosts);
+
+    int rc = find_self(&server, err);
+
+    if (rc == 0) {
+        log_open(server_name(&server));
+        server.base = event_base_new();
+        rc = server.base ? connect_layers(&server, err)
+                         : fail(err, -ENOMEM, "cannot create the event loop; check ulimit -n");
+    }
+    if (rc == 0)
+        rc = serve(&server, err);
+    shut_down(&server);
+    return rc;
+}

@@ -1,0 +1,52 @@
+/* The running daemon: what its parts share, and its event loop. */
+#ifndef SERVE_SERVER_H
+#define SERVE_SERVER_H
+
+#include "daemon/cluster/cluster.h"
+#include "daemon/serve/options.h"
+#include "daemon/serve/peers.h"
+
+struct server {
+    const struct options *options;
+    struct fabric *fabric;
+    const char *fabric_origin;
+    char *fabric_text;
+    uint32_t self;
+
+    struct event_base *base;
+    struct peers *peers;
+    struct cluster *cluster;
+    struct receiver receiver; /* the cluster's */
+    bool stirred;             /* an event has brought work since the last pass */
+    bool has_backlog;         /* the last pass left pieces of local work undone */
+    bool stopping, pin_failed;
+    struct packet_queue unsent; /* while shutting down */
+
+    /* clients.c */
+    int listener, spare_fd;
+    struct event *accepting;
+    struct list clients;
+    struct table sessions;
+
+    /* host.c */
+    struct list hosts, hot_hosts;
+    struct table occupants; /* by handle */
+    uint64_t last_handle;
+};
+
+/* Serves until SIGTERM or SIGINT. Returns 0, or a negative errno if it could not start. */
+int server_run(const struct options *options, struct error *err);
+
+/* Prepares memory for RDMA, or with 0 bytes ends that. A failure costs only speed, and is logged.
+ */
+void server_pin(struct server *server, void *start, size_t bytes);
+
+/* As in enum link_flag. */
+uint32_t server_link_flags(const struct peer_status *status);
+
+static inline const char *server_name(const struct server *server)
+{
+    return server->fabric->vertices[server->self].name;
+}
+
+#endif

@@ -1,0 +1,192 @@
+#include "daemon/serve/transfer.h"
+
+#include <stdlib.h>
+
+/* One block of one rank's buffer. */
+struct place {
+    uint32_t seat; /* not below n_seats if the rank is on another node */
+    enum side side;
+    uint32_t block;
+};
+
+static struct transfer *transfer_of(struct site *site)
+{
+    return CONTAINER_OF(site, struct transfer, site);
+}
+
+/* Where a block of the plan is in the ranks' buffers, on its sender's side or its receiver's. */
+static struct place place_of(const struct transfer *transfer, enum side side, uint64_t block)
+{
+    const struct local_call *c = &transfer->c;
+    const struct host *host = transfer->host;
+    uint32_t size = c->local->size, mine = (uint32_t)block, other = (uint32_t)block;
+    bool many = side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks;
+
+    if (c->traits.base == CALL_ALLTOALL) {
+        mine = (uint32_t)(side == SIDE_IN ? block / size : block % size);
+        other = (uint32_t)(side == SIDE_IN ? block % size : block / size);
+    } else if (many || !(c->traits.in_blocks || c->traits.out_blocks)) {
+        uint32_t seat = many && c->traits.rooted ? c->root : c->keeper;
+
+        return (struct place){seat, side, many ? host->view->rank_at[other] : 0};
+    }
+    return (struct place){mine - host->first_position, side, many ? host->view->rank_at[other] : 0};
+}
+
+static struct place scan_place(const struct transfer *transfer, enum side side, uint64_t run)
+{
+    const struct host *host = transfer->host;
+    uint32_t seat = host->view->position_of[host->view->run_first[run]] - host->first_position;
+
+    if (side == SIDE_OUT || seat >= host->local.n_seats)
+        return (struct place){seat, side, 0};
+    return (struct place){transfer->c.keeper, side, host->occupants[seat].run};
+}
+
+static char *locate(struct site *site, bool result, uint64_t block, uint64_t from, uint64_t count)
+{
+    const struct transfer *transfer = transfer_of(site);
+    const struct local_call *c = &transfer->c;
+    struct place place = (c->traits.base == CALL_SCAN ? scan_place : place_of)(
+        transfer, result ? SIDE_OUT : SIDE_IN, block);
+
+    if (place.seat >= c->local->n_seats)
+        return NULL;
+    if (!result && c->combines)
+        place.side = SIDE_PARTIAL;
+
+    struct stretch stretch = local_locate(c, place.seat, place.side, place.block, from, count);
+
+    return stretch.count == count ? stretch.at : NULL;
+}
+
+/* A side with a block for each rank has one row of lengths, except in alltoallv. */
+static size_t length_index(const struct local_call *c, struct place place)
+{
+    if (c->traits.base == CALL_ALLTOALL)
+        return (size_t)place.seat * c->local->size + place.block;
+    return (place.side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks) ? place.block
+                                                                                : place.seat;
+}
+
+static uint64_t block_length(struct site *site, uint64_t block)
+{
+    const struct transfer *transfer = transfer_of(site);
+    const struct local_call *c = &transfer->c;
+    struct place place = place_of(transfer, SIDE_IN, block);
+
+    if (place.seat >= c->local->n_seats)
+        place = place_of(transfer, SIDE_OUT, block);
+    return place.seat < c->local->n_seats ? transfer->lengths[place.side][length_index(c, place)]
+                                          : 0;
+}
+
+static bool copy_lengths(struct transfer *transfer, enum side side)
+{
+    const struct local_call *c = &transfer->c;
+    uint32_t seats = c->local->n_seats;
+    uint64_t limit =
+        c->traits.counts == COUNTS_SHARED ? c->call.count : CALL_BUFFER_MAX_BYTES / c->size;
+    uint64_t *lengths = calloc(
+        (size_t)c->local->size * (c->traits.base == CALL_ALLTOALL ? seats : 1), sizeof(*lengths));
+
+    transfer->lengths[side] = lengths;
+    for (uint32_t seat = 0; lengths && seat < seats; seat++) {
+        uint32_t blocks = local_user_blocks(c, seat, side);
+
+        /* Shared counts are the same in every seat, but only the keeper publishes its output's. */
+        if (c->traits.counts == COUNTS_SHARED && blocks > 1 && seat != c->keeper)
+            continue;
+        for (uint32_t block = 0; block < blocks; block++) {
+            uint64_t length = min_u64(local_block_length(c, seat, side, block), limit);
+
+            lengths[length_index(c, (struct place){seat, side, block})] = length;
+            transfer->site.length = max_u64(transfer->site.length, length);
+        }
+    }
+    return lengths != NULL;
+}
+
+static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
+{
+    struct transfer *transfer = transfer_of(site);
+    struct slot *slot = local_slot(transfer->c.local, transfer->c.keeper, transfer->c.seq);
+
+    shared_store(&slot->consumed, consumed);
+    shared_store(&slot->delivered, delivered);
+    host_has_news(transfer->host);
+}
+
+static void recycle(struct transfer *transfer)
+{
+    free(transfer->lengths[SIDE_IN]);
+    free(transfer->lengths[SIDE_OUT]);
+    list_remove(&transfer->in_host);
+    list_add(&transfer->host->spare_transfers, &transfer->in_host);
+    transfer->host->n_transfers--;
+}
+
+static void release(struct site *site)
+{
+    recycle(transfer_of(site));
+    host_settle(transfer_of(site)->host);
+}
+
+static struct transfer *new_transfer(struct host *host)
+{
+    if (list_empty(&host->spare_transfers))
+        return malloc(sizeof(struct transfer));
+
+    struct list *spare = host->spare_transfers.prev;
+
+    list_remove(spare);
+    return CONTAINER_OF(spare, struct transfer, in_host);
+}
+
+bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll)
+{
+    static const struct site_ops ops = {block_length, locate, progress, release};
+    struct transfer *transfer = new_transfer(host);
+
+    if (!transfer)
+        return false;
+    *transfer = (struct transfer){
+        .site = {.ops = &ops,
+                 .length = c->call.count,
+                 .proof = local_proof(c),
+                 .takes_result = c->traits.base == CALL_SCAN || local_keeps_result(c, c->keeper),
+                 .exposed = roll->any & SLOT_EXPOSED,
+                 .in_place = roll->any & SLOT_IN_PLACE},
+        .host = host,
+        .c = *c,
+        .flags = roll->any};
+    list_add(&host->transfers, &transfer->in_host);
+    host->n_transfers++;
+    if (roll->any & SLOT_SERVED)
+        host->needs_help_before = c->seq + 1;
+    if (c->traits.counts == COUNTS_EQUAL ||
+        (copy_lengths(transfer, SIDE_IN) && copy_lengths(transfer, SIDE_OUT)))
+        transfer->run = flow_start(host->flow, &c->call, roll->signature, &transfer->site);
+    if (!transfer->run)
+        recycle(transfer);
+    return transfer->run != NULL;
+}
+
+bool transfer_feed(struct transfer *transfer, unsigned *budget)
+{
+    const struct local_call *c = &transfer->c;
+
+    if (transfer->fed == ALL_ELEMENTS)
+        return false;
+    while (c->combines && *budget && local_combine(c, transfer->flags))
+        --*budget;
+
+    uint64_t ready = min_u64(c->combines ? local_combined(c) : local_staged(c),
+                             local_result_room(c, transfer->flags));
+
+    if (ready <= transfer->fed)
+        return false;
+    transfer->fed = ready;
+    run_feed(transfer->run, ready);
+    return true;
+}

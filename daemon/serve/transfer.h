@@ -1,0 +1,26 @@
+/* One call on its way through the network: joins the ranks' buffers to a run of the engine. */
+#ifndef SERVE_TRANSFER_H
+#define SERVE_TRANSFER_H
+
+#include "daemon/serve/host.h"
+
+struct transfer {
+    struct site site;
+    struct list in_host;
+    struct host *host;
+    struct run *run;
+    struct local_call c;
+    unsigned flags; /* of all the node's slots */
+    uint64_t fed;
+    /* With variable counts, the daemon's own copy of each block's length, by side. */
+    uint64_t *lengths[2];
+};
+
+/* False when out of memory. */
+bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll);
+
+/* Combines up to *budget pieces, and tells the engine how far it may go. Returns whether that is
+ * further than before. */
+bool transfer_feed(struct transfer *transfer, unsigned *budget);
+
+#endif
