@@ -42,11 +42,20 @@ class Job:
         self.guest.check_alive()
         return None
 
+    def pid(self) -> int:
+        """In the guest, of a job that is known to have started."""
+        return int(self.guest.shell(f"cat /run/{self._status.stem}.pid"))
+
+    def kill(self, signal: str = "KILL") -> None:
+        if self.poll() is None:
+            self.guest.shell(f"kill -{signal} {self.pid()}")
+            self.wait()
+
     def output(self) -> tuple[str, str]:
         return self.stdout.read_text(errors="replace"), self.stderr.read_text(errors="replace")
 
     def wait(self, timeout: float = 60) -> subprocess.CompletedProcess[str]:
-        if not _eventually(lambda: self.poll() is not None, timeout):
+        if not eventually(lambda: self.poll() is not None, timeout):
             raise GuestError(f"{shlex.join(self.words)} was still running in {self.guest.name} "
                              f"after {timeout} s:\n{''.join(self.output())}{self.guest.console()}")
         return subprocess.CompletedProcess(self.words, self.poll() or 0, *self.output())
@@ -74,7 +83,7 @@ class Guest:
 
     def await_file(self, path: Path) -> None:
         """Waits for a sign of life."""
-        if not _eventually(lambda: path.exists() or self._qemu.poll() is not None, BOOT_SECONDS):
+        if not eventually(lambda: path.exists() or self._qemu.poll() is not None, BOOT_SECONDS):
             raise GuestError(f"{self.name} did not boot in {BOOT_SECONDS} s:\n{self.console()}")
         self.check_alive()
 
@@ -86,7 +95,8 @@ class Guest:
         variables = {"PATH": PATH, "HOME": "/root", "GUEST": self.index, "SHARED": self.shared,
                      **(env or {})}
         exports = shlex.join(f"{name}={value}" for name, value in variables.items())
-        stem.with_suffix(".sh").write_text(f"ulimit -l unlimited; export {exports}\n"
+        stem.with_suffix(".sh").write_text(f"echo $$ >/run/{stem.name}.pid\n"
+                                           f"ulimit -l unlimited; export {exports}\n"
                                            f"cd {shlex.quote(os.getcwd())} && "
                                            f"exec {shlex.join(words)}\n")
         job = Job(self, stem, words)
@@ -112,7 +122,7 @@ class Guest:
         return {name: int(value) for name, value in (line.split(":") for line in lines.split())}
 
 
-def _eventually(condition: Callable[[], bool], seconds: float) -> bool:
+def eventually(condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

@@ -2,10 +2,11 @@
  * follows the same path, to the number that the peer gave in its greeting. */
 #include <errno.h>
 #include <event2/event.h>
-#include <netinet/in.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/link/address.h"
 #include "daemon/link/rdma_parts.h"
 
 #define GREETING_MAGIC 0x6c6c6f63 /* "coll" */
@@ -21,10 +22,16 @@ struct greeting {
     uint32_t magic, version, bulk_qp;
 };
 
+/* The private data of a rejection, which has room for 148 bytes. */
+struct refusal {
+    uint32_t magic;
+    char why[144];
+};
+
 struct listener {
     struct list node;
     struct rc_transport *rc;
-    struct sockaddr_storage address;
+    union address address;
     struct rdma_cm_id *id; /* NULL while its device is away */
     struct event *retry;
 };
@@ -34,7 +41,10 @@ struct news {
     enum rdma_cm_event_type type;
     int status;
     struct rdma_cm_id *id;
-    struct greeting greeting;
+    union {
+        struct greeting greeting;
+        struct refusal refusal;
+    };
 };
 
 static int cm_error(const char *doing, struct error *err)
@@ -52,12 +62,14 @@ static int bind_listener(struct listener *listener, struct error *err)
 
     if (rdma_create_id(listener->rc->channel, &id, listener, RDMA_PS_TCP))
         return cm_error("listen", err);
-    if (rdma_bind_addr(id, (struct sockaddr *)&listener->address) || rdma_listen(id, BACKLOG))
-        code = errno == ENODEV
-                   ? fail(err, -ENODEV, "no RDMA device has this address; see 'rdma link'")
-                   : cm_error("listen", err);
-    else if (id->verbs)
+    if (rdma_bind_addr(id, &listener->address.any) || rdma_listen(id, BACKLOG)) {
+        code = -errno;
+        error_set(
+            err, "cannot listen on %s over RDMA: %s", address_format(&listener->address.any).text,
+            code == -ENODEV ? "no device has this address; see 'rdma link'" : strerror(-code));
+    } else if (id->verbs) {
         code = rc_device_get(listener->rc, id->verbs, &device, err);
+    }
     if (code)
         rdma_destroy_id(id);
     else
@@ -93,9 +105,7 @@ int rc_listen(struct rc_transport *rc, const struct sockaddr *address, struct er
         return fail(err, -ENOMEM, "out of memory for an RDMA listener");
     list_add(&rc->listeners, &listener->node);
     listener->rc = rc;
-    memcpy(&listener->address, address,
-           address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-                                          : sizeof(struct sockaddr_in));
+    listener->address = address_from(address);
     listener->retry = event_new(rc->base, -1, EV_PERSIST, on_retry, listener);
     int code = listener->retry ? bind_listener(listener, err)
                                : fail(err, -ENOMEM, "out of memory for an RDMA listener");
@@ -207,11 +217,12 @@ static int greet(struct rc_link *link, int (*say)(struct rdma_cm_id *, struct rd
     return say(link->id, &param) ? cm_error("connect", err) : 0;
 }
 
-static void reject(struct rdma_cm_id *id)
+static void reject(struct rdma_cm_id *id, const char *why)
 {
-    static const struct greeting greeting = {GREETING_MAGIC, RC_VERSION, 0};
+    struct refusal refusal = {.magic = GREETING_MAGIC};
 
-    rdma_reject(id, &greeting, sizeof(greeting));
+    snprintf(refusal.why, sizeof(refusal.why), "%.*s", (int)sizeof(refusal.why) - 1, why);
+    rdma_reject(id, &refusal, sizeof(refusal));
 }
 
 void rc_disconnect(struct rc_link *link)
@@ -242,7 +253,9 @@ static void on_request(struct rc_transport *rc, const struct news *news)
     struct error err;
 
     if (!link) {
-        reject(news->id);
+        reject(news->id, understood(&news->greeting)
+                             ? "it is out of memory"
+                             : "it speaks another version; run one release of colld");
         rdma_destroy_id(news->id);
         return;
     }
@@ -255,18 +268,17 @@ static void on_request(struct rc_transport *rc, const struct news *news)
          greet(link, rdma_accept, &err)))
         rc_link_break(link, "%s", err.text);
     if (link->state != RC_ACCEPTING)
-        reject(link->id);
+        reject(link->id, link->state == RC_BROKEN ? link->why.text : "it takes no more links");
 }
 
 static int rejection(const struct news *news, struct error *err)
 {
     if (news->status == REJECT_NO_LISTENER)
         return fail(err, -ECONNREFUSED, "connection refused: nothing listens on that RDMA port");
-    if (news->greeting.magic == GREETING_MAGIC && !understood(&news->greeting))
-        return fail(err, -EPROTO,
-                    "the peer's RDMA link is version %u and ours is %d; run one release of colld",
-                    news->greeting.version, RC_VERSION);
-    return fail(err, -ECONNREFUSED, "the peer refused the RDMA connection (reason %d); see its log",
+    if (news->refusal.magic == GREETING_MAGIC)
+        return fail(err, -ECONNREFUSED, "the peer refused: %.*s", (int)sizeof(news->refusal.why),
+                    news->refusal.why);
+    return fail(err, -ECONNREFUSED, "the peer refused the RDMA connection (reason %d)",
                 news->status);
 }
 
@@ -340,8 +352,9 @@ static void on_connection(int fd, short what, void *context)
     for (int i = 0; i < EVENT_BATCH && !rdma_get_cm_event(rc->channel, &event); i++) {
         struct news news = {.type = event->event, .status = event->status, .id = event->id};
 
-        if (event->param.conn.private_data_len >= sizeof(news.greeting))
-            memcpy(&news.greeting, event->param.conn.private_data, sizeof(news.greeting));
+        if (event->param.conn.private_data)
+            memcpy(&news.refusal, event->param.conn.private_data,
+                   min_u64(event->param.conn.private_data_len, sizeof(news.refusal)));
         /* Destroying an id waits until its events are acknowledged. */
         rdma_ack_cm_event(event);
         rc_enter(rc);

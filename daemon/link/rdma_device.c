@@ -1,10 +1,10 @@
 /* RDMA devices: finding them, their completion queues, and their events. */
 #include <errno.h>
 #include <event2/event.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/link/address.h"
 #include "daemon/link/rdma_parts.h"
 
 #define WORK_PER_LINK (RC_SENDS + RC_RECEIVES + RC_WAYS * RC_SEGMENTS)
@@ -49,20 +49,9 @@ bool rdma_has_active_port(void)
 
 bool rdma_serves(const struct sockaddr *local)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address;
+    union address address = address_with_port(address_from(local), 0);
     struct rdma_cm_id *id;
 
-    if (local->sa_family == AF_INET6) {
-        address.v6 = *(const struct sockaddr_in6 *)local;
-        address.v6.sin6_port = 0;
-    } else {
-        address.v4 = *(const struct sockaddr_in *)local;
-        address.v4.sin_port = 0;
-    }
     if (rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
         return false;
     bool serves =

@@ -29,10 +29,11 @@ int rc_lock_error(struct rc_device *device, const char *doing, size_t bytes, str
         return fail(err, -cause, "cannot %s on %s: %s", doing, name, strerror(cause));
     if (bytes)
         snprintf(need, sizeof(need), "%zu KiB ", (size_t)div_ceil(bytes, KIB));
+    /* Short enough to reach a peer whole, in a refusal. */
     return fail(err, -ENOMEM,
-                "cannot %s on %s: it needs %smore locked memory, and the limit is %zu KiB in all; "
-                "set LimitMEMLOCK=infinity in the service, or run 'ulimit -l unlimited' first",
-                doing, name, need, (size_t)lock_limit() / KIB);
+                "%s needs %smore locked memory to %s, and the limit is %zu KiB; raise "
+                "LimitMEMLOCK= or 'ulimit -l'",
+                name, need, doing, (size_t)lock_limit() / KIB);
 }
 
 static struct ibv_mr *register_range(struct rc_device *device, const void *start, size_t bytes)
@@ -77,7 +78,7 @@ static int register_pin(struct rc_device *device, struct rc_pin *pin, struct err
     if (held || !limited)
         pin->mrs[device->index] = register_range(device, pin->start, pin->bytes);
     if (!pin->mrs[device->index])
-        code = rc_lock_error(device, "pin memory", pin->bytes, err);
+        code = rc_lock_error(device, "pin a range", pin->bytes, err);
     if (held)
         ibv_dereg_mr(held);
     return code;
