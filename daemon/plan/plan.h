@@ -58,6 +58,7 @@ struct stage {
     /* SEND, RECV: unique among the streams from one daemon to another. In a scan, OWN is the total
      * of run 'tag', and RESULT the total of all runs before run 'tag'; run 0 has no RESULT. */
     uint32_t tag;
+    uint32_t step; /* SEND, for analysis only: sends of one step are meant to run together */
     uint32_t first_input, n_inputs; /* in plan.inputs; always earlier stages */
     /* In plan.spans: ascending, and not touching. SEND and RESULT repeat their first input's. */
     uint32_t first_span, n_spans;

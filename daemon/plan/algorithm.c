@@ -1,0 +1,72 @@
+#include "daemon/plan/algorithm.h"
+
+#include <strings.h>
+
+#include "daemon/plan/grid.h"
+
+#define LARGE_GRID_MEMBERS 256
+#define LARGE_BYTES (4 * KIB)
+
+const struct algorithm *const algorithms[] = {
+    &algorithm_fitted,
+    &algorithm_k_nomial,
+    &algorithm_recursive_doubling,
+    &algorithm_disjoint,
+    &algorithm_striped,
+    &algorithm_combs,
+    &algorithm_spines,
+    &algorithm_bucket,
+    &algorithm_ring,
+    &algorithm_halving_doubling,
+    &algorithm_chain,
+    &algorithm_double_binary,
+    &algorithm_u_mesh,
+    &algorithm_u_torus,
+    &algorithm_direct,
+    &algorithm_shift,
+    &algorithm_balanced,
+    &algorithm_bruck,
+    &algorithm_a2at,
+    &algorithm_a2and,
+    &algorithm_scan_chain,
+    &algorithm_scan_doubling,
+    &algorithm_drawn,
+    &algorithm_blind_binomial,
+    &algorithm_blind_doubling,
+    &algorithm_blind_ring,
+    &algorithm_blind_shift,
+    NULL,
+};
+_Static_assert(ARRAY_LEN(algorithms) <= CHOICES_MAX, "choice_list() must hold them all");
+
+const struct algorithm *algorithm_find(const char *name)
+{
+    const struct algorithm *const *row = algorithms;
+
+    while (*row && strcasecmp((*row)->name, name) != 0)
+        row++;
+    return *row;
+}
+
+const char *plan_algorithm_name(unsigned index)
+{
+    return index < ARRAY_LEN(algorithms) - 1 ? algorithms[index]->name : NULL;
+}
+
+bool automatic_never(const struct job *job)
+{
+    (void)job;
+    return false;
+}
+
+bool automatic_unless_large_grid(const struct job *job)
+{
+    return !is_grid(job->fabric) || job->view->n_members <= LARGE_GRID_MEMBERS;
+}
+
+bool automatic_if_large(const struct job *job)
+{
+    uint64_t blocks = job_has_blocks(job) ? job->view->n_ranks : 1;
+
+    return job->call.count > LARGE_BYTES / type_size(job->call.type) / blocks;
+}

@@ -1,0 +1,74 @@
+/* Spanning trees of a torus that share no arc: one for each link of the root. An allreduce uses
+ * both directions of its links, so it takes only the trees that start upward. */
+#include "daemon/plan/algorithm.h"
+#include "daemon/plan/grid.h"
+#include "daemon/plan/tree.h"
+
+struct spiral {
+    const struct fabric *fabric;
+    struct point root;
+    unsigned dim;
+    bool downward;
+};
+
+static uint32_t next(const void *context, uint32_t vertex)
+{
+    const struct spiral *spiral = context;
+    const struct fabric *fabric = spiral->fabric;
+    struct point at = spiral->root;
+    unsigned i = spiral->dim;
+
+    grid_point(fabric, vertex, &at);
+    if (at.x[i] != spiral->root.x[i]) {
+        do
+            i = (i ? i : fabric->n_dims) - 1;
+        while (at.x[i] == spiral->root.x[i]);
+    }
+    at.x[i] = (at.x[i] + (spiral->downward ? 1 : fabric->dims[i] - 1)) % fabric->dims[i];
+    return grid_vertex(fabric, &at);
+}
+
+/* Each tree's dimension, and n_dims more if it starts downward. A side of 2 has just one link. */
+static uint32_t list_trees(const struct job *job, unsigned starts[2 * FABRIC_DIMS_MAX])
+{
+    const struct fabric *fabric = job->fabric;
+    uint32_t n = 0;
+
+    for (unsigned i = 0; i < fabric->n_dims; i++) {
+        if (fabric->dims[i] > 1)
+            starts[n++] = i;
+        if (fabric->dims[i] > 2 && job->traits->rooted)
+            starts[n++] = i + fabric->n_dims;
+    }
+    return n;
+}
+
+static uint32_t count_trees(const struct job *job)
+{
+    unsigned starts[2 * FABRIC_DIMS_MAX];
+
+    return job->fabric->kind == FABRIC_TORUS ? list_trees(job, starts) : 0;
+}
+
+static void grow(struct tree *tree, uint32_t index)
+{
+    const struct job *job = tree->job;
+    uint32_t root = job_vertex(job, tree_root_place(job));
+    unsigned starts[2 * FABRIC_DIMS_MAX] = {0}, n_dims = job->fabric->n_dims;
+    struct spiral spiral = {.fabric = job->fabric};
+
+    list_trees(job, starts);
+    spiral.downward = starts[index] >= n_dims;
+    spiral.dim = starts[index] - (spiral.downward ? n_dims : 0);
+    grid_point(job->fabric, root, &spiral.root);
+    tree->ties = spiral.downward ? UINT8_MAX : 0;
+    tree_climb(tree, root, next, &spiral);
+}
+
+const struct algorithm algorithm_disjoint = {
+    .name = "disjoint",
+    .kinds = KINDS_VECTOR | KINDS_ROOTED_BLOCKS,
+    .automatic = automatic_if_large,
+    .parts = count_trees,
+    .grow = grow,
+};

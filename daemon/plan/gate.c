@@ -1,0 +1,130 @@
+#include "daemon/plan/gate.h"
+
+#include "daemon/plan/algorithm.h"
+
+/* Tokens are no part of a schedule, so they keep out of its steps. */
+#define STEP_UP (UINT32_MAX - 1)
+#define STEP_DOWN UINT32_MAX
+
+/* Whether a daemon only sends, as the root of a bcast does when it has its host to itself. */
+static bool is_lone_source(const struct job *job, uint32_t vertex)
+{
+    return job->call.kind == CALL_BCAST && job->member_at[vertex] == job->root &&
+           job_ranks(job, job->root) == 1;
+}
+
+/* Sums the tokens of this daemon's subtree, and passes the sum on unless the daemon is 'top'. */
+static uint32_t collect(struct builder *b, const struct tree *tree, uint32_t top)
+{
+    uint32_t *tokens = tree->scratch[0], n = 0;
+
+    for (uint32_t c = tree->child[b->vertex]; c != NO_VERTEX; c = tree->sibling[c])
+        tokens[n++] = builder_recv(b, c, TOKEN, false);
+    if (b->member != NO_MEMBER)
+        tokens[n++] = builder_own(b, TOKEN);
+
+    uint32_t sum = builder_reduce(b, tokens, n, false);
+    b->step = STEP_UP;
+    if (b->vertex != top)
+        builder_send(b, tree->parent[b->vertex], sum, ~tree->ties);
+    return sum;
+}
+
+static bool awaits_gate(const struct job *job, const struct tree *tree, uint32_t vertex)
+{
+    return tree->child[vertex] != NO_VERTEX || !is_lone_source(job, vertex);
+}
+
+void gate_barrier(struct builder *b, const struct tree *tree)
+{
+    uint32_t me = b->vertex, sum = collect(b, tree, tree->root);
+
+    if (me != tree->root && !awaits_gate(b->job, tree, me))
+        return;
+    if (me != tree->root)
+        sum = builder_recv(b, tree->parent[me], TOKEN, false);
+    b->step = STEP_DOWN;
+    for (uint32_t c = tree->child[me]; c != NO_VERTEX; c = tree->sibling[c])
+        if (awaits_gate(b->job, tree, c))
+            builder_send(b, c, sum, tree->ties);
+    if (b->member != NO_MEMBER)
+        b->plan.gate = sum;
+}
+
+/* The data waits at the root for all tokens, and so stands in for a gate everywhere else. If the
+ * root only hands it to one daemon, it waits there, and the root receives nothing. */
+static void hold_data(struct builder *b, const struct tree *tree, bool carries_data)
+{
+    uint32_t top = tree->root, first = tree->child[top];
+
+    if (carries_data && is_lone_source(b->job, top) && tree->sibling[first] == NO_VERTEX) {
+        if (b->vertex == top || tree->child[first] == NO_VERTEX)
+            return;
+        top = first;
+    }
+
+    uint32_t sum = collect(b, tree, top);
+    if (b->vertex == top)
+        b->hold = sum;
+    if (b->vertex == tree->root)
+        b->plan.gate = sum;
+}
+
+static bool data_is_proof(const struct job *job)
+{
+    switch (job->call.kind) {
+    case CALL_BARRIER:
+    case CALL_REDUCE:
+    case CALL_ALLREDUCE:
+    case CALL_REDUCE_SCATTER:
+        return true;
+    case CALL_GATHER:
+    case CALL_ALLGATHER:
+    case CALL_ALLTOALL:
+        return job_is_staged(job);
+    default:
+        return false;
+    }
+}
+
+/* Tokens take a shallow tree, rooted at the call's root only if they end there. */
+static struct job token_job(const struct job *job, bool ends_at_root)
+{
+    struct job tokens = job_with(job, &algorithm_fitted);
+
+    tokens.choice.parts = 1;
+    tokens.routers = job->view->use_routers;
+    if (ends_at_root)
+        return tokens;
+    tokens.root = NO_MEMBER;
+    if (job->view->n_members == 2 && job->root != NO_MEMBER)
+        tokens.root = !job->root;
+    return tokens;
+}
+
+void gate_add(struct builder *b)
+{
+    const struct job *job = b->job;
+
+    if (data_is_proof(job))
+        return;
+
+    bool held = job_is_staged(job) && job->traits->rooted, gathers = job->call.kind == CALL_GATHER;
+    bool carries_data = held && job->choice.n_trees == 1;
+    struct job tokens = carries_data ? *job : token_job(job, held || gathers);
+    struct tree *tree = tree_create(&tokens);
+
+    tree_grow(tree, 0);
+    if (!tree_has(tree, b->vertex))
+        return;
+    if (held) {
+        hold_data(b, tree, carries_data);
+    } else if (gathers) {
+        uint32_t sum = collect(b, tree, tree->root);
+
+        b->plan.gate = b->vertex == tree->root ? sum : NO_STAGE;
+    } else {
+        gate_barrier(b, tree);
+    }
+    b->step = 0;
+}

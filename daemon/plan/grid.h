@@ -1,0 +1,40 @@
+/* Coordinates on meshes and tori. */
+#ifndef PLAN_GRID_H
+#define PLAN_GRID_H
+
+#include "daemon/plan/arena.h"
+#include "daemon/plan/view.h"
+
+struct point {
+    uint32_t x[FABRIC_DIMS_MAX];
+};
+
+static inline bool is_grid(const struct fabric *fabric)
+{
+    return fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS;
+}
+
+/* Whether all of a daemon's traffic shares one link. */
+static inline bool has_one_link(const struct fabric *fabric, uint32_t daemon)
+{
+    return fabric->overlay || fabric->vertices[daemon].n_arcs == 1;
+}
+
+void grid_point(const struct fabric *fabric, uint32_t vertex, struct point *point);
+uint32_t grid_vertex(const struct fabric *fabric, const struct point *point);
+
+/* The vertex's place on a path that visits each vertex once, one link at a time. */
+uint32_t grid_snake(const struct fabric *fabric, uint32_t vertex);
+
+/* The corners, both included, of the least box that holds all members without wrapping. */
+void grid_box(const struct view *view, struct point *lo, struct point *hi);
+
+/* Ties for route_arc(), such that half of all pairs of hosts go each way round a torus. */
+unsigned grid_fair_ties(const struct fabric *fabric, uint32_t from, uint32_t to);
+
+/* Reads distinct keys as coordinates in a box of 'sides', last dimension fastest, and counts the
+ * values that each coordinate takes. Returns whether the keys are all combinations of those. */
+bool grid_is_product(struct arena *arena, const uint32_t *keys, uint32_t n_keys,
+                     const uint32_t *sides, unsigned n_dims, uint32_t *counts);
+
+#endif

@@ -1,0 +1,90 @@
+#include "daemon/plan/job.h"
+
+#include "daemon/plan/algorithm.h"
+#include "daemon/plan/grid.h"
+#include "daemon/plan/sort.h"
+#include "daemon/plan/tree.h"
+
+static uint32_t *graph_order(const struct job *job)
+{
+    uint32_t *order = arena_unset(job->arena, job->view->n_members), n = 0;
+    const void *mark = arena_mark(job->arena);
+    struct tree *tree = tree_create(job);
+
+    tree_follow_routes(tree, job->view->members[0]);
+    tree_index(tree);
+    for (uint32_t i = 0; i < tree->n; i++)
+        if (job->member_at[tree->order[i]] != NO_MEMBER)
+            order[n++] = job->member_at[tree->order[i]];
+    arena_release(job->arena, mark);
+    return order;
+}
+
+static uint32_t *order_by(const struct job *job, uint32_t (*key)(const struct job *, uint32_t))
+{
+    uint32_t n = job->view->n_members, *order = arena_unset(job->arena, n);
+    uint64_t *keys = ARENA_ARRAY(job->arena, uint64_t, n);
+
+    for (uint32_t member = 0; member < n; member++)
+        keys[member] = sort_key(key(job, member), member);
+    sort_distinct(keys, n);
+    for (uint32_t i = 0; i < n; i++)
+        order[i] = (uint32_t)keys[i];
+    return order;
+}
+
+static uint32_t network_key(const struct job *job, uint32_t member)
+{
+    return is_grid(job->fabric) ? grid_snake(job->fabric, job->view->members[member]) : member;
+}
+
+static uint32_t rank_key(const struct job *job, uint32_t member)
+{
+    return job->view->rank_at[job->view->first[member]];
+}
+
+void job_init(struct job *job, struct arena *arena, const struct view *view,
+              const struct call *call)
+{
+    *job = (struct job){.arena = arena, .view = view, .fabric = view->fabric, .call = *call};
+    if (call_is_empty(call))
+        job->call = (struct call){.kind = CALL_BARRIER};
+    job->traits = &call_traits[job->call.kind];
+    job->kind = job->traits->base;
+    /* Lengths that no daemon knows are priced as one window. */
+    job->count = job->traits->counts == COUNTS_PAIRED ? call_window(call, view->n_ranks)
+                                                      : max_u64(call->count, 1);
+    job->call.count = UINT64_C(1) << log2_ceil(job->count);
+    job->root = job->traits->rooted ? view->member_of[call->root] : NO_MEMBER;
+    job->routers = view->use_routers && job->traits->counts == COUNTS_EQUAL;
+    job->member_at = arena_unset(arena, job->fabric->n_vertices);
+    for (uint32_t member = 0; member < view->n_members; member++)
+        job->member_at[view->members[member]] = member;
+    job->order = job->fabric->kind == FABRIC_GRAPH ? graph_order(job) : order_by(job, network_key);
+}
+
+struct job job_with(const struct job *job, const struct algorithm *algorithm)
+{
+    struct job copy = *job;
+
+    copy.algorithm = algorithm;
+    copy.choice = (struct choice){.algorithm = algorithm->name};
+    if (algorithm->blind)
+        copy.order = order_by(job, rank_key);
+    return copy;
+}
+
+uint32_t job_place(const struct job *job, uint32_t member)
+{
+    uint32_t place = 0;
+
+    while (job->order[place] != member)
+        place++;
+    return place;
+}
+
+size_t call_partial_size(const struct call *call)
+{
+    return call_traits[call->kind].reduces ? kernel_find(call->type, call->op)->partial_size
+                                           : type_size(call->type);
+}

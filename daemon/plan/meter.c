@@ -1,0 +1,257 @@
+#include "daemon/plan/meter.h"
+
+#include "daemon/fabric/route.h"
+
+/* Pricing walks at most this many arcs, plus a few for each arc of the fabric. The loads of any
+ * further traffic are extrapolated, which errs on the slow side. */
+#define WALK_ARCS 100000
+#define WALK_ARCS_PER_ARC 8
+
+enum direction {
+    FORWARD,
+    BACKWARD,
+    DIRECTIONS
+};
+
+/* An arc; or in an overlay, one direction of a daemon's NIC. */
+struct link_load {
+    double bytes;
+    struct frames frames;
+    float step_bytes[DIRECTIONS];
+    uint32_t step;
+};
+
+struct daemon_load {
+    double value_bytes;
+    struct frames frames;
+};
+
+/* One transfer in one direction. */
+struct burden {
+    enum direction direction;
+    double bytes;
+    struct frames frames;
+};
+
+struct meter {
+    const struct job *job;
+    const struct fabric *fabric;
+    bool runs[DIRECTIONS];
+    double element_bytes[DIRECTIONS], weight;
+    uint32_t n_links;
+    struct link_load *links;
+    struct daemon_load *daemons;
+    struct work work;
+    double busiest_blocks;
+
+    uint32_t step;
+    double step_hops, step_seconds, step_link_seconds[DIRECTIONS];
+
+    int64_t arcs_left;
+    double walked, skipped; /* transfers */
+    struct path last_walk;  /* for one byte */
+};
+
+static void raise_to(double *most, double value)
+{
+    if (value > *most)
+        *most = value;
+}
+
+struct meter *meter_create(const struct job *job)
+{
+    const struct fabric *fabric = job->fabric;
+    struct meter *meter = ARENA_ARRAY(job->arena, struct meter, 1);
+    bool both = job->kind == CALL_ALLREDUCE || job->kind == CALL_BARRIER;
+    bool backward = job->traits->reduces || job->kind == CALL_GATHER;
+
+    *meter = (struct meter){
+        .job = job,
+        .fabric = fabric,
+        .runs = {both || !backward, both || backward},
+        .element_bytes = {type_size(job->call.type), call_partial_size(&job->call)},
+        .weight = 1,
+        .n_links = fabric->overlay ? 2 * fabric->n_daemons : fabric->n_arcs,
+        .daemons = ARENA_ARRAY(job->arena, struct daemon_load, fabric->n_daemons),
+        .arcs_left = WALK_ARCS + (int64_t)WALK_ARCS_PER_ARC * fabric->n_arcs,
+    };
+    meter->links = ARENA_ARRAY(job->arena, struct link_load, meter->n_links);
+    return meter;
+}
+
+void meter_partials(struct meter *meter)
+{
+    meter->runs[FORWARD] = true;
+    meter->runs[BACKWARD] = false;
+    meter->element_bytes[FORWARD] = meter->element_bytes[BACKWARD];
+}
+
+void meter_sample(struct meter *meter, double weight)
+{
+    meter->weight = weight;
+}
+
+void meter_set_busiest(struct meter *meter, double blocks)
+{
+    meter->busiest_blocks = blocks;
+}
+
+static void add_frames(struct frames *sum, struct frames frames, double times)
+{
+    sum->n[0] += times * frames.n[0];
+    sum->n[1] += times * frames.n[1];
+}
+
+static double link_rate(const struct meter *meter, uint32_t link)
+{
+    return meter->fabric->overlay ? meter->fabric->link_rate : meter->fabric->arcs[link].rate;
+}
+
+/* Returns the seconds that a byte takes there. */
+static double load_link(struct meter *meter, uint32_t index, const struct burden *burden)
+{
+    struct link_load *link = &meter->links[index];
+    double seconds = 1 / link_rate(meter, index);
+
+    link->bytes += burden->bytes;
+    add_frames(&link->frames, burden->frames, 1);
+    if (link->step != meter->step) {
+        link->step = meter->step;
+        link->step_bytes[FORWARD] = link->step_bytes[BACKWARD] = 0;
+    }
+    link->step_bytes[burden->direction] += (float)burden->bytes;
+    raise_to(&meter->step_link_seconds[burden->direction],
+             link->step_bytes[burden->direction] * seconds);
+    return seconds;
+}
+
+/* Loads the way from one daemon to the next, which it returns. Passive switches cut through, so the
+ * hop takes as long as its slowest link. */
+static uint32_t load_hop(struct meter *meter, uint32_t from, uint32_t to, unsigned ties,
+                         const struct burden *burden, double *seconds)
+{
+    const struct fabric *fabric = meter->fabric;
+    uint32_t here = from;
+
+    do {
+        uint32_t arc = route_arc(fabric, here, to, ties);
+
+        if (!fabric->overlay)
+            raise_to(seconds, load_link(meter, arc, burden));
+        here = fabric->arcs[arc].to;
+        meter->arcs_left--;
+    } while (here >= fabric->n_daemons);
+    if (fabric->overlay) {
+        load_link(meter, 2 * from, burden);
+        *seconds = load_link(meter, 2 * here + 1, burden);
+    }
+    add_frames(&meter->daemons[from].frames, burden->frames, 1);
+    add_frames(&meter->daemons[here].frames, burden->frames, 1);
+    return here;
+}
+
+/* Returns the path of one byte. */
+static struct path walk(struct meter *meter, uint32_t from, uint32_t to, unsigned ties,
+                        const struct burden *burden)
+{
+    struct path path = {.streams = 1};
+
+    meter->daemons[from].value_bytes += burden->bytes / 2;
+    meter->daemons[to].value_bytes += burden->bytes / 2;
+    if (meter->arcs_left < 0) {
+        meter->skipped++;
+        return meter->last_walk;
+    }
+    while (from != to) {
+        double seconds = 0;
+
+        from = load_hop(meter, from, to, ties, burden, &seconds);
+        path.hops++;
+        path.seconds += seconds;
+    }
+    meter->walked++;
+    return meter->last_walk = path;
+}
+
+static struct path run_one_way(struct meter *meter, struct traffic t, enum direction direction)
+{
+    struct work *work = &meter->work;
+    double times = t.times * meter->weight, piece = t.share * meter->element_bytes[direction];
+    struct burden burden = {direction, times * t.blocks * piece, {{times, times * t.blocks}}};
+    struct path path = direction == FORWARD ? walk(meter, t.from, t.to, t.ties, &burden)
+                                            : walk(meter, t.to, t.from, ~t.ties, &burden);
+
+    work->bytes += path.hops * burden.bytes;
+    work->copied_bytes += t.blocks > 1 ? burden.bytes : 0;
+    add_frames(&work->frames, burden.frames, path.hops);
+    raise_to(&work->largest_chunk[0], t.blocks * piece);
+    raise_to(&work->largest_chunk[1], piece);
+    return (struct path){t.times, t.times * path.hops, 0,
+                         t.times * t.blocks * piece * path.seconds};
+}
+
+struct path meter_transfer(struct meter *meter, struct traffic traffic)
+{
+    struct path path = {0};
+
+    for (enum direction direction = FORWARD; direction < DIRECTIONS; direction++)
+        if (meter->runs[direction] && traffic.blocks > 0 && traffic.times > 0)
+            path = path_then(path, run_one_way(meter, traffic, direction));
+    raise_to(&meter->step_hops, path.hops);
+    raise_to(&meter->step_seconds, path.seconds);
+    return path;
+}
+
+static double delay_of(const struct fabric *fabric, double hops, double waits)
+{
+    return hops * fabric->hop_seconds + (2 * hops + waits) * fabric->chunk_seconds;
+}
+
+void meter_path(struct meter *meter, struct path path)
+{
+    raise_to(&meter->work.path_delay, delay_of(meter->fabric, path.hops, path.waits));
+    raise_to(&meter->work.path_seconds, path.seconds);
+    raise_to(&meter->work.path_hops, path.hops);
+}
+
+void meter_step(struct meter *meter)
+{
+    double *link_seconds = meter->step_link_seconds;
+
+    raise_to(&meter->step_seconds, link_seconds[FORWARD] + link_seconds[BACKWARD]);
+    meter->work.path_delay += delay_of(meter->fabric, meter->step_hops, 0);
+    meter->work.path_seconds += meter->step_seconds;
+    meter->work.path_hops += meter->step_hops;
+    meter->step_hops = meter->step_seconds = link_seconds[FORWARD] = link_seconds[BACKWARD] = 0;
+    meter->step++;
+}
+
+static void find_busiest_link(struct meter *meter, double scale)
+{
+    struct work *work = &meter->work;
+    uint32_t busiest = 0;
+
+    for (uint32_t i = 1; i < meter->n_links; i++)
+        if (meter->links[i].bytes * link_rate(meter, busiest) >
+            meter->links[busiest].bytes * link_rate(meter, i))
+            busiest = i;
+    if (meter->busiest_blocks > 0)
+        scale = meter->busiest_blocks * meter->element_bytes[FORWARD] / meter->links[busiest].bytes;
+    work->link_rate = link_rate(meter, busiest);
+    work->link_bytes = scale * meter->links[busiest].bytes;
+    add_frames(&work->link_frames, meter->links[busiest].frames, scale);
+}
+
+struct work meter_finish(struct meter *meter)
+{
+    struct work *work = &meter->work;
+    double scale = 1 + meter->skipped / meter->walked;
+
+    find_busiest_link(meter, scale);
+    for (uint32_t d = 0; d < meter->fabric->n_daemons; d++) {
+        raise_to(&work->value_bytes, meter->daemons[d].value_bytes);
+        raise_to(&work->daemon_frames.n[0], scale * meter->daemons[d].frames.n[0]);
+        raise_to(&work->daemon_frames.n[1], scale * meter->daemons[d].frames.n[1]);
+    }
+    return *work;
+}

@@ -1,0 +1,110 @@
+#include "daemon/plan/pairs.h"
+
+#include <math.h>
+
+#include "daemon/plan/flow.h"
+#include "daemon/plan/grid.h"
+#include "daemon/plan/meter.h"
+
+/* Beyond this many pairs, a sample of the shifts is measured. */
+#define PAIRS_MAX 8192
+#define SHIFTS_MIN 3
+#define GOLDEN_SECTION 0.6180339887498949
+
+struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to)
+{
+    const struct job *job = b->job;
+
+    if (job->kind == CALL_ALLREDUCE)
+        extent_add(b, from, from + 1);
+    else if (job->kind != CALL_ALLTOALL)
+        extent_add_member(b, job->traits->rooted ? to : from, 0);
+    else
+        for (uint32_t p = job->view->first[from]; p < job->view->first[from + 1]; p++)
+            extent_add_row(b, p, to);
+    return extent_close(b);
+}
+
+void pairs_out(struct builder *b, uint32_t to)
+{
+    uint32_t peer = b->job->view->members[to];
+
+    flow_out(b, peer, pairs_extent(b, b->member, to),
+             grid_fair_ties(b->job->fabric, b->vertex, peer));
+}
+
+void pairs_in(struct builder *b, uint32_t from)
+{
+    uint32_t peer = b->job->view->members[from];
+
+    flow_in(b, peer, pairs_extent(b, from, b->member),
+            grid_fair_ties(b->job->fabric, peer, b->vertex));
+}
+
+static double blocks_between(const struct job *job, double from_ranks, double to_ranks)
+{
+    if (job->kind == CALL_ALLREDUCE)
+        return 1;
+    if (job->kind == CALL_ALLTOALL)
+        return from_ranks * to_ranks;
+    return job->traits->rooted ? to_ranks : from_ranks;
+}
+
+static void measure_pair(const struct job *job, struct meter *meter, uint32_t from, uint32_t to)
+{
+    struct traffic traffic = {
+        .from = job->view->members[from],
+        .to = job->view->members[to],
+        .blocks = blocks_between(job, job_ranks(job, from), job_ranks(job, to)),
+        .share = job->kind == CALL_ALLREDUCE ? 1.0 / job->choice.parts : 1,
+        .times = 1,
+    };
+
+    traffic.ties = grid_fair_ties(job->fabric, traffic.from, traffic.to);
+    meter_path(meter, meter_transfer(meter, traffic));
+}
+
+double pairs_grid_blocks(const struct job *job)
+{
+    const struct fabric *fabric = job->fabric;
+    double ranks = job->view->n_ranks / (double)job->view->n_members;
+
+    if (!is_grid(fabric) || fabric->overlay || job->view->n_members < fabric->n_hosts)
+        return 0;
+    return blocks_between(job, ranks, ranks);
+}
+
+/* The pairs of a full grid that use its busiest link. */
+static double busiest_grid_link(const struct fabric *fabric)
+{
+    double most = 0;
+
+    for (unsigned i = 0; i < fabric->n_dims; i++) {
+        double side = fabric->dims[i], ways = fabric->kind == FABRIC_TORUS && side > 2 ? 2 : 1;
+
+        most = fmax(most, fabric->n_hosts / side * floor(side * side / 4) / ways);
+    }
+    return most;
+}
+
+void pairs_measure(const struct job *job, struct meter *meter)
+{
+    uint32_t n = job->view->n_members;
+    uint32_t shifts = min_u64(n - 1, max_u64(PAIRS_MAX / n, SHIFTS_MIN));
+
+    if (job->root != NO_MEMBER) {
+        for (uint32_t member = 0; member < n; member++)
+            if (member != job->root)
+                measure_pair(job, meter, job->root, member);
+        return;
+    }
+    meter_sample(meter, (n - 1.0) / shifts);
+    for (uint32_t i = 1; i <= shifts; i++) {
+        uint32_t shift = shifts == n - 1 ? i : 1 + (uint32_t)(i * GOLDEN_SECTION * n) % (n - 1);
+
+        for (uint32_t place = 0; place < n; place++)
+            measure_pair(job, meter, job_member(job, place), job_member(job, place + shift));
+    }
+    if (shifts < n - 1 && job->kind == CALL_ALLTOALL)
+        meter_set_busiest(meter, pairs_grid_blocks(job) * busiest_grid_link(job->fabric));
+}

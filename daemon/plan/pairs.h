@@ -1,0 +1,23 @@
+/* What the algorithms share in which data goes straight from the member that has it to the member
+ * that wants it. */
+#ifndef PLAN_PAIRS_H
+#define PLAN_PAIRS_H
+
+#include "daemon/plan/algorithm.h"
+#include "daemon/plan/builder.h"
+
+#define KINDS_ALLTOALL (KIND(ALLTOALL) | KIND(ALLTOALLV))
+
+/* The units that spread from one member straight to another. */
+struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to);
+
+/* Transfers with fair ties, between this daemon and another member. */
+void pairs_out(struct builder *b, uint32_t to);
+void pairs_in(struct builder *b, uint32_t from);
+
+void pairs_measure(const struct job *job, struct meter *meter);
+
+/* If the members fill a grid of real links, the blocks between two of them; otherwise 0. */
+double pairs_grid_blocks(const struct job *job);
+
+#endif
