@@ -1,57 +1,16 @@
-#include "daemon/link/tcp.h"
-
 #include <errno.h>
-#include <event2/event.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-#include "libcoll/core/list.h"
+#include "daemon/link/tcp_parts.h"
 
-#define BATCH_PACKETS 64 /* in one sendmsg */
-#define PASS_CALLS 8     /* reads or writes on one link, before others get a turn */
-#define PASS_BYTES MIB
 #define PASS_ACCEPTS 16
 #define ACCEPT_PAUSE_US 100000
 
-/* What is read beyond a landing has to be copied. After a long payload, another is likely. */
-#define SPILL_BYTES (16 * KIB)
-#define SPILL_AFTER_BULK_BYTES 512
 /* Urgent frames cannot overtake what the kernel already holds. */
 #define UNSENT_BYTES (128 * KIB)
-/* A slow link wakes us for this much of a long payload, not for each of its packets. */
-#define WAKE_BYTES (32 * KIB)
-
-enum tcp_state {
-    TCP_LINK_DIALLING,
-    TCP_LINK_UP,
-    TCP_LINK_BROKEN,
-    TCP_LINK_CLOSED,
-};
-
-struct tcp_link {
-    struct link link;
-    struct list node, due;
-    enum tcp_state state;
-    unsigned holds; /* callers up the stack that still use the link */
-    int fd;
-    int dial_error;
-    union address remote;
-    struct event *on_read, *on_write;
-
-    bool blocked; /* on_write is waiting */
-    struct packet_queue urgent, bulk;
-    struct packet_queue begun;   /* the one packet that is partly written, if any */
-    size_t begun_bytes;          /* how much of it */
-    struct packet_queue written; /* waiting for done() */
-
-    struct frame frame;
-    size_t header_bytes, payload_bytes; /* of 'frame', received so far */
-    struct landing landing;             /* open while the header is whole */
-    int wake_bytes;
-};
 
 struct tcp_listener {
     struct list node;
@@ -60,51 +19,10 @@ struct tcp_listener {
     int fd;
 };
 
-struct tcp_transport {
-    struct transport transport;
-    struct event_base *base;
-    struct list links, listeners;
-    struct list due;               /* links with packets to write */
-    char scratch[4 * SPILL_BYTES]; /* the spill of each read, and discarded payloads */
-};
-
-static struct tcp_transport *tcp_of(struct transport *transport)
-{
-    return CONTAINER_OF(transport, struct tcp_transport, transport);
-}
-
-static struct tcp_link *link_of(const struct link *link)
-{
-    return CONTAINER_OF(link, struct tcp_link, link);
-}
-
-static const struct link_handler *handler_of(const struct tcp_link *link)
-{
-    return &link->link.transport->handler;
-}
-
 static void free_event(struct event *event)
 {
     if (event)
         event_free(event);
-}
-
-static void set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof(value));
-}
-
-static bool landing_open(const struct tcp_link *link)
-{
-    return link->header_bytes == sizeof(link->frame);
-}
-
-static void end_landing(struct tcp_link *link, bool whole)
-{
-    const struct link_handler *handler = handler_of(link);
-
-    link->header_bytes = link->payload_bytes = 0;
-    handler->landed(handler->context, &link->link, &link->frame, link->landing, whole);
 }
 
 static void disconnect(struct tcp_link *link, enum tcp_state state)
@@ -119,7 +37,7 @@ static void disconnect(struct tcp_link *link, enum tcp_state state)
     link->fd = -1;
 }
 
-static void break_link(struct tcp_link *link, const char *why)
+void tcp_break(struct tcp_link *link, const char *why)
 {
     const struct link_handler *handler = handler_of(link);
 
@@ -127,30 +45,15 @@ static void break_link(struct tcp_link *link, const char *why)
     handler->down(handler->context, &link->link, why);
 }
 
-static struct packet *pop_any(struct tcp_link *link)
-{
-    struct packet_queue *queues[] = {&link->written, &link->begun, &link->urgent, &link->bulk};
-
-    for (size_t i = 0; i < ARRAY_LEN(queues); i++)
-        if (queues[i]->head)
-            return packet_pop(queues[i]);
-    return NULL;
-}
-
 /* Whoever runs callbacks holds the link meanwhile, since they may close it. */
 static void release(struct tcp_link *link)
 {
-    struct packet *packet;
-
     if (link->holds > 1 || link->state != TCP_LINK_CLOSED) {
         link->holds--;
         return;
     }
     list_remove(&link->node);
-    if (landing_open(link))
-        end_landing(link, false);
-    while ((packet = pop_any(link)))
-        packet->done(packet);
+    tcp_abandon(link);
     free(link);
 }
 
@@ -161,103 +64,6 @@ static void tcp_close(struct link *base)
     link->holds++;
     disconnect(link, TCP_LINK_CLOSED);
     release(link);
-}
-
-/* Writing. */
-
-struct batch {
-    struct iovec parts[2 * BATCH_PACKETS];
-    size_t n_parts, bytes;
-    size_t skip;
-};
-
-static void batch_add(struct batch *batch, const void *start, size_t bytes)
-{
-    size_t skipped = min_u64(batch->skip, bytes);
-
-    batch->skip -= skipped;
-    batch->bytes += bytes - skipped;
-    if (skipped < bytes)
-        batch->parts[batch->n_parts++] = (struct iovec){(char *)start + skipped, bytes - skipped};
-}
-
-static void batch_add_queue(struct batch *batch, const struct packet_queue *queue)
-{
-    for (const struct packet *packet = queue->head;
-         packet && batch->n_parts + 2 <= ARRAY_LEN(batch->parts) && batch->bytes < PASS_BYTES;
-         packet = packet->next) {
-        batch_add(batch, &packet->frame, sizeof(packet->frame));
-        batch_add(batch, packet->payload, packet->frame.length);
-    }
-}
-
-static struct packet_queue *next_queue(struct tcp_link *link)
-{
-    return link->begun.head ? &link->begun : link->urgent.head ? &link->urgent : &link->bulk;
-}
-
-static void note_written(struct tcp_link *link, size_t bytes)
-{
-    link->link.bytes_sent += bytes;
-    link->begun_bytes += bytes;
-    while (link->begun_bytes) {
-        struct packet *packet = packet_pop(next_queue(link));
-        size_t whole = sizeof(packet->frame) + packet->frame.length;
-
-        if (link->begun_bytes < whole) {
-            packet_push(&link->begun, packet);
-            return;
-        }
-        link->begun_bytes -= whole;
-        packet_push(&link->written, packet);
-    }
-}
-
-/* Returns how many bytes it wrote if there may be room for more, or else 0. */
-static size_t write_batch(struct tcp_link *link)
-{
-    struct batch batch;
-    struct msghdr message = {.msg_iov = batch.parts};
-    ssize_t written;
-
-    batch.n_parts = batch.bytes = 0;
-    batch.skip = link->begun_bytes;
-    batch_add_queue(&batch, &link->begun);
-    batch_add_queue(&batch, &link->urgent);
-    batch_add_queue(&batch, &link->bulk);
-    message.msg_iovlen = batch.n_parts;
-    written = sendmsg(link->fd, &message, MSG_NOSIGNAL);
-    if (written < 0 && errno != EAGAIN)
-        break_link(link, strerror(errno));
-    if (written < 0)
-        return 0;
-    note_written(link, written);
-    return (size_t)written == batch.bytes ? batch.bytes : 0;
-}
-
-static void write_link(struct tcp_link *link)
-{
-    size_t total = 0, bytes = 1;
-
-    for (int calls = 0; calls < PASS_CALLS && bytes && total < PASS_BYTES; calls++) {
-        if (link->state != TCP_LINK_UP || !next_queue(link)->head)
-            break;
-        bytes = write_batch(link);
-        total += bytes;
-        while (link->state == TCP_LINK_UP && link->written.head) {
-            struct packet *packet = packet_pop(&link->written);
-
-            packet->done(packet);
-        }
-    }
-    list_remove(&link->due);
-    if (link->state != TCP_LINK_UP || link->blocked == (next_queue(link)->head != NULL))
-        return;
-    link->blocked = !link->blocked;
-    if (link->blocked)
-        event_add(link->on_write, NULL);
-    else
-        event_del(link->on_write);
 }
 
 static void tcp_send(struct link *base, struct packet *packet)
@@ -277,8 +83,8 @@ static void tcp_flush(struct transport *transport)
         struct tcp_link *link = CONTAINER_OF(due->next, struct tcp_link, due);
 
         link->holds++;
-        write_link(link);
-        release(link); /* NOLINT(clang-analyzer-unix.Malloc): write_link() unlists it */
+        tcp_write(link);
+        release(link);
     }
 }
 
@@ -292,7 +98,7 @@ static void finish_dial(struct tcp_link *link)
     if (!link->dial_error && event_add(link->on_read, NULL) < 0)
         link->dial_error = ENOMEM;
     if (link->dial_error) {
-        break_link(link, strerror(link->dial_error));
+        tcp_break(link, strerror(link->dial_error));
         return;
     }
     event_del(link->on_write);
@@ -309,112 +115,19 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     if (link->state == TCP_LINK_DIALLING)
         finish_dial(link);
     else
-        write_link(link);
+        tcp_write(link);
     release(link);
-}
-
-/* Reading. */
-
-static size_t payload_missing(const struct tcp_link *link)
-{
-    return landing_open(link) ? link->frame.length - link->payload_bytes : 0;
-}
-
-static void note_payload(struct tcp_link *link, size_t bytes)
-{
-    link->payload_bytes += bytes;
-    if (link->payload_bytes == link->frame.length)
-        end_landing(link, true);
-}
-
-static size_t take_header(struct tcp_link *link, const char *data, size_t length)
-{
-    const struct link_handler *handler = handler_of(link);
-    size_t taken = min_u64(length, sizeof(link->frame) - link->header_bytes);
-    struct error why;
-
-    memcpy((char *)&link->frame + link->header_bytes, data, taken);
-    link->header_bytes += taken;
-    if (!landing_open(link))
-        return taken;
-    if (link->frame.length > link->link.payload_max) {
-        error_set(&why, "it sent a frame of %u bytes, and the limit is %u", link->frame.length,
-                  link->link.payload_max);
-        link->header_bytes = 0;
-        break_link(link, why.text);
-        return taken;
-    }
-    link->landing = handler->place(handler->context, &link->link, &link->frame);
-    note_payload(link, 0);
-    return taken;
-}
-
-static size_t take_payload(struct tcp_link *link, const char *data, size_t length)
-{
-    size_t taken = min_u64(length, payload_missing(link));
-
-    if (link->landing.at)
-        memcpy((char *)link->landing.at + link->payload_bytes, data, taken);
-    note_payload(link, taken);
-    return taken;
-}
-
-/* Returns how many bytes it read if more may be waiting, or else 0. */
-static size_t read_batch(struct tcp_link *link)
-{
-    struct tcp_transport *tcp = tcp_of(link->link.transport);
-    size_t missing = payload_missing(link), direct = link->landing.at ? missing : 0;
-    size_t spill =
-        missing && link->frame.length > SPILL_BYTES ? SPILL_AFTER_BULK_BYTES : SPILL_BYTES;
-    struct iovec parts[] = {
-        {direct ? (char *)link->landing.at + link->payload_bytes : NULL, direct},
-        {tcp->scratch, min_u64(missing - direct + spill, sizeof(tcp->scratch))},
-    };
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = ARRAY_LEN(parts)};
-    ssize_t got = recvmsg(link->fd, &message, 0);
-    size_t at = 0;
-
-    if (got == 0 || (got < 0 && errno != EAGAIN))
-        break_link(link, got ? strerror(errno) : "the other end closed the connection");
-    if (got <= 0)
-        return 0;
-    link->link.bytes_received += got;
-    if (direct)
-        note_payload(link, min_u64(got, direct));
-    while (direct + at < (size_t)got && link->state == TCP_LINK_UP)
-        at += (landing_open(link) ? take_payload : take_header)(link, tcp->scratch + at,
-                                                                got - direct - at);
-    return (size_t)got == direct + parts[1].iov_len ? got : 0;
-}
-
-static void choose_wake_bytes(struct tcp_link *link)
-{
-    size_t missing = payload_missing(link);
-    int bytes = missing > FRAME_URGENT_BYTES ? (int)min_u64(missing, WAKE_BYTES) : 1;
-
-    if (bytes != link->wake_bytes)
-        set_option(link->fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
-    link->wake_bytes = bytes;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct tcp_link *link = context;
-    size_t total = 0, bytes = 1;
 
     (void)fd, (void)what;
     link->holds++;
-    for (int calls = 0;
-         calls < PASS_CALLS && bytes && total < PASS_BYTES && link->state == TCP_LINK_UP; calls++) {
-        bytes = read_batch(link);
-        total += bytes;
-    }
-    if (link->state == TCP_LINK_UP)
-        choose_wake_bytes(link);
+    tcp_read(link);
     release(link);
 }
-
-/* Connecting. */
 
 /* BBR paces bursts and pauses every ten seconds to measure, and a collective waits for its slowest
  * link. Any other default is left as the administrator chose it. */

@@ -1,0 +1,541 @@
+/* Connections between daemons, over real sockets on loopback. */
+#include <errno.h>
+#include <event2/event.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "daemon/link/rdma.h"
+#include "daemon/serve/key.h"
+#include "daemon/serve/lookup.h"
+#include "tests/unit/peers_rig.h"
+
+#undef fail
+#include <cmocka.h>
+
+#define SHORT_SILENCE_NS (400 * MILLISECOND)
+
+static void start_pair(void)
+{
+    rig_start(0);
+    rig_start(1);
+    RIG_UNTIL(rig_connected(0, 1));
+}
+
+static void exchange(uint32_t a, uint32_t b)
+{
+    unsigned at_a = rig.nodes[a].received[b], at_b = rig.nodes[b].received[a];
+
+    rig_send(a, b, FRAME_CONTROL, 100);
+    rig_send(b, a, FRAME_DATA, 100000);
+    RIG_UNTIL(rig.nodes[a].received[b] == at_a + 1 && rig.nodes[b].received[a] == at_b + 1);
+}
+
+static void assert_changes(uint32_t node, uint32_t peer, unsigned ups, unsigned downs)
+{
+    assert_int_equal(rig.nodes[node].ups[peer], ups);
+    assert_int_equal(rig.nodes[node].downs[peer], downs);
+}
+
+static void one_daemon_needs_no_key(void **state)
+{
+    (void)state;
+    rig_open("switched:1");
+    rig.nodes[0].key_path = "/nonexistent";
+    rig_start(0);
+    rig_step(0);
+    assert_true(peers_arm(rig.nodes[0].peers));
+    assert_false(peers_use_rdma(rig.nodes[0].peers));
+}
+
+static void neighbours_connect_in_any_start_order(void **state)
+{
+    static const uint32_t order[] = {4, 8, 0, 7, 1, 2, 6, 3, 5};
+
+    (void)state;
+    rig_open("torus:3x3");
+    for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+        rig_start(order[i]);
+        rig_run_for(i * MILLISECOND);
+    }
+    for (uint32_t i = 0; i < rig.fabric->n_arcs; i++) {
+        const struct arc *arc = &rig.fabric->arcs[i];
+
+        RIG_UNTIL(rig_connected(arc->from, arc->to));
+        exchange(arc->from, arc->to);
+        assert_changes(arc->from, arc->to, 1, 0);
+    }
+    assert_false(rig_status(0, 4).wanted);
+}
+
+static void a_late_daemon_does_not_wait_for_the_others_backoff(void **state)
+{
+    (void)state;
+    rig_open("mesh:2");
+    rig_start(0);
+    rig_send(0, 1, FRAME_DATA, 10);
+    RIG_UNTIL(rig.nodes[0].downs[1] == 1);
+    assert_true(rig_says(0, 1, strerror(ECONNREFUSED)));
+    rig_run_for(700 * MILLISECOND);
+    rig_start(1);
+    for (int pass = 0; pass < 50 && !rig_connected(0, 1); pass++)
+        rig_pass(UINT64_MAX);
+    assert_true(rig_connected(0, 1));
+    assert_changes(0, 1, 1, 1);
+}
+
+static void crossed_dials_lose_nothing_however_they_interleave(void **state)
+{
+    (void)state;
+    rig_open("mesh:2");
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        for (uint32_t node = 0; node < 2; node++) {
+            rig_start(node);
+            rig_send(node, !node, FRAME_CONTROL, 5000);
+            rig_send(node, !node, FRAME_DATA, 0);
+        }
+        for (int step = 0; step < 40; step++)
+            rig_step(hash_mix(seed, step) & 1);
+        RIG_UNTIL(rig.nodes[0].received[1] + rig.nodes[1].received[0] == 4 * (seed + 1));
+        for (uint32_t node = 0; node < 2; node++) {
+            assert_changes(node, !node, 1, 0);
+            rig_kill(node);
+        }
+    }
+}
+
+static void other_peers_open_on_first_use(void **state)
+{
+    uint32_t far = 1;
+
+    (void)state;
+    rig_open("switched:24");
+    rig_start(0);
+    while (far < RIG_NODES && rig_status(0, far).wanted)
+        far++;
+    assert_in_range(far, 1, RIG_NODES - 1);
+    rig_start(far);
+    rig_run_for(20 * MILLISECOND);
+    assert_changes(0, far, 0, 0);
+    rig_send(far, 0, FRAME_DATA, 1);
+    RIG_UNTIL(rig.nodes[0].received[far] == 1);
+    assert_true(rig_connected(0, far));
+}
+
+static void urgent_control_overtakes_bulk_and_both_check_out(void **state)
+{
+    (void)state;
+    rig_open("mesh:2");
+    start_pair();
+    rig_send(0, 1, FRAME_CONTROL, FRAME_PAYLOAD_MAX);
+    rig_send(0, 1, FRAME_CONTROL, 4 * MIB);
+    rig_step(0);
+    rig_send(0, 1, FRAME_CONTROL, FRAME_URGENT_BYTES);
+    RIG_UNTIL(rig.nodes[1].last_received[0][0] == 3);
+    assert_true(rig.nodes[1].last_received[0][1] < 2);
+    RIG_UNTIL(rig.nodes[1].received[0] == 3);
+    assert_int_equal(rig_status(0, 1).frames_sent, 3);
+    assert_int_equal(rig_status(1, 0).frames_received, 3);
+    assert_int_equal(rig_status(0, 1).bytes_sent, rig_status(1, 0).bytes_received);
+}
+
+static void a_restarted_daemon_rejoins(void **state)
+{
+    (void)state;
+    rig_open("mesh:2");
+    start_pair();
+    for (uint32_t node = 0; node < 2; node++) {
+        rig_send(!node, node, FRAME_DATA, 8 * MIB);
+        rig_pass(UINT64_MAX);
+        rig_kill(node);
+        RIG_UNTIL(!rig_status(!node, node).up);
+        rig_start(node);
+        RIG_UNTIL(rig_connected(0, 1));
+        exchange(0, 1);
+        assert_changes(!node, node, 2, 1);
+        assert_int_equal(rig_status(!node, node).reconnects, 1);
+    }
+}
+
+/* The old daemon hangs with its connection open, and the new one listens elsewhere. */
+static void a_newer_incarnation_replaces_a_stale_connection(void **state)
+{
+    (void)state;
+    rig_open("mesh:2");
+    for (uint32_t node = 0; node < 2; node++) {
+        struct rig_node hung;
+
+        start_pair();
+        hung = rig.nodes[node];
+        rig.nodes[node].base = event_base_new();
+        close(rig.reserved[node]);
+        rig.reserved[node] = rig_reserve(&rig.fabric->vertices[node].port);
+        rig_start(node);
+        rig_send(node, !node, FRAME_DATA, 1);
+        RIG_UNTIL(rig.nodes[!node].received[node] == 1);
+        assert_changes(!node, node, 2, 1);
+        assert_changes(node, !node, 1, 0);
+        peers_free(hung.peers);
+        event_base_free(hung.base);
+        rig_kill(0);
+        rig_kill(1);
+    }
+}
+
+static void silence_ends_a_connection_and_idleness_does_not(void **state)
+{
+    uint64_t stopped_at;
+
+    (void)state;
+    rig_open("mesh:2");
+    rig.silence_ns = SHORT_SILENCE_NS;
+    start_pair();
+    rig_run_for(2 * SHORT_SILENCE_NS);
+    assert_changes(0, 1, 1, 0);
+    rig.nodes[1].stopped = true;
+    stopped_at = clock_ns();
+    rig_send(0, 1, FRAME_DATA, FRAME_PAYLOAD_MAX);
+    RIG_UNTIL(rig.nodes[0].downs[1] == 1);
+    assert_true(clock_ns() - stopped_at > SHORT_SILENCE_NS / 2);
+    assert_true(rig_says(0, 1, "silent for 0.4 s"));
+    rig.nodes[1].stopped = false;
+    RIG_UNTIL(rig.nodes[1].ups[0] == 2 && rig_connected(0, 1));
+    exchange(0, 1);
+}
+
+static void a_stalled_daemon_blames_nobody(void **state)
+{
+    (void)state;
+    rig_open("mesh:2");
+    rig.silence_ns = SHORT_SILENCE_NS;
+    start_pair();
+    usleep(2 * SHORT_SILENCE_NS / 1000);
+    rig_run_for(SHORT_SILENCE_NS / 2);
+    assert_changes(0, 1, 1, 0);
+    assert_changes(1, 0, 1, 0);
+}
+
+static void assert_second_is_refused(const char *why)
+{
+    rig_start(1);
+    rig_send(0, 1, FRAME_CONTROL, 1);
+    RIG_UNTIL(rig_says(0, 1, why) && rig_says(1, 0, why));
+    assert_changes(0, 1, 0, 1);
+    assert_changes(1, 0, 0, 0);
+}
+
+static void a_wrong_key_is_refused(void **state)
+{
+    struct error err;
+
+    (void)state;
+    rig_open("mesh:2");
+    rig_start(0);
+    unlink(rig.key_path);
+    assert_int_equal(key_generate(rig.key_path, &err), 0);
+    assert_second_is_refused("cluster key");
+}
+
+static void a_different_fabric_is_refused(void **state)
+{
+    static struct fabric other;
+
+    (void)state;
+    rig_open("mesh:2");
+    rig_start(0);
+    other = *rig.fabric;
+    other.digest++;
+    rig.nodes[1].fabric = &other;
+    assert_second_is_refused("different fabric");
+}
+
+static int connect_to(uint32_t node)
+{
+    union address address = rig_address(node);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    assert_int_equal(connect(fd, &address.any, sizeof(address.v4)), 0);
+    return fd;
+}
+
+static bool hung_up(int fd)
+{
+    char bytes[4096];
+    ssize_t got = recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT);
+
+    return got == 0 || (got < 0 && errno != EAGAIN);
+}
+
+/* Stands between node 0, which dials it, and node 1, which can dial nobody. */
+static struct {
+    int listener, dialler, acceptor, nowhere;
+    char heard[4096]; /* from the dialler */
+    size_t n_heard;
+    bool damage_next;
+    struct fabric views[2];
+    struct vertex vertices[2][2];
+} relay;
+
+static void relay_pass(void)
+{
+    char bytes[2048];
+    ssize_t got;
+
+    if (relay.dialler < 0 && (relay.dialler = accept(relay.listener, NULL, NULL)) < 0)
+        return;
+    got = recv(relay.dialler, bytes, sizeof(bytes), MSG_DONTWAIT);
+    if (got > 0 && relay.n_heard + got <= sizeof(relay.heard)) {
+        bytes[got - 1] ^= relay.damage_next;
+        memcpy(relay.heard + relay.n_heard, bytes, got);
+        relay.n_heard += got;
+        send(relay.acceptor, bytes, got, MSG_NOSIGNAL);
+    }
+    got = recv(relay.acceptor, bytes, sizeof(bytes), MSG_DONTWAIT);
+    if (got > 0)
+        send(relay.dialler, bytes, got, MSG_NOSIGNAL);
+}
+
+static void start_pair_through_relay(void)
+{
+    memset(&relay, 0, sizeof(relay));
+    rig_open("mesh:2");
+    for (int i = 0; i < 2; i++) {
+        memcpy(relay.vertices[i], rig.fabric->vertices, sizeof(relay.vertices[i]));
+        relay.views[i] = *rig.fabric;
+        relay.views[i].vertices = relay.vertices[i];
+        rig.nodes[i].fabric = &relay.views[i];
+    }
+    relay.listener = rig_reserve(&relay.vertices[0][1].port);
+    relay.nowhere = rig_reserve(&relay.vertices[1][0].port);
+    assert_int_equal(listen(relay.listener, 1), 0);
+    rig_start(0);
+    rig_start(1);
+    relay.dialler = -1;
+    relay.acceptor = connect_to(1);
+    rig.each_pass = relay_pass;
+    RIG_UNTIL(rig_connected(0, 1));
+    rig_send(0, 1, FRAME_CONTROL, 64);
+    RIG_UNTIL(rig.nodes[1].received[0] == 1);
+}
+
+static int close_relay(void **state)
+{
+    close(relay.listener);
+    close(relay.nowhere);
+    close(relay.dialler);
+    close(relay.acceptor);
+    return rig_close(state);
+}
+
+static void a_replayed_connection_gets_nowhere(void **state)
+{
+    int fd;
+
+    (void)state;
+    start_pair_through_relay();
+    fd = connect_to(1);
+    assert_int_equal(send(fd, relay.heard, relay.n_heard, 0), relay.n_heard);
+    RIG_UNTIL(hung_up(fd));
+    close(fd);
+    assert_int_equal(rig.nodes[1].received[0], 1);
+    assert_changes(1, 0, 1, 0);
+}
+
+static void a_changed_control_message_ends_the_connection(void **state)
+{
+    (void)state;
+    start_pair_through_relay();
+    relay.damage_next = true;
+    rig_send(0, 1, FRAME_CONTROL, 64);
+    RIG_UNTIL(rig.nodes[1].downs[0] == 1);
+    assert_true(rig_says(1, 0, "control message was changed"));
+    assert_int_equal(rig.nodes[1].received[0], 1);
+}
+
+static void a_stranger_may_send_only_a_small_handshake(void **state)
+{
+    static const struct frame frames[] = {
+        {.kind = FRAME_DATA},      {.kind = FRAME_CONTROL},
+        {.kind = FRAME_HEARTBEAT}, {.kind = FRAME_KINDS},
+        {.kind = FRAME_HANDSHAKE}, {.kind = FRAME_HANDSHAKE, .length = FRAME_URGENT_BYTES + 1},
+    };
+
+    (void)state;
+    rig_open("mesh:2");
+    rig_start(1);
+    for (size_t i = 0; i < ARRAY_LEN(frames); i++) {
+        int fd = connect_to(1);
+
+        assert_int_equal(send(fd, &frames[i], sizeof(frames[i]), 0), sizeof(frames[i]));
+        RIG_UNTIL(hung_up(fd));
+        close(fd);
+    }
+    assert_changes(1, 0, 0, 0);
+}
+
+static void idle_strangers_are_capped_and_lock_nobody_out(void **state)
+{
+    int fds[300];
+
+    (void)state;
+    rig_open("mesh:2");
+    rig_start(0);
+    for (size_t i = 0; i < ARRAY_LEN(fds); i++) {
+        fds[i] = connect_to(0);
+        rig_step(0);
+    }
+    RIG_UNTIL(hung_up(fds[ARRAY_LEN(fds) - 257]));
+    assert_false(hung_up(fds[ARRAY_LEN(fds) - 1]));
+    rig_start(1);
+    RIG_UNTIL(rig_connected(0, 1));
+    for (size_t i = 0; i < ARRAY_LEN(fds); i++)
+        close(fds[i]);
+}
+
+static void an_unfinished_handshake_has_a_deadline(void **state)
+{
+    int fd;
+
+    (void)state;
+    rig_open("mesh:2");
+    rig.silence_ns = 40 * MILLISECOND;
+    rig_start(0);
+    rig_start(1);
+    rig.nodes[1].stopped = true;
+    fd = connect_to(0);
+    RIG_UNTIL(rig_says(0, 1, "no answer"));
+    RIG_UNTIL(hung_up(fd));
+    close(fd);
+}
+
+static void running_out_of_descriptors_only_delays(void **state)
+{
+    struct rlimit limit;
+    unsigned wakes = 0;
+    int fd;
+
+    (void)state;
+    rig_open("mesh:2");
+    rig_start(0);
+    fd = connect_to(0);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max});
+    for (uint64_t end = clock_ns() + 100 * MILLISECOND; clock_ns() < end; wakes++)
+        event_base_loop(rig.nodes[0].base, EVLOOP_ONCE);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    assert_in_range(wakes, 1, 30);
+    assert_true(rig_says(0, 1, "ulimit -n"));
+    shutdown(fd, SHUT_WR);
+    RIG_UNTIL(hung_up(fd));
+    close(fd);
+}
+
+static void daemons_move_to_the_named_network(void **state)
+{
+    static struct network network = {.prefix_bits = 32};
+    static struct fabric fabric;
+    union address fast;
+
+    (void)state;
+    rig_open("mesh:2");
+    assert_true(address_parse("127.0.0.1", &fast));
+    memcpy(&network.address, &fast, sizeof(fast));
+    rig_set_address(0, "127.0.0.2");
+    rig_set_address(1, "127.0.0.3");
+    fabric = *rig.fabric;
+    fabric.networks = &network;
+    fabric.n_networks = 1;
+    rig.nodes[0].fabric = rig.nodes[1].fabric = &fabric;
+    rig_start(0);
+    rig_start(1);
+    exchange(0, 1);
+    for (uint32_t node = 0; node < 2; node++) {
+        assert_changes(node, !node, 1, 0);
+        assert_non_null(strstr(rig_status(node, !node).address, "127.0.0.1:"));
+    }
+}
+
+static void keep_result(void *context, const struct lookup_result *result)
+{
+    *(struct lookup_result *)context = *result;
+}
+
+static void names_are_looked_up_beside_the_loop(void **state)
+{
+    struct lookup_result cancelled = {0};
+    struct lookup *lookup;
+    struct error err;
+
+    (void)state;
+    rig_open("mesh:2");
+    assert_int_equal(
+        lookup_start(rig.nodes[0].base, "localhost", keep_result, &cancelled, &lookup, &err), 0);
+    lookup_cancel(lookup);
+    rig_start(0);
+    rig_start(1);
+    /* Only now, so that they listen on loopback alone. */
+    rig_set_address(0, "localhost");
+    rig_set_address(1, "localhost");
+    RIG_UNTIL(rig_connected(0, 1));
+    assert_int_equal(cancelled.n_addresses, 0);
+}
+
+static void a_taken_port_is_an_error(void **state)
+{
+    struct error err;
+
+    (void)state;
+    rig_open("mesh:2");
+    assert_int_equal(listen(rig.reserved[0], 1), 0);
+    assert_int_equal(rig_try_start(0, &err), -EADDRINUSE);
+    assert_non_null(strstr(err.text, "fabric.conf"));
+}
+
+static void rdma_never_falls_back(void **state)
+{
+    union address address;
+    struct error err;
+
+    (void)state;
+    rig_open("mesh:2");
+    address = rig_address(0);
+    if (rdma_has_active_port() && rdma_serves(&address.any))
+        skip();
+    rig.fabric->transport = TRANSPORT_RDMA;
+    assert_int_equal(rig_try_start(0, &err), -ENODEV);
+    assert_non_null(strstr(err.text, "never falls back"));
+}
+
+#define RIG_TEST(test) cmocka_unit_test_teardown(test, rig_close)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(one_daemon_needs_no_key),
+        RIG_TEST(neighbours_connect_in_any_start_order),
+        RIG_TEST(a_late_daemon_does_not_wait_for_the_others_backoff),
+        RIG_TEST(crossed_dials_lose_nothing_however_they_interleave),
+        RIG_TEST(other_peers_open_on_first_use),
+        RIG_TEST(urgent_control_overtakes_bulk_and_both_check_out),
+        RIG_TEST(a_restarted_daemon_rejoins),
+        RIG_TEST(a_newer_incarnation_replaces_a_stale_connection),
+        RIG_TEST(silence_ends_a_connection_and_idleness_does_not),
+        RIG_TEST(a_stalled_daemon_blames_nobody),
+        RIG_TEST(a_wrong_key_is_refused),
+        RIG_TEST(a_different_fabric_is_refused),
+        cmocka_unit_test_teardown(a_replayed_connection_gets_nowhere, close_relay),
+        cmocka_unit_test_teardown(a_changed_control_message_ends_the_connection, close_relay),
+        RIG_TEST(a_stranger_may_send_only_a_small_handshake),
+        RIG_TEST(idle_strangers_are_capped_and_lock_nobody_out),
+        RIG_TEST(an_unfinished_handshake_has_a_deadline),
+        RIG_TEST(running_out_of_descriptors_only_delays),
+        RIG_TEST(daemons_move_to_the_named_network),
+        RIG_TEST(names_are_looked_up_beside_the_loop),
+        RIG_TEST(a_taken_port_is_an_error),
+        RIG_TEST(rdma_never_falls_back),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
