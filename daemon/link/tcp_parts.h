@@ -40,7 +40,7 @@ struct tcp_transport {
     struct transport transport;
     struct event_base *base;
     struct list links, listeners;
-    struct list due;               /* links with packets to write */
+    struct list due;        /* links with packets to write */
     char scratch[64 * KIB]; /* the spill of each read, and discarded payloads */
 };
 
