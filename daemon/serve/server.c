@@ -1,7 +1,7 @@
 #include "daemon/serve/server.h"
 
 #include <event2/event.h>
-#include <sched.h>
+
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/log.h"
-#include "libcoll/core/clock.h"
+#include "libcoll/core/patience.h"
 
 /* Passes without work before the daemon sleeps. It yields between them, so on a shared processor
  * they cost little, and on its own they span the gap between two small calls. */
@@ -205,19 +205,16 @@ static bool run_pass(struct server *server)
 
 static void loop(struct server *server)
 {
-    for (unsigned idle = IDLE_PASSES; !server->stopping;) {
-        int flags = EVLOOP_ONCE | EVLOOP_NONBLOCK;
+    struct patience patience = {0};
 
-        if (run_pass(server))
-            idle = 0;
-        else if (idle < IDLE_PASSES)
-            idle++;
-        else if (hosts_rest(server) && peers_arm(server->peers))
-            flags = EVLOOP_ONCE;
+    for (unsigned idle = IDLE_PASSES; !server->stopping;) {
+        bool busy = run_pass(server), sleep = false;
+
+        idle = busy ? 0 : idle + (idle < IDLE_PASSES);
         /* Also straight after work: those who got it can run before this daemon looks for more. */
-        if ((flags & EVLOOP_NONBLOCK) && !server->has_backlog)
-            sched_yield();
-        event_base_loop(server->base, flags);
+        if (!server->has_backlog && (idle == IDLE_PASSES || !patience_yield(&patience)))
+            sleep = hosts_rest(server) && peers_arm(server->peers);
+        event_base_loop(server->base, EVLOOP_ONCE | (sleep ? 0 : EVLOOP_NONBLOCK));
     }
 }
 

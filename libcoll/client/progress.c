@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "libcoll/client/comm.h"
-#include "libcoll/core/clock.h"
+#include "libcoll/core/patience.h"
 
-#define SPINS 2000
+#define SPINS 48
 #define YIELDS 400
 #define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
 #define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
@@ -323,7 +323,7 @@ uint64_t comm_sleep_limit(size_t own_busy)
 }
 
 /* Fails a request whose daemon is gone or whose time is up. */
-static void check_patience(coll_request *request)
+static void check_deadlines(coll_request *request)
 {
     coll_comm *comm = request->comm;
     uint64_t now = clock_ns();
@@ -356,11 +356,12 @@ static void sleep_once(coll_request *request)
 
     if (!step(comm) && !request->done)
         board_sleep(comm->local.board, ticket, comm_sleep_limit(!request->blocking));
-    check_patience(request);
+    check_deadlines(request);
 }
 
 static void wait_for(coll_request *request)
 {
+    static _Thread_local struct patience patience;
     coll_comm *comm = request->comm;
     unsigned spins = comm->spins ? SPINS : 0;
     unsigned yields = spins + (!request->c.alone && is_bulk(request) ? BULK_YIELDS : YIELDS);
@@ -371,10 +372,9 @@ static void wait_for(coll_request *request)
         } else if (idle < spins) {
             idle++;
             relax();
-        } else if (idle < yields) {
+        } else if (idle < yields && patience_yield(&patience)) {
             if (++idle % 16 == 0)
                 comm_help_others();
-            sched_yield();
         } else {
             comm_help_others();
             sleep_once(request);
@@ -517,7 +517,7 @@ int coll_test(coll_request *request, bool *done)
     if (code)
         return code;
     if (!request->done) {
-        check_patience(request);
+        check_deadlines(request);
         while (step(request->comm) && !request->done)
             ;
     }
