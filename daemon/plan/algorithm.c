@@ -4,7 +4,7 @@
 
 #include "daemon/plan/grid.h"
 
-#define LARGE_GRID_MEMBERS 256
+#define RELAYED_MEMBERS_MAX 256
 #define LARGE_BYTES (4 * KIB)
 
 const struct algorithm *const algorithms[] = {
@@ -59,9 +59,11 @@ bool automatic_never(const struct job *job)
     return false;
 }
 
-bool automatic_unless_large_grid(const struct job *job)
+bool automatic_unless_relayed(const struct job *job)
 {
-    return !is_grid(job->fabric) || job->view->n_members <= LARGE_GRID_MEMBERS;
+    bool has_routers = job->routers && job->fabric->n_daemons > job->fabric->n_hosts;
+
+    return !(is_grid(job->fabric) || has_routers) || job->view->n_members <= RELAYED_MEMBERS_MAX;
 }
 
 bool automatic_if_large(const struct job *job)

@@ -52,9 +52,10 @@ extern const struct algorithm algorithm_fitted, algorithm_striped, algorithm_dis
 
 const struct algorithm *algorithm_find(const char *name);
 
-/* For 'automatic'. Schedules with long routes lose on a large grid, and are slow to price there. */
+/* For 'automatic'. */
 bool automatic_never(const struct job *job);
-bool automatic_unless_large_grid(const struct job *job);
+/* In a large group, schedules whose routes cross many daemons lose, and are slow to price. */
+bool automatic_unless_relayed(const struct job *job);
 /* Cutting a block into parts pays only once it is large. */
 bool automatic_if_large(const struct job *job);
 

@@ -9,8 +9,7 @@
 #define SLICES_IN_FLIGHT 64
 #define COPY_RATE 10e9
 
-/* CPU time is taken from the application, so a member's mean counts this many times in the score.
- */
+/* A frame's CPU time is taken from the application, so it counts this many times. */
 #define FRAME_WORK_WEIGHT 4
 
 #define CHUNK_LIMIT (8.0 * MIB)
@@ -33,6 +32,15 @@ static double slices_of(uint64_t count, uint64_t slice)
     return (double)div_ceil(count, slice);
 }
 
+/* A slice that only flows one way leaves each daemon as soon as it is sent on. Any other stays open
+ * until data comes back, so the window limits how many can overlap. */
+static double slices_at_once(const struct job *job, uint64_t slice)
+{
+    if (job->traits->rooted || job->kind == CALL_SCAN)
+        return INFINITY;
+    return (double)min_u64(call_window(&job->call, job->view->n_ranks) / slice, SLICES_IN_FLIGHT);
+}
+
 /* The first slice takes its latency, and each further one the time of the tightest resource. */
 static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slice)
 {
@@ -41,20 +49,18 @@ static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slic
     double link = (elements * work->link_bytes + HEADER_BYTES * work->link_frames.n[p->by_block]) /
                   work->link_rate;
     double cpu = work->daemon_frames.n[p->by_block] * p->job->fabric->chunk_seconds;
-    double wire = elements * work->path_seconds;
+    double wire = fmax(elements * work->path_seconds, link + elements * work->fill_seconds);
 
     if (p->by_block) /* blocks follow one another down a path as slices do */
         wire = fmin(wire, link + (work->path_hops - 1) * elements * work->largest_chunk[1] /
                                      work->link_rate);
 
-    double busy = fmax(link, cpu);
-    double latency = fmax(work->path_delay + wire, busy + p->job->fabric->hop_seconds);
-    uint64_t window = call_window(&p->job->call, p->job->view->n_ranks) / slice;
-    return latency + (slices - 1) * fmax(busy, latency / (double)min_u64(window, SLICES_IN_FLIGHT));
+    double latency = fmax(work->path_delay + wire, cpu + p->job->fabric->hop_seconds);
+    return latency + (slices - 1) * fmax(fmax(link, cpu), latency / slices_at_once(p->job, slice));
 }
 
-/* Besides frames and copies, this charges for the one slice that passes between ranks and daemon
- * while the links are idle. */
+/* A member's mean work on frames and copies; the most that one host reduces; and the one slice that
+ * passes between ranks and daemon while the links are idle. */
 static double work_charge(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
@@ -66,7 +72,7 @@ static double work_charge(const struct pricing *p, uint64_t slice)
 
     return (FRAME_WORK_WEIGHT * frames * job->fabric->chunk_seconds + bytes / COPY_RATE) /
                job->view->n_members +
-           staged / COPY_RATE;
+           (staged + p->work.folded_bytes * (double)job->call.count) / COPY_RATE;
 }
 
 static double largest_chunk(const struct pricing *p, uint64_t slice)

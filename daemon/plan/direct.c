@@ -39,7 +39,7 @@ static uint32_t count_parts(const struct job *job)
 static bool direct_is_automatic(const struct job *job)
 {
     return job->traits->rooted ||
-           (automatic_unless_large_grid(job) && (job_has_blocks(job) || automatic_if_large(job)));
+           (automatic_unless_relayed(job) && (job_has_blocks(job) || automatic_if_large(job)));
 }
 
 static bool shift_is_automatic(const struct job *job)

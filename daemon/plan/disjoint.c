@@ -1,5 +1,7 @@
-/* Spanning trees of a torus that share no arc: one for each link of the root. An allreduce uses
- * both directions of its links, so it takes only the trees that start upward. */
+/* Spanning trees of a grid that share no arc. Each leaves the root along its own dimension, and
+ * reaches the root's plane across that dimension last. A torus has one for each link of the root,
+ * and a mesh one for each dimension. An allreduce uses both directions of its links, so it takes
+ * only the trees that start upward. */
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/grid.h"
 #include "daemon/plan/tree.h"
@@ -24,7 +26,11 @@ static uint32_t next(const void *context, uint32_t vertex)
             i = (i ? i : fabric->n_dims) - 1;
         while (at.x[i] == spiral->root.x[i]);
     }
-    at.x[i] = (at.x[i] + (spiral->downward ? 1 : fabric->dims[i] - 1)) % fabric->dims[i];
+
+    bool up = spiral->downward;
+    if (fabric->kind == FABRIC_MESH)
+        up = at.x[i] == 0 || at.x[i] < spiral->root.x[i];
+    at.x[i] = (at.x[i] + (up ? 1 : fabric->dims[i] - 1)) % fabric->dims[i];
     return grid_vertex(fabric, &at);
 }
 
@@ -37,7 +43,7 @@ static uint32_t list_trees(const struct job *job, unsigned starts[2 * FABRIC_DIM
     for (unsigned i = 0; i < fabric->n_dims; i++) {
         if (fabric->dims[i] > 1)
             starts[n++] = i;
-        if (fabric->dims[i] > 2 && job->traits->rooted)
+        if (fabric->kind == FABRIC_TORUS && fabric->dims[i] > 2 && job->traits->rooted)
             starts[n++] = i + fabric->n_dims;
     }
     return n;
@@ -47,7 +53,7 @@ static uint32_t count_trees(const struct job *job)
 {
     unsigned starts[2 * FABRIC_DIMS_MAX];
 
-    return job->fabric->kind == FABRIC_TORUS ? list_trees(job, starts) : 0;
+    return is_grid(job->fabric) ? list_trees(job, starts) : 0;
 }
 
 static void grow(struct tree *tree, uint32_t index)

@@ -45,7 +45,7 @@ static uint32_t two(const struct job *job)
 
 static bool automatic(const struct job *job)
 {
-    return automatic_if_large(job) && automatic_unless_large_grid(job);
+    return automatic_if_large(job) && automatic_unless_relayed(job);
 }
 
 const struct algorithm algorithm_double_binary = {

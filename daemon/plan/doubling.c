@@ -82,7 +82,7 @@ static void build(const struct job *job, struct builder *b)
 const struct algorithm algorithm_recursive_doubling = {
     .name = "recursive-doubling",
     .kinds = KIND(BARRIER) | KIND(ALLREDUCE),
-    .automatic = automatic_unless_large_grid,
+    .automatic = automatic_unless_relayed,
     .measure = measure,
     .build = build,
 };

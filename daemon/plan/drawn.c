@@ -1,5 +1,4 @@
-/* A tree that the administrator drew in fabric.conf. It fits the groups whose hosts are all in it.
- */
+/* A tree that the administrator drew in fabric.conf. It fits groups whose hosts are all in it. */
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/tree.h"
 

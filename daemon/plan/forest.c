@@ -64,7 +64,7 @@ static void measure_tree(const struct tree *tree, struct meter *meter, struct pa
             to[c] = path_then(start, edge);
             start.waits += edge.streams;
             if (has_one_link(tree->job->fabric, v))
-                start.seconds += edge.seconds * edge.streams / fmax(edge.hops, 1);
+                start.queued += edge.seconds * edge.streams / fmax(edge.hops, 1);
         }
     }
 }

@@ -162,7 +162,7 @@ static uint32_t count_parts(const struct job *job)
 
 static bool automatic(const struct job *job)
 {
-    return automatic_unless_large_grid(job) && (job_has_blocks(job) || automatic_if_large(job));
+    return automatic_unless_relayed(job) && (job_has_blocks(job) || automatic_if_large(job));
 }
 
 const struct algorithm algorithm_halving_doubling = {

@@ -18,7 +18,7 @@ const struct algorithm algorithm_k_nomial = {
     .name = "k-nomial",
     .kinds = KINDS_TREE,
     .variants = {2, 4, 8, 16},
-    .automatic = automatic_unless_large_grid,
+    .automatic = automatic_unless_relayed,
     .grow = grow,
 };
 

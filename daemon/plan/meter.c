@@ -22,7 +22,7 @@ struct link_load {
 };
 
 struct daemon_load {
-    double value_bytes;
+    double value_bytes, folded_bytes;
     struct frames frames;
 };
 
@@ -38,6 +38,7 @@ struct meter {
     const struct fabric *fabric;
     bool runs[DIRECTIONS];
     double element_bytes[DIRECTIONS], weight;
+    double folds[DIRECTIONS]; /* passes over memory for each byte, besides those of links */
     uint32_t n_links;
     struct link_load *links;
     struct daemon_load *daemons;
@@ -71,6 +72,7 @@ struct meter *meter_create(const struct job *job)
         .runs = {both || !backward, both || backward},
         .element_bytes = {type_size(job->call.type), call_partial_size(&job->call)},
         .weight = 1,
+        .folds = {0, job->traits->reduces},
         .n_links = fabric->overlay ? 2 * fabric->n_daemons : fabric->n_arcs,
         .daemons = ARENA_ARRAY(job->arena, struct daemon_load, fabric->n_daemons),
         .arcs_left = WALK_ARCS + (int64_t)WALK_ARCS_PER_ARC * fabric->n_arcs,
@@ -83,6 +85,7 @@ void meter_partials(struct meter *meter)
 {
     meter->runs[FORWARD] = true;
     meter->runs[BACKWARD] = false;
+    meter->folds[FORWARD] = 2; /* a sum that is both sent and added to needs a copy */
     meter->element_bytes[FORWARD] = meter->element_bytes[BACKWARD];
 }
 
@@ -158,6 +161,7 @@ static struct path walk(struct meter *meter, uint32_t from, uint32_t to, unsigne
 
     meter->daemons[from].value_bytes += burden->bytes / 2;
     meter->daemons[to].value_bytes += burden->bytes / 2;
+    meter->daemons[to].folded_bytes += meter->folds[burden->direction] * burden->bytes;
     if (meter->arcs_left < 0) {
         meter->skipped++;
         return meter->last_walk;
@@ -168,6 +172,7 @@ static struct path walk(struct meter *meter, uint32_t from, uint32_t to, unsigne
         from = load_hop(meter, from, to, ties, burden, &seconds);
         path.hops++;
         path.seconds += seconds;
+        raise_to(&path.slowest, seconds);
     }
     meter->walked++;
     return meter->last_walk = path;
@@ -183,11 +188,14 @@ static struct path run_one_way(struct meter *meter, struct traffic t, enum direc
 
     work->bytes += path.hops * burden.bytes;
     work->copied_bytes += t.blocks > 1 ? burden.bytes : 0;
+
     add_frames(&work->frames, burden.frames, path.hops);
     raise_to(&work->largest_chunk[0], t.blocks * piece);
     raise_to(&work->largest_chunk[1], piece);
-    return (struct path){t.times, t.times * path.hops, 0,
-                         t.times * t.blocks * piece * path.seconds};
+    return (struct path){.streams = t.times,
+                         .hops = t.times * path.hops,
+                         .seconds = t.times * t.blocks * piece * path.seconds,
+                         .slowest = t.blocks * piece * path.slowest};
 }
 
 struct path meter_transfer(struct meter *meter, struct traffic traffic)
@@ -210,7 +218,8 @@ static double delay_of(const struct fabric *fabric, double hops, double waits)
 void meter_path(struct meter *meter, struct path path)
 {
     raise_to(&meter->work.path_delay, delay_of(meter->fabric, path.hops, path.waits));
-    raise_to(&meter->work.path_seconds, path.seconds);
+    raise_to(&meter->work.path_seconds, path.seconds + path.queued);
+    raise_to(&meter->work.fill_seconds, path.seconds - path.slowest);
     raise_to(&meter->work.path_hops, path.hops);
 }
 
@@ -250,6 +259,8 @@ struct work meter_finish(struct meter *meter)
     find_busiest_link(meter, scale);
     for (uint32_t d = 0; d < meter->fabric->n_daemons; d++) {
         raise_to(&work->value_bytes, meter->daemons[d].value_bytes);
+        if (d < meter->fabric->n_hosts)
+            raise_to(&work->folded_bytes, meter->daemons[d].folded_bytes);
         raise_to(&work->daemon_frames.n[0], scale * meter->daemons[d].frames.n[0]);
         raise_to(&work->daemon_frames.n[1], scale * meter->daemons[d].frames.n[1]);
     }

@@ -19,13 +19,18 @@ struct traffic {
 struct path {
     double streams, hops; /* hops go from one daemon to the next */
     double waits;         /* frames that a daemon on the way handles first */
-    double seconds;       /* on links, for each element */
+    /* On links, for each element: in all, on the slowest hop, and behind other transfers. */
+    double seconds, slowest, queued;
 };
 
 static inline struct path path_then(struct path a, struct path b)
 {
-    return (struct path){a.streams + b.streams, a.hops + b.hops, a.waits + b.waits,
-                         a.seconds + b.seconds};
+    return (struct path){a.streams + b.streams,
+                         a.hops + b.hops,
+                         a.waits + b.waits,
+                         a.seconds + b.seconds,
+                         a.slowest > b.slowest ? a.slowest : b.slowest,
+                         a.queued + b.queued};
 }
 
 /* Frames, indexed by choice.by_block. */
@@ -34,13 +39,15 @@ struct frames {
 };
 
 struct work {
-    /* The slowest chain of transfers. */
-    double path_delay, path_seconds, path_hops;
+    /* The slowest chain of transfers. Its fill is the time on all hops but one, during which even
+     * the busiest link may stand idle. */
+    double path_delay, path_seconds, path_hops, fill_seconds;
     /* The busiest link or NIC. */
     double link_bytes, link_rate;
     struct frames link_frames;
     /* The busiest daemon. Its values leave out what it only relays. */
     double value_bytes;
+    double folded_bytes; /* on a host */
     struct frames daemon_frames;
     /* All daemons and hops together. Copies are those that a stream for each block would save. */
     double bytes, copied_bytes;

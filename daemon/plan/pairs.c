@@ -102,8 +102,8 @@ void pairs_measure(const struct job *job, struct meter *meter)
     for (uint32_t i = 1; i <= shifts; i++) {
         uint32_t shift = shifts == n - 1 ? i : 1 + (uint32_t)(i * GOLDEN_SECTION * n) % (n - 1);
 
-        for (uint32_t place = 0; place < n; place++)
-            measure_pair(job, meter, job_member(job, place), job_member(job, place + shift));
+        for (uint32_t member = 0; member < n; member++)
+            measure_pair(job, meter, member, (member + shift) % n);
     }
     if (shifts < n - 1 && job->kind == CALL_ALLTOALL)
         meter_set_busiest(meter, pairs_grid_blocks(job) * busiest_grid_link(job->fabric));

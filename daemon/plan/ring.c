@@ -2,8 +2,7 @@
  * *lane* carries an equal share, from its own first dimension and in its own direction, so that the
  * multi-port bucket keeps all links of a torus busy. A plain ring is a lattice of one dimension.
  *
- * An allreduce gives each member one unit of each lane, numbered so that every stream is one range.
- */
+ * An allreduce gives each member one unit of each lane, numbered so that each stream is a range. */
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/flow.h"
 #include "daemon/plan/grid.h"

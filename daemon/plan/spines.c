@@ -3,7 +3,9 @@
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/tree.h"
 
+/* Bounds the time that planning takes: trees, and trees times members. */
 #define SPINES_MAX 16
+#define SPINE_MEMBERS_MAX 32768
 
 static struct fabric_level top_level(const struct job *job)
 {
@@ -23,10 +25,12 @@ static uint32_t count_spines(const struct job *job)
 
     if (fabric->kind != FABRIC_FAT_TREE || fabric->n_daemons == fabric->n_hosts || !job->routers)
         return 0;
-    return min_u64(top_level(job).replicas, SPINES_MAX);
+    return min_u64(min_u64(top_level(job).replicas, SPINES_MAX),
+                   div_ceil(SPINE_MEMBERS_MAX, job->view->n_members));
 }
 
-/* Consecutive replicas part ways at the lowest level. Each group starts at another one. */
+/* Consecutive replicas part ways at the lowest level.  Groups on different hosts start at
+ * different ones. */
 static void grow(struct tree *tree, uint32_t index)
 {
     struct fabric_level top = top_level(tree->job);

@@ -50,7 +50,7 @@ static uint32_t on_torus(const struct job *job)
 
 static bool for_subgroups(const struct job *job)
 {
-    return job->view->n_members < job->fabric->n_hosts && automatic_unless_large_grid(job);
+    return job->view->n_members < job->fabric->n_hosts && automatic_unless_relayed(job);
 }
 
 const struct algorithm algorithm_u_mesh = {

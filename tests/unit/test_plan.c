@@ -4,11 +4,41 @@
 
 #include "tests/unit/plan_support.h"
 
+/* Two switches whose hosts interleave, a router between them, and two hosts behind other hosts. */
+#define GRAPH                                                                                      \
+    "nodes = \"n[0-9]\"; topology = { kind = \"graph\"; switches = \"s[0-1]\"; routers = \"r0\";"  \
+    "links = ({ from = \"s0\"; to = \"n[0,2,4,6]\"; }, { from = \"s1\"; to = \"n[1,3,5,7]\"; },"   \
+    "{ from = \"r0\"; to = \"s[0-1]\"; }, { from = \"n8\"; to = \"n[0,1,9]\"; }); };"
+
+#define ROUNDS 3
+
 static const char *const fabrics[] = {
-    "switched:2",  "switched:3", "switched:8",   "switched:19",  "mesh:5",
-    "mesh:4x4",    "mesh:3x5",   "mesh:2x3x2",   "torus:2",      "torus:6",
-    "torus:4x4",   "torus:3x3",  "torus:5x4",    "torus:2x2x2",  "torus:3x3x3",
-    "torus:4x2x3", "fat-tree:5", "fat-tree:4x4", "fat-tree:3x5", "fat-tree:2x3x3",
+    "switched:2",
+    "switched:3",
+    "switched:8",
+    "switched:19",
+    "mesh:5",
+    "mesh:4x4",
+    "mesh:3x5",
+    "mesh:2x3x2",
+    "torus:2",
+    "torus:6",
+    "torus:4x4",
+    "torus:3x3",
+    "torus:5x4",
+    "torus:2x2x2",
+    "torus:3x3x3",
+    "torus:4x2x3",
+    "fat-tree:5",
+    "fat-tree:4x4",
+    "fat-tree:3x5",
+    "fat-tree:2x3x3",
+    "nodes = \"n[0-15]\"; topology = { kind = \"fat-tree\"; down = [4, 4]; up = [1, 2]; cables = "
+    "[1, 2]; };",
+    "nodes = \"n[0-11]\"; topology = { kind = \"fat-tree\"; down = [3, 4]; up = [2, 2]; routers = "
+    "\"r[0-11]\"; };",
+    "nodes = \"n[0-11]\"; topology = { kind = \"torus\"; dims = [3, 4]; over = \"switched\"; };",
+    GRAPH,
 };
 
 static unsigned times_checked[CHOICES_MAX];
@@ -29,9 +59,8 @@ static void check_call(const char *label, const struct view *view, const struct 
     plan_test_check(label, view, call, &chosen);
     for (int i = 0; i < n; i++) {
         /* The planner splits streams only at some sizes, but any plan must survive it. */
-        if (choices[i].by_block || call_traits[call->kind].in_blocks ||
-            call_traits[call->kind].out_blocks)
-            choices[i].by_block = choices[i].by_block || !plan_test_random(seed, 4);
+        if (call_traits[call->kind].in_blocks || call_traits[call->kind].out_blocks)
+            choices[i].by_block |= !plan_test_random(seed, 4);
         plan_test_check(label, view, call, &choices[i]);
         count_check(&choices[i]);
     }
@@ -63,15 +92,16 @@ static void test_every_algorithm_is_right(void **state)
     for (size_t f = 0; f < ARRAY_LEN(fabrics); f++) {
         struct fabric *fabric = plan_test_fabric(fabrics[f]);
 
-        for (size_t g = 0; g < ARRAY_LEN(groups); g++) {
-            uint64_t seed = 100 * f + g;
+        for (size_t round = 0; round < ROUNDS * ARRAY_LEN(groups); round++) {
+            size_t g = round % ARRAY_LEN(groups);
+            uint64_t seed = 100 * f + round;
             char label[64];
 
-            snprintf(label, sizeof(label), "fabric %zu, group %zu", f, g);
+            snprintf(label, sizeof(label), "fabric %zu, round %zu", f, round);
 
             struct view *view =
                 plan_test_random_view(fabric, &seed, groups[g].percent, groups[g].most_ranks);
-            view->use_routers = g % 3 != 2;
+            view->use_routers = plan_test_random(&seed, 4) > 0;
             check_view(label, view, &seed);
         }
         fabric_free(fabric);
