@@ -4,12 +4,16 @@
 #include "admin/collctl/draw.h"
 #include "admin/collctl/terminal.h"
 #include "daemon/fabric/policy.h"
+#include "daemon/plan/choose.h"
 
 static enum status report(const struct command *command, const struct fabric *fabric)
 {
     const struct policy *policy = fabric->policy;
+    struct error err;
     char digest[17];
 
+    if (plan_check_policy(fabric, &err) < 0)
+        return complain(STATUS_PROBLEM, "%s", err.text);
     snprintf(digest, sizeof(digest), "%016" PRIx64, fabric->digest);
     if (command->json)
         return print_json(json_pack("{s:s, s:i, s:i, s:i, s:i, s:s}", "kind",

@@ -5,7 +5,7 @@
 #include "admin/collctl/sketch.h"
 #include "admin/collctl/terminal.h"
 
-#define UNFOLDED_HOSTS_MAX 64
+#define UNFOLDED_HOSTS_MAX 32
 #define WIDE_BOXES_MAX 24     /* with more on one tier, the drawing runs from left to right */
 #define LAYERED_LOOPS_MAX 600 /* past this, the layered layout takes minutes */
 #define STACKED_PLANES_MAX 4
@@ -46,7 +46,7 @@ static void put_node(FILE *out, const char *before, const struct fabric *fabric,
 static void put_heat(FILE *out, const char *attribute, double heat, double saturation)
 {
     fprintf(out, " %s=\"%.3f %.2f %.2f\"", attribute, 0.6 * (1 - heat), heat > 0 ? saturation : 0,
-            saturation < 0.5 ? 1 : 0.87);
+            saturation < 0.5 ? 1 : 0.8);
 }
 
 static void open_edge(FILE *out, const struct fabric *fabric, uint32_t a, uint32_t b, double heat)
@@ -164,7 +164,7 @@ static void put_sketch_layout(const struct canvas *canvas, const struct sketch *
     if (flat || sketch->n_bundles > sketch->n_boxes + LAYERED_LOOPS_MAX)
         fputs("  layout=sfdp overlap=scale\n", out);
     else
-        fprintf(out, "  rankdir=%s splines=line nodesep=0.1 ranksep=%.1f\n",
+        fprintf(out, "  rankdir=%s ordering=out splines=line nodesep=0.1 ranksep=%.1f\n",
                 lowest > WIDE_BOXES_MAX ? "LR" : "TB", canvas->drawing->parent ? 0.4 : 1.0);
 }
 

@@ -8,6 +8,7 @@
 
 #define CACHE_BYTES (256 * MIB) /* address space; only tables in use take memory */
 #define UNREACHED UINT64_MAX
+#define NO_TRAFFIC UINT32_MAX /* the stride of a switch that no path to the anchor crosses */
 
 enum role {
     SWITCH,
@@ -21,7 +22,7 @@ static const uint64_t toll[ROLES] = {1, FABRIC_VERTICES_MAX, FABRIC_VERTICES_MAX
 
 struct table {
     uint32_t *first;  /* by vertex: where its choices start; n_vertices + 1 entries */
-    uint32_t *stride; /* by vertex: how many ways the destinations have split before it */
+    uint32_t *stride; /* by vertex: the fewest ways that destinations split before it */
     uint32_t *choices;
 };
 
@@ -123,7 +124,7 @@ static void list_choices(const struct paths *paths, struct table table)
         const struct vertex *vertex = &fabric->vertices[v];
 
         table.first[v] = count;
-        table.stride[v] = 1;
+        table.stride[v] = NO_TRAFFIC;
         for (uint32_t a = vertex->first_arc; a < vertex->first_arc + vertex->n_arcs; a++)
             if (paths->cost[fabric->arcs[a].to] + toll[role_of(fabric, v)] == paths->cost[v])
                 table.choices[count++] = a;
@@ -142,6 +143,10 @@ static void set_strides(struct paths *paths, struct table table)
         uint32_t here = paths->order[i];
         uint64_t ways = 0;
 
+        if (table.stride[here] == NO_TRAFFIC && here < fabric->n_daemons)
+            table.stride[here] = 1;
+        if (table.stride[here] == NO_TRAFFIC)
+            continue;
         for (uint32_t c = table.first[here]; c < table.first[here + 1]; c++) {
             uint32_t *seen_from = &paths->seen_from[fabric->arcs[table.choices[c]].to];
 
@@ -151,7 +156,7 @@ static void set_strides(struct paths *paths, struct table table)
         for (uint32_t c = table.first[here]; c < table.first[here + 1]; c++) {
             uint32_t *stride = &table.stride[fabric->arcs[table.choices[c]].to];
 
-            *stride = min_u64(max_u64(*stride, table.stride[here] * ways), fabric->n_daemons);
+            *stride = min_u64(min_u64(*stride, table.stride[here] * ways), fabric->n_daemons);
         }
     }
 }
