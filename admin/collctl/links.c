@@ -44,7 +44,7 @@ static void print_totals(const json_t *links)
 
     for (size_t i = 0; i < total; i++)
         counts[state_of(json_array_get(links, i))]++;
-    paint(BOLD, "%zu link%s in the cluster", total, plural(total));
+    paint(BOLD, "%zu link%s in the cluster, counted from each end", total, plural(total));
     for (unsigned state = 0; state < LINK_STATES; state++) {
         if (counts[state] == 0)
             continue;
