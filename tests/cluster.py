@@ -219,7 +219,7 @@ class Cluster:
 
     def sent(self, counter):
         """The sum of "bytes_sent" or "frames_sent" over all links."""
-        return sum(link[counter] for node in self.nodes for link in
+        return sum(link.get(counter, 0) for node in self.nodes for link in
                    json.loads(self.collctl("--json", "links", node=node).stdout)["links"])
 
     def memory(self, node, field):

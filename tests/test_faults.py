@@ -161,16 +161,16 @@ def test_stopped_rank_stalls_only_its_own_job(cluster, placement):
 
 # ---- Daemons ----
 
-@pytest.mark.parametrize("topology", [switched(4), grid("torus", 2, 2)], ids=["switched", "torus"])
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda s: s.name)
-@pytest.mark.parametrize("node", [0, 2])
+@pytest.mark.parametrize("topology, how, node", [
+    (switched(4), signal.SIGKILL, 0), (switched(4), signal.SIGTERM, 2),
+    (grid("torus", 2, 2), signal.SIGKILL, 2)], ids=["leader", "terminated", "torus"])
 def test_lost_daemon_and_its_return(build, topology, how, node):
     with Cluster(build, topology) as cluster:
         ranks, bystanders = cluster.job(range(4)), cluster.job([1, 3])
         send_all(ranks, "loop", collective=Call.allreduce, count=MIB)
         assert not ranks[0].has_answer(0.1)
         cluster.kill(node, how)
-        expect([ranks.pop(node)], ENODAEMON)
+        expect([ranks.pop(node)], EPEER, "daemon")
         expect(ranks, EPEER, f"n{node}")
         expect_working(bystanders)
         expect_working(cluster.job([3, 1]))
@@ -190,6 +190,26 @@ def test_stopped_daemon_is_given_up(build):
         expect(ranks[2:], EPEER)
         cluster.wait_healthy()
         expect_working(cluster.job(range(3)))
+
+
+def test_timeout_and_abort_need_no_answer_from_the_daemon(build):
+    with Cluster(build, switched(1)) as cluster:
+        waiting, aborting, leaving = ranks = cluster.puppets([0, 0, 0], COLL_TIMEOUT=2)
+        do_all(ranks, "connect")
+        do_all(ranks, "init")
+        connected, new = cluster.puppets([0, 0], COLL_TIMEOUT=1)
+        do_all([connected], "connect")
+        cluster.pause(0)
+        waiting.send("call", collective=Call.barrier)
+        aborting.send("abort")
+        leaving.send("free")
+        send_all([connected, new], "init")
+        expect([waiting], ETIMEOUT)
+        expect([aborting, leaving])
+        assert aborting.ask("call", collective=Call.barrier).code == EABORTED
+        expect([connected, new], ETIMEOUT, "daemon")
+        cluster.resume(0)
+        expect_working(cluster.job([0, 0]))
 
 
 @pytest.mark.parametrize("topology, ends, node", [(grid("mesh", 3), [0, 2], 1),

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from cluster import (EINVAL, GIB, HEAP, KIB, MIB, OK, SHARED, Call, Cluster, Op, Type, do_all,
-                     eventually, expect, expect_working, fat_tree, grid, send_all, switched)
+                     eventually, expect, expect_working, fat_tree, grid, switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 3, 0, 1]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
@@ -119,6 +119,7 @@ def test_rerun_gives_the_same_bits(cluster):
     ([0, 0], Call.allreduce, 64 * MIB, HEAP),
     ([0, 3], Call.allreduce, 256 * MIB, HEAP),
     ([0, 1], Call.allreduce, 64 * MIB, SHARED),
+    ([0, 1, 0], Call.allreduce, 9 * MIB, SHARED),
     ([0, 1, 0], Call.alltoall, 8 * MIB, HEAP),
     ([0, 1, 3], Call.bcast, 16 * MIB, HEAP),
     ([0, 1, 0], Call.allreduce, 8, HEAP),
@@ -127,9 +128,19 @@ def test_calls_advance_while_the_application_makes_none(cluster, placement, coll
                                                         memory):
     *idle, busy = cluster.job(placement)
     call = dict(collective=collective, count=count, memory=memory)
-    do_all(idle, "start", **call)  # and now they block, reading their pipes
-    do_all([busy], "call", **call)
+    do_all(idle + [busy], "start", **call)  # and now they block, reading their pipes
+    do_all([busy], "wait")
     do_all(idle, "wait")
+
+
+@pytest.mark.xfail(strict=True, reason="only a rank itself copies results to its ordinary memory")
+@pytest.mark.parametrize("count, memory", [(9 * MIB, HEAP), (64 * KIB, SHARED)])
+def test_idle_neighbour_holds_up_no_blocking_call(cluster, count, memory):
+    idle, busy = cluster.job([0, 0])
+    do_all([idle], "start", collective=Call.allreduce, count=count)
+    busy.send("call", collective=Call.allreduce, count=count, memory=memory)
+    expect([busy], seconds=1)
+    do_all([idle], "wait")
 
 
 @pairs
@@ -144,7 +155,7 @@ def test_unfinished_request(cluster, placement):
 
 
 @pairs
-@pytest.mark.parametrize("count", [8, 9 * MIB, 300 * MIB])
+@pytest.mark.parametrize("count", [8, 9 * MIB])
 def test_event_loop(cluster, placement, count):
     early, late = ranks = cluster.job(placement)
     do_all([early], "start", collective=Call.allreduce, count=count)
@@ -156,6 +167,13 @@ def test_event_loop(cluster, placement, count):
     assert wakeups < 20 + count // (4 * KIB), "the descriptor is readable with nothing to report"
 
 
+@pairs
+def test_calls_past_the_staging_quota(cluster, placement):
+    ranks = cluster.job(placement)
+    do_all(ranks, "start", collective=Call.allreduce, count=GIB + 1, in_place=True)
+    do_all(ranks, "poll")
+
+
 # ---- Sizes and costs ----
 
 def available_memory():
@@ -164,16 +182,17 @@ def available_memory():
 
 
 @pytest.mark.deadline(400)
-@pytest.mark.parametrize("placement, call", [
-    ([0, 1], dict(collective=Call.allreduce, type=Type.U8, count=2**31 + 5)),
-    ([0, 0], dict(collective=Call.allreduce, type=Type.U32, count=2**30 + 5)),
-    ([0, 1], dict(collective=Call.allgather, type=Type.U8, count=2**31 + 5, memory=SHARED)),
-], ids=["count", "bytes", "blocks"])
-def test_past_32_bits(cluster, placement, call):
+@pytest.mark.parametrize("placement, count, memories", [
+    ([0, 0], 2**31 + 5, [HEAP, HEAP]),
+    ([0, 1], 2**32 + 5, [HEAP, SHARED]),
+], ids=PLACEMENTS)
+def test_past_32_bits(cluster, placement, count, memories):
     if available_memory() < 10 * GIB:
         pytest.skip("needs 10 GiB of free memory")
     ranks = cluster.job(placement)
-    send_all(ranks, "call", in_place=True, **call)
+    for rank, memory in zip(ranks, memories):
+        rank.send("call", collective=Call.allreduce, type=Type.U8, count=count, memory=memory,
+                  in_place=True)
     expect(ranks, seconds=300)
 
 

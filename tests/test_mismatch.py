@@ -1,4 +1,5 @@
 """Ranks that disagree about a call get an error that says so, and no data."""
+import random
 import re
 import time
 
@@ -11,7 +12,7 @@ PLACEMENTS = {"one-node": [2, 2, 2, 2], "odd-alone": [0, 1, 3, 0], "odd-shares":
 ODD = 2
 LARGE = 5 * MIB // 4
 
-pytestmark = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
+everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
 
 
 def call(collective, count=8, **more):
@@ -47,67 +48,104 @@ CASES = [
 def receives_nothing(rank, made):
     root = rank == made.get("root", 0)
     return {Call.bcast: root, Call.reduce: not root, Call.gather: not root,
-            Call.gatherv: not root}.get(made["collective"], made["count"] == 0)
+            Call.gatherv: not root, Call.exscan: rank == 0}.get(made["collective"], False)
 
 
-def sentences_after(ranks, calls):
-    """The puppets check that a failed call wrote nothing."""
+def make_calls(ranks, calls):
     for rank, made in zip(ranks, calls):
         rank.send("call", **made)
         rank.send("call", collective=Call.barrier)
-    sentences = []
+
+
+def sentences(ranks, calls):
+    """The puppets check that a failed call wrote nothing."""
     for number, (rank, made) in enumerate(zip(ranks, calls)):
         first, later = rank.answer(), rank.answer()
         assert first.code == EMISMATCH or (first.code == OK and receives_nothing(number, made))
         assert later.code == EMISMATCH
-        sentences += [answer.sentence for answer in (first, later) if answer.code]
-    return sentences
+        yield from (answer.sentence for answer in (first, later) if answer.code)
 
 
 def named_ranks(sentence):
     return [int(number) for number in re.findall(r"\brank (\d+)", sentence)]
 
 
+def sentences_everywhere(cluster, calls):
+    """A mismatch takes a moment to be noticed, so the placements run side by side."""
+    jobs = [cluster.job(placement) for placement in PLACEMENTS.values()]
+    for ranks in jobs:
+        expect_working(ranks)
+        make_calls(ranks, calls)
+    for ranks in jobs:
+        yield from sentences(ranks, calls)
+        do_all(ranks, "free")
+
+
 @pytest.mark.parametrize("usual, odd, words", CASES)
-def test_odd_rank_is_named(cluster, placement, usual, odd, words):
-    ranks = cluster.job(placement)
-    expect_working(ranks)
-    for sentence in sentences_after(ranks, [usual, usual, odd, usual]):
+def test_odd_rank_is_named(cluster, usual, odd, words):
+    for sentence in sentences_everywhere(cluster, [usual, usual, odd, usual]):
         named = named_ranks(sentence)
         assert named[0] == ODD and len(set(named)) > 1, sentence
         assert all(word in sentence for word in words), sentence
-    do_all(ranks, "free")
 
 
 @pytest.mark.parametrize("count", [8, LARGE])
 @pytest.mark.parametrize("collective", [Call.gatherv, Call.scatterv, Call.alltoallv],
                          ids=lambda c: c.name)
-def test_sender_and_receiver_disagree(cluster, placement, collective, count):
+def test_sender_and_receiver_disagree(cluster, collective, count):
     usual = call(collective, count)
     calls = [usual] * 4
-    calls[ODD if collective == Call.alltoallv else 0] = usual | dict(odd_counts=True)
-    for sentence in sentences_after(cluster.job(placement), calls):
-        assert 0 in named_ranks(sentence) and collective.name in sentence, sentence
+    calls[ODD] = usual | dict(odd_counts=True)
+    for sentence in sentences_everywhere(cluster, calls):
+        assert ODD in named_ranks(sentence) and collective.name in sentence, sentence
 
 
-def test_rank_0_can_be_the_odd_one(cluster, placement):
+def test_rank_0_can_be_the_odd_one(cluster):
     calls = [call(Call.allreduce, 9)] + [call(Call.allreduce)] * 3
-    for sentence in sentences_after(cluster.job(placement), calls):
+    for sentence in sentences_everywhere(cluster, calls):
         assert named_ranks(sentence)[0] == 0, sentence
 
 
+def draw_calls(draws, size):
+    """Equal-count calls, of which one differs from the others in one argument that it has."""
+    usual = call(Call(draws.randint(Call.bcast, Call.reduce_scatter)), root=draws.randrange(size),
+                 count=draws.choice([1, 30, 1024, 1025, 40000, LARGE // size, LARGE]))
+    changes = [dict(count=usual["count"] * 2), dict(count=1 + usual["count"] % 1000),
+               dict(type=Type.F64), dict(collective=Call((usual["collective"] + 4) % 11))]
+    if usual["collective"] in (Call.bcast, Call.reduce, Call.gather, Call.scatter):
+        changes += [dict(root=(usual["root"] + 1) % size)] * 2
+    calls = [usual | draws.choice(changes)] + [usual] * (size - 1)
+    return [made | dict(memory=draws.randrange(2), in_place=draws.randrange(2))
+            for made in draws.sample(calls, size)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_drawn_mismatches(cluster, seed):
+    draws = random.Random(seed)
+    jobs = []
+    for _ in range(12):
+        placement = draws.choices(range(4), k=draws.randint(2, 6))
+        jobs.append((placement, cluster.job(placement), draw_calls(draws, len(placement))))
+        make_calls(*jobs[-1][1:])
+    for placement, ranks, calls in jobs:
+        print(placement, calls)
+        assert all(len(set(named_ranks(sentence))) > 1 for sentence in sentences(ranks, calls))
+
+
+@everywhere
 def test_skipped_call(cluster, placement):
     ranks = cluster.job(placement)
     others = ranks[:ODD] + ranks[ODD + 1:]
     do_all(ranks, "start", slot=0, **call(Call.allreduce, LARGE))
     do_all(others, "start", slot=1, **call(Call.allgather))
-    for rank in ranks:
-        assert rank.ask("call", **call(Call.allreduce)).code == EMISMATCH
+    send_all(ranks, "call", **call(Call.allreduce))
+    expect(ranks, EMISMATCH)
     send_all(others, "wait", slot=1)
     expect(others, EMISMATCH, f"rank {ODD}", "allgather", "allreduce")
     do_all(ranks, "wait", slot=0)
 
 
+@everywhere
 def test_late_rank_is_waited_for_and_then_checked(cluster, placement):
     ranks = cluster.job(placement)
     send_all(ranks[:-1], "call", **call(Call.allreduce))
@@ -118,6 +156,7 @@ def test_late_rank_is_waited_for_and_then_checked(cluster, placement):
     assert time.monotonic() - began < 2
 
 
+@everywhere
 def test_bad_input_fails_the_peers_too(cluster, placement):
     bad, *others = ranks = cluster.job(placement)
     do_all(ranks, "split", into=1)

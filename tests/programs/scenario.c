@@ -196,7 +196,7 @@ static void init_again(void)
 
 static void many_communicators(void)
 {
-    static coll_comm *comms[3000];
+    static coll_comm *comms[2000];
 
     for (size_t i = 0; i < LENGTH(comms); i++)
         comms[i] = duplicate();

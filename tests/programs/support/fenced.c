@@ -8,6 +8,7 @@
 #include "tests/programs/support/expect.h"
 
 #define FENCE_BYTES 128
+#define HUGE_BYTES (32 << 20)
 
 static size_t page_size(void)
 {
@@ -42,6 +43,9 @@ void fenced_alloc(struct fenced *buffer, coll_comm *comm, enum memory memory, si
         buffer->start = start;
         buffer->data = buffer->start + FENCE_BYTES + offset;
     }
+    /* Page faults would take most of the time of a test with gigabytes. */
+    if (bytes >= HUGE_BYTES)
+    madvise(buffer->start - (uintptr_t)buffer->start % page_size(), buffer->span, MADV_HUGEPAGE);
     memset(buffer->start, FENCE_BYTE, buffer->span);
 }
 

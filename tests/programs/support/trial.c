@@ -98,7 +98,7 @@ static size_t block_count(const struct trial *t, int from, int to)
 
     if (draw(&state) % 100 < (uint64_t)r->sparse)
         count = 0;
-    return count + (r->odd_counts && (from == 0 || to == 0));
+    return count + r->odd_counts;
 }
 
 static void block_element(const struct trial *t, int from, int to, size_t index, void *element)

@@ -44,7 +44,7 @@ struct recipe {
     bool displaced;  /* variable blocks lie in another order, with gaps */
     bool nulls;      /* buffers and arrays that may be NULL are */
     bool bad_input;  /* so is the input */
-    bool odd_counts; /* variable blocks of rank 0's, or from or to it, have one element more */
+    bool odd_counts; /* every variable block has one element more */
     enum memory in_memory, out_memory;
     size_t in_offset, out_offset;
 };
