@@ -11,6 +11,7 @@
 #include "daemon/link/rdma.h"
 #include "daemon/link/tcp.h"
 #include "tests/unit/link_rig.h"
+#include "tests/unit/link_sim.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
@@ -381,12 +382,13 @@ static void test_within_the_default_memlock(void **state)
     {                                                                                              \
 #provider " " #test, test, rig_setup, rig_teardown, &(provider)                            \
     }
-#define EVERYWHERE(test) CASE(test, tcp), CASE(test, rdma)
+#define EVERYWHERE(test) CASE(test, tcp), CASE(test, rdma), CASE(test, sim)
 
 int main(int argc, char **argv)
 {
     struct provider tcp = {tcp_transport_create, "127.0.0.1"};
     struct provider rdma = {rdma_transport_create, getenv("RDMA_TEST_ADDRESS")};
+    struct provider sim = {simulated_transport_create, "127.0.0.1"};
     const struct CMUnitTest tests[] = {
         EVERYWHERE(test_every_size_in_every_memory),
         EVERYWHERE(test_longest_frame_shows_progress),
