@@ -93,6 +93,17 @@ json_t *arc_json(const struct fabric *fabric, const struct arc *arc)
                      fabric->vertices[arc->to].name, "bytes_per_second", arc->rate);
 }
 
+json_t *parents_json(const struct fabric *fabric, const uint32_t *parent, uint32_t root)
+{
+    json_t *parents = json_object();
+
+    for (uint32_t v = 0; v < fabric->n_daemons; v++)
+        if (parent[v] != NO_VERTEX)
+            json_object_set_new(parents, fabric->vertices[v].name,
+                                json_string(fabric->vertices[parent[v]].name));
+    return json_pack("{s:s, s:o}", "root", fabric->vertices[root].name, "parents", parents);
+}
+
 void *allocate(size_t count, size_t size)
 {
     void *memory = calloc(count ? count : 1, size);

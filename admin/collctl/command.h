@@ -62,11 +62,13 @@ void print_complaint(const char *format, ...) __attribute__((format(printf, 1, 2
 enum status print_json(json_t *value);
 
 json_t *arc_json(const struct fabric *fabric, const struct arc *arc);
+/* A tree as its "root", and the "parents" of the other daemons in it. */
+json_t *parents_json(const struct fabric *fabric, const uint32_t *parent, uint32_t root);
 
 /* calloc() for a short-lived program: exits when out of memory. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 
-extern const struct verb verb_check, verb_keygen, verb_links, verb_route, verb_status,
-    verb_topology;
+extern const struct verb verb_check, verb_explain, verb_keygen, verb_links, verb_route, verb_status,
+    verb_topology, verb_tree;
 
 #endif

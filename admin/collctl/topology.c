@@ -53,14 +53,10 @@ static json_t *topology_json(const struct fabric *fabric)
 
 static json_t *tree_json(const struct fabric *fabric, const struct policy_tree *tree)
 {
-    json_t *parents = json_object();
+    json_t *object = parents_json(fabric, tree->parent, tree->root);
 
-    for (uint32_t v = 0; v < fabric->n_daemons; v++)
-        if (tree->parent[v] != NO_VERTEX)
-            json_object_set_new(parents, fabric->vertices[v].name,
-                                json_string(fabric->vertices[tree->parent[v]].name));
-    return json_pack("{s:s, s:s, s:o}", "name", tree->name, "root",
-                     fabric->vertices[tree->root].name, "parents", parents);
+    json_object_set_new(object, "name", json_string(tree->name));
+    return object;
 }
 
 static enum status show_tree(const struct command *command, const struct fabric *fabric,

@@ -1,0 +1,115 @@
+/* collctl tree: the trees that carry a call. */
+#include <stdlib.h>
+
+#include "admin/collctl/draw.h"
+#include "admin/collctl/scenario.h"
+#include "admin/collctl/terminal.h"
+
+struct grown {
+    uint32_t *parent;
+    uint32_t root;
+};
+
+static struct grown grow(const struct scenario *s, uint32_t index)
+{
+    struct grown tree = {.parent = allocate(s->fabric->n_daemons, sizeof(*tree.parent))};
+
+    if (choice_tree(s->view, &s->call, &s->choice, index, tree.parent, &tree.root) < 0)
+        exit(complain(STATUS_PROBLEM, "out of memory"));
+    return tree;
+}
+
+static enum status print_trees_json(const struct scenario *s, const struct choice *chosen)
+{
+    json_t *object = scenario_json(s), *trees = json_array();
+
+    for (uint32_t i = 0; i < s->choice.n_trees; i++) {
+        struct grown tree = grow(s, i);
+
+        json_array_append_new(trees, parents_json(s->fabric, tree.parent, tree.root));
+        free(tree.parent);
+    }
+    json_object_set_new(object, "chosen", json_string(chosen->algorithm));
+    json_object_set_new(object, "trees", trees);
+    return print_json(object);
+}
+
+static enum status draw_tree(const struct scenario *s, uint32_t index, enum draw_format format)
+{
+    struct grown tree = grow(s, index);
+    double *loads = scenario_loads(s);
+    struct error title;
+
+    error_set(&title, "%s: %s", describe_call(s).text,
+              s->choice.tree ? s->choice.tree->name : s->choice.algorithm);
+    if (s->choice.n_trees > 1)
+        error_set(&title, "%s, tree %u of %u", title.text, index + 1, s->choice.n_trees);
+
+    struct drawing drawing = {s->fabric, title.text, loads, NULL, tree.parent, tree.root};
+
+    if (command_option(s->command, "links")) {
+        drawing = (struct drawing){.fabric = s->fabric, .title = title.text, .load = loads};
+        for (uint32_t a = 0; a < s->fabric->n_arcs; a++)
+            loads[a] = 0;
+        for (uint32_t v = 0; v < s->fabric->n_daemons; v++)
+            if (tree.parent[v] != NO_VERTEX)
+                draw_load_route(s->fabric, loads, tree.parent[v], v, 1);
+    }
+
+    enum status status = draw(&drawing, format);
+
+    free(loads);
+    free(tree.parent);
+    return status;
+}
+
+/* Where the planner prefers a schedule, the best of the trees is still worth seeing. */
+static enum status find_trees(struct scenario *s)
+{
+    struct choice choices[CHOICES_MAX];
+    int n = command_option(s->command, "algorithm") ? 0 : choice_list(s->view, &s->call, choices);
+
+    for (int i = 0; i < n; i++) {
+        if (choices[i].n_trees && choices[i].automatic) {
+            if (!s->command->json)
+                print_complaint("%s runs this call, and has no tree; this is the best that has",
+                                s->choice.algorithm);
+            s->choice = choices[i];
+            return STATUS_OK;
+        }
+    }
+    return complain(STATUS_PROBLEM, "%s has no tree; collctl explain --format draws its links",
+                    s->choice.algorithm);
+}
+
+static enum status show_trees(const struct scenario *asked)
+{
+    struct scenario s = *asked;
+    enum draw_format format;
+    uint32_t number = 1;
+
+    if (draw_format_of(s.command, &format) != STATUS_OK)
+        return STATUS_USAGE;
+    if (!s.choice.n_trees && find_trees(&s) != STATUS_OK)
+        return STATUS_PROBLEM;
+    if (number_option(s.command, "number", 1, s.choice.n_trees, &number) != STATUS_OK)
+        return STATUS_USAGE;
+    return s.command->json ? print_trees_json(&s, &asked->choice)
+                           : draw_tree(&s, number - 1, format);
+}
+
+static enum status run_tree(const struct command *command)
+{
+    return scenario_run(command, show_trees);
+}
+
+const struct verb verb_tree = {
+    .name = "tree",
+    .summary = "draw the tree that carries a call",
+    .takes_graph = true,
+    .options = {SCENARIO_OPTIONS,
+                DRAW_OPTION,
+                {"number", "N", "which tree, if the algorithm has several; 1 by default"},
+                {"links", NULL, "draw the tree on the fabric's links"}},
+    .run = run_tree,
+};
