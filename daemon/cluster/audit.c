@@ -127,10 +127,9 @@ static void ask(struct group *group)
 {
     struct audit *audit = group->lead->audit;
 
-    for (uint32_t i = 0; i < group->charter->n_parties && group_party_is_host(group, i); i++)
+    for (uint32_t i = 0; i < group->charter->n_hosts; i++)
         if (!audit->answered[i])
-            cluster_send(group->cluster, group->charter->parties[i].vertex, MESSAGE_QUESTION,
-                         group->id, &audit->question, sizeof(audit->question));
+            group_tell(group, i, MESSAGE_QUESTION, &audit->question, sizeof(audit->question));
 }
 
 static void begin(struct group *group, uint64_t seq, bool with_blocks, uint64_t differs_from)
@@ -145,7 +144,8 @@ static void begin(struct group *group, uint64_t seq, bool with_blocks, uint64_t 
     audit->tick = group->cluster->ticks;
     audit->differs_from = differs_from;
     for (uint32_t i = 0; i < group->charter->n_parties; i++)
-        audit->unanswered += group_party_is_host(group, i);
+        audit->unanswered +=
+            !(audit->answered[i] = !group_party_is_host(group, i) || group->parties[i].lost);
     ask(group);
 }
 
@@ -279,8 +279,8 @@ void audit_on_statement(struct group *group, uint32_t party, const struct messag
     struct audit *audit = group->lead->audit;
     size_t head = sizeof(*statement) + statement->n_stances * sizeof(struct stance);
 
-    if (!audit || audit->answered[party] || !group_party_is_host(group, party) ||
-        head > message->bytes || statement->late.seq != audit->question.seq ||
+    if (!audit || audit->answered[party] || head > message->bytes ||
+        statement->late.seq != audit->question.seq ||
         statement->with_blocks != audit->question.with_blocks)
         return;
 

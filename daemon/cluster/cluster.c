@@ -13,11 +13,12 @@ static struct packet *wrap(struct cluster *cluster, uint32_t to, enum message_ki
 {
     struct frame frame = {.kind = FRAME_CONTROL,
                           .length = (uint32_t)bytes,
-                          .from = cluster->config.self,
+                          .from = cluster_self(cluster),
                           .to = to,
                           .group = group,
                           .control = {kind}};
-    struct parcel *parcel = bytes <= FRAME_PAYLOAD_MAX ? parcel_new(&cluster->pool, &frame) : NULL;
+    struct parcel *parcel =
+        bytes <= FRAME_PAYLOAD_MAX && to != NO_VERTEX ? parcel_new(&cluster->pool, &frame) : NULL;
 
     if (parcel && bytes)
         memcpy(parcel->payload, payload, bytes);
@@ -29,7 +30,7 @@ void cluster_send(struct cluster *cluster, uint32_t to, enum message_kind kind, 
 {
     struct packet *packet = wrap(cluster, to, kind, group, payload, bytes);
 
-    if (packet && to == cluster->config.self)
+    if (packet && to == cluster_self(cluster))
         packet_push(&cluster->loopback, packet);
     else if (packet)
         transit_send(&cluster->transit, packet);
@@ -51,9 +52,20 @@ static const size_t shortest[MESSAGE_KINDS] = {
     [MESSAGE_HOLDS] = sizeof(struct holds),         [MESSAGE_FORM] = sizeof(struct charter),
     [MESSAGE_INSTALL] = sizeof(struct charter),     [MESSAGE_INSTALLED] = sizeof(struct failure),
     [MESSAGE_FAIL] = sizeof(struct failure),        [MESSAGE_VERDICT] = sizeof(struct failure),
+    [MESSAGE_VIEW] = sizeof(struct proposal),       [MESSAGE_VIEW_READY] = sizeof(struct readiness),
     [MESSAGE_STALLED] = sizeof(uint64_t),           [MESSAGE_QUESTION] = sizeof(struct question),
     [MESSAGE_TESTIMONY] = sizeof(struct statement),
 };
+
+static void to_leader(struct cluster *cluster, struct group *group, const struct message *message)
+{
+    uint32_t party = group ? group_party(group, message->from) : NO_PARTY;
+
+    if (party == NO_PARTY)
+        cluster_send(cluster, message->from, MESSAGE_CLOSE, message->group, NULL, 0);
+    else if (group_leads_for(group, party))
+        leader_on_message(group, party, message);
+}
 
 static void dispatch(struct cluster *cluster, const struct message *message)
 {
@@ -80,12 +92,10 @@ static void dispatch(struct cluster *cluster, const struct message *message)
     case MESSAGE_INSTALLED:
     case MESSAGE_FAIL:
     case MESSAGE_LEFT:
+    case MESSAGE_VIEW_READY:
     case MESSAGE_STALLED:
     case MESSAGE_TESTIMONY:
-        if (group && group->lead)
-            leader_on_message(group, message);
-        else
-            cluster_send(cluster, message->from, MESSAGE_CLOSE, message->group, NULL, 0);
+        to_leader(cluster, group, message);
         break;
     default:
         if (group)
@@ -133,10 +143,13 @@ static void send_on_link(void *context, uint32_t peer, struct packet *packet)
 static bool is_usable(void *context, uint32_t peer)
 {
     struct cluster *cluster = context;
+    const struct link_entry *link = linkstate_link(cluster->linkstate, cluster_self(cluster), peer);
 
+    /* A detour still goes straight to a drained neighbour if that is where the frame ends. */
+    if (link)
+        return (link->flags & LINK_UP) && !cluster_is_drained(cluster, peer);
     return cluster->shunned_ns[peer] <= cluster->now_ns &&
-           linkstate_reaches(cluster->linkstate, peer) &&
-           !linkstate_is_cut(cluster->linkstate, peer);
+           linkstate_reaches(cluster->linkstate, peer);
 }
 
 static uint32_t detour(void *context, uint32_t to)
@@ -158,13 +171,16 @@ void cluster_link_changed(struct cluster *cluster, uint32_t peer, uint32_t flags
         transit_reset(&cluster->transit, peer);
 }
 
-bool cluster_has_lost(const struct cluster *cluster, const struct party *party, uint64_t since_ns)
+bool cluster_has_lost(const struct cluster *cluster, uint32_t vertex, uint64_t incarnation,
+                      uint64_t since_ns)
 {
-    uint64_t unreachable = cluster->unreachable_ns[party->vertex];
+    if (vertex == NO_VERTEX || linkstate_incarnation(cluster->linkstate, vertex) > incarnation)
+        return true;
 
-    return linkstate_incarnation(cluster->linkstate, party->vertex) > party->incarnation ||
-           (unreachable &&
-            cluster->now_ns - max_u64(unreachable, since_ns) >= cluster->config.grace_ns);
+    uint64_t unreachable = cluster->unreachable_ns[vertex];
+
+    return unreachable &&
+           cluster->now_ns - max_u64(unreachable, since_ns) >= cluster->config.grace_ns;
 }
 
 static void note_unreachable(struct cluster *cluster)
@@ -176,6 +192,19 @@ static void note_unreachable(struct cluster *cluster)
             cluster->unreachable_ns[vertex] = cluster->now_ns;
 }
 
+/* Until a group has a view without a dead router, each call that it starts is lost with it. */
+static void watch_routers(struct cluster *cluster)
+{
+    const struct fabric *fabric = cluster_fabric(cluster);
+    bool fitted = cluster->outlook.routers_fit;
+
+    cluster->outlook.stale = true;
+    if (fabric->n_daemons > fabric->n_hosts && !list_empty(&cluster->all_groups) && fitted &&
+        !cluster_outlook(cluster)->routers_fit)
+        LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
+            views_review(group, false);
+}
+
 /* ---- Time ---- */
 
 bool cluster_poll(struct cluster *cluster)
@@ -184,6 +213,8 @@ bool cluster_poll(struct cluster *cluster)
 
     if (linkstate_flush(cluster->linkstate, send_reports, cluster)) {
         meetings_renew(cluster);
+        watch_routers(cluster);
+
         /* Once now, and once more when the other daemons have the same picture. */
         if (!cluster->resend_ticks)
             engine_resend(cluster->engine);
@@ -223,9 +254,43 @@ void cluster_tick(struct cluster *cluster, uint64_t now_ns)
 
 /* ---- Life ---- */
 
-struct cluster *cluster_create(const struct cluster_config *config, uint64_t now_ns)
+static void forget_epoch(struct cluster *cluster)
+{
+    linkstate_free(cluster->linkstate);
+    free(cluster->unreachable_ns);
+}
+
+static bool enter_epoch(struct cluster *cluster, const struct epoch *epoch)
 {
     static const struct transit_ops ops = {send_on_link, is_usable, detour};
+    uint32_t n = epoch->fabric->n_daemons;
+    uint64_t incarnation = cluster->linkstate
+                               ? linkstate_incarnation(cluster->linkstate, cluster_self(cluster))
+                               : cluster->config.incarnation;
+    struct linkstate *linkstate =
+        linkstate_create(epoch->fabric, epoch->self, incarnation, epoch->drained);
+    uint64_t *times = calloc(2 * (size_t)n, sizeof(*times));
+
+    if (!linkstate || !times) {
+        linkstate_free(linkstate);
+        free(times);
+        return false;
+    }
+    transit_clear(&cluster->transit);
+    forget_epoch(cluster);
+    cluster->config.epoch = *epoch;
+    cluster->linkstate = linkstate;
+    cluster->unreachable_ns = times;
+    cluster->shunned_ns = times + n;
+    cluster->outlook.stale = true;
+    cluster->transit.fabric = epoch->fabric;
+    cluster->transit.self = epoch->self;
+    cluster->transit.ops = &ops;
+    return true;
+}
+
+struct cluster *cluster_create(const struct cluster_config *config, uint64_t now_ns)
+{
     struct cluster *cluster = calloc(1, sizeof(*cluster));
 
     if (!cluster)
@@ -233,25 +298,56 @@ struct cluster *cluster_create(const struct cluster_config *config, uint64_t now
     cluster->config = *config;
     cluster->now_ns = now_ns;
     cluster->pool = (struct pool){.pin = config->pin, .context = config->context};
-    cluster->transit = (struct transit){.fabric = config->fabric,
-                                        .self = config->self,
-                                        .pool = &cluster->pool,
-                                        .ops = &ops,
-                                        .context = cluster,
-                                        .control = {place, landed, cluster}};
+    cluster->transit = (struct transit){
+        .pool = &cluster->pool, .context = cluster, .control = {place, landed, cluster}};
     list_init(&cluster->meetings);
     list_init(&cluster->gatherings);
     list_init(&cluster->all_groups);
     cluster->engine = engine_create(&cluster->transit);
-    cluster->linkstate = linkstate_create(config->fabric, config->self, config->incarnation);
-    cluster->unreachable_ns = calloc(config->fabric->n_daemons, sizeof(uint64_t));
-    cluster->shunned_ns = calloc(config->fabric->n_daemons, sizeof(uint64_t));
-    if (!cluster->engine || !cluster->linkstate || !cluster->unreachable_ns ||
-        !cluster->shunned_ns) {
+    if (!cluster->engine || !enter_epoch(cluster, &config->epoch)) {
         cluster_free(cluster);
         return NULL;
     }
     return cluster;
+}
+
+static void renumber(struct cluster *cluster, const uint32_t *renumbered)
+{
+    engine_renumber(cluster->engine, renumbered);
+    rendezvous_clear(cluster);
+    meetings_forget_places(cluster);
+    /* Like the messages on the links, these are about the last epoch, and will be repeated. */
+    for (struct packet *packet; (packet = packet_pop(&cluster->loopback));)
+        packet->done(packet);
+    LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
+        group_renumber(group, renumbered);
+}
+
+bool cluster_reconfigure(struct cluster *cluster, const struct epoch *epoch)
+{
+    const struct fabric *last = cluster_fabric(cluster);
+    uint32_t *renumbered = calloc(last->n_daemons, sizeof(*renumbered));
+
+    if (!renumbered)
+        return false;
+    for (uint32_t vertex = 0; vertex < last->n_daemons; vertex++) {
+        uint32_t found = fabric_find(epoch->fabric, last->vertices[vertex].name);
+
+        renumbered[vertex] = found < epoch->fabric->n_daemons ? found : NO_VERTEX;
+    }
+    renumbered[cluster_self(cluster)] = epoch->self;
+
+    bool entered = enter_epoch(cluster, epoch);
+
+    if (entered)
+        renumber(cluster, renumbered);
+    free(renumbered);
+    return entered;
+}
+
+bool cluster_uses(const struct cluster *cluster, const struct fabric *fabric)
+{
+    return fabric == cluster_fabric(cluster) || engine_uses(cluster->engine, fabric);
 }
 
 void cluster_free(struct cluster *cluster)
@@ -268,10 +364,8 @@ void cluster_free(struct cluster *cluster)
     for (struct packet *packet; (packet = packet_pop(&cluster->loopback));)
         packet->done(packet);
     pool_trim(&cluster->pool);
-    linkstate_free(cluster->linkstate);
+    forget_epoch(cluster);
     table_clear(&cluster->groups);
-    free(cluster->unreachable_ns);
-    free(cluster->shunned_ns);
     free(cluster);
 }
 

@@ -21,10 +21,14 @@ struct join {
     coll_id key;
     bool launched; /* by coll_init(), so the key may come again from a duplicate process */
     uint64_t deadline_ns;
+    /* If not 0, the survivors of this group meet, and 'rank' and 'size' are those in it. */
+    uint64_t base;
+    uint64_t value; /* the group gets the AND of all */
 
     struct list in_meeting;
     struct meeting *meeting;
     struct group *group;
+    uint32_t granted_rank; /* in that group */
 };
 
 /* Calls from 'seq' on fail. */
@@ -38,6 +42,7 @@ struct failure {
 struct attendance {
     uint64_t oldest;  /* the first call that this node has not finished */
     uint64_t waiting; /* a call that some rank has made, and that has yet to finish; or NO_SEQ */
+    uint32_t present; /* ranks that are not gone */
     bool left;        /* all ranks are gone, and nothing remains to be done for them */
 };
 
@@ -56,13 +61,22 @@ struct host_ops {
     struct attendance (*attendance)(void *host);
     /* Tells, through audit.h, what each rank made of call 'seq'. */
     void (*testify)(void *host, uint64_t seq, bool with_blocks, struct testimony *testimony);
+    /* A proposed view is settled, so flow_next_view() has an answer again. */
+    void (*resume)(void *host);
     bool (*holds_rank)(void *host, uint32_t rank);
     void (*close)(void *host);
 };
 
-struct cluster_config {
+/* One configuration of the cluster. Only daemons with the same one may be linked. */
+struct epoch {
     const struct fabric *fabric;
     uint32_t self;
+    uint64_t digest;     /* differs from that of every other epoch */
+    const bool *drained; /* by daemon: others' traffic avoids it. NULL if none is. */
+};
+
+struct cluster_config {
+    struct epoch epoch;
     uint64_t incarnation;
     uint64_t grace_ns; /* a daemon that cannot be reached for this long is dead */
     const struct host_ops *host_ops;
@@ -75,6 +89,13 @@ struct cluster_config {
 struct cluster *cluster_create(const struct cluster_config *config, uint64_t now_ns);
 /* No join waits, and the links have finished their packets. */
 void cluster_free(struct cluster *cluster);
+
+/* Moves to another epoch, under running groups. All links are down, and have finished their packets
+ * and landings. Daemons are the same if their names are, and one that leaves is lost to its groups.
+ * The earlier fabric must last while cluster_uses() it. False, with no change, when out of memory.
+ */
+bool cluster_reconfigure(struct cluster *cluster, const struct epoch *epoch);
+bool cluster_uses(const struct cluster *cluster, const struct fabric *fabric);
 
 struct receiver cluster_receiver(struct cluster *cluster);
 
@@ -97,9 +118,17 @@ void cluster_cancel(struct cluster *cluster, struct join *join, bool died);
 
 /* ---- Groups ---- */
 
-/* Both NULL if the group has one node. */
+uint64_t group_id(const struct group *group);
+uint32_t group_size(const struct group *group);
+
+/* NULL if the group has one node. */
 struct flow *group_flow(const struct group *group);
-const struct view *group_view(const struct group *group);
+
+/* The AND of the joins' values. */
+uint64_t group_value(const struct group *group);
+
+/* For a group of survivors, each rank's rank in the base group, ascending; otherwise NULL. */
+const uint32_t *group_origins(const struct group *group);
 
 /* Fails the calls from failure->seq on, on every node. */
 void group_fail(struct group *group, const struct failure *failure);

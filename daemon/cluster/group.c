@@ -3,6 +3,7 @@
 
 #include "daemon/cluster/node.h"
 
+#define REMINDER_TICKS 4
 #define ROUTER_ASKS_TICKS 16 /* how often a router asks whether the group still exists */
 
 struct flow *group_flow(const struct group *group)
@@ -10,14 +11,34 @@ struct flow *group_flow(const struct group *group)
     return group->flow;
 }
 
-const struct view *group_view(const struct group *group)
+uint64_t group_id(const struct group *group)
 {
-    return group->view;
+    return group->id;
+}
+
+uint32_t group_size(const struct group *group)
+{
+    return group->charter->size;
+}
+
+uint64_t group_value(const struct group *group)
+{
+    return group->charter->value;
+}
+
+const uint32_t *group_origins(const struct group *group)
+{
+    return charter_origins(group->charter);
+}
+
+static uint32_t vertex_of_rank(const struct group *group, uint32_t rank)
+{
+    return group->parties[charter_party_of(group->charter)[rank]].vertex;
 }
 
 const char *group_node_name(const struct group *group, uint32_t rank)
 {
-    return cluster_name(group->cluster, charter_hosts(group->charter)[rank]);
+    return cluster_name(group->cluster, vertex_of_rank(group, rank));
 }
 
 uint32_t group_late_ranks(const struct group *group, uint64_t seq, uint32_t *lowest)
@@ -28,16 +49,45 @@ uint32_t group_late_ranks(const struct group *group, uint64_t seq, uint32_t *low
 
 uint32_t group_party(const struct group *group, uint32_t vertex)
 {
-    const struct party *found = bsearch(&(struct party){.vertex = vertex}, group->charter->parties,
-                                        group->charter->n_parties, sizeof(*found), party_compare);
+    const struct charter *charter = group->charter;
+    const struct party *found = bsearch(&(struct party){.vertex = vertex}, charter->parties,
+                                        charter->n_parties, sizeof(*found), party_compare);
 
-    return found ? (uint32_t)(found - group->charter->parties) : NO_VERTEX;
+    if (found && group->parties[found - charter->parties].vertex == vertex)
+        return (uint32_t)(found - charter->parties);
+    /* Vertices have been renumbered since the charter. */
+    for (uint32_t party = 0; party < charter->n_parties; party++)
+        if (group->parties[party].vertex == vertex)
+            return party;
+    return NO_PARTY;
+}
+
+void group_tell(struct group *group, uint32_t party, enum message_kind kind, const void *payload,
+                size_t bytes)
+{
+    cluster_send(group->cluster, group->parties[party].vertex, kind, group->id, payload, bytes);
 }
 
 void group_tell_leader(struct group *group, enum message_kind kind, const void *payload,
                        size_t bytes)
 {
-    cluster_send(group->cluster, group->leader, kind, group->id, payload, bytes);
+    if (group->leader != NO_PARTY)
+        group_tell(group, group->leader, kind, payload, bytes);
+}
+
+struct view *group_make_view(const struct group *group, bool use_routers)
+{
+    const struct fabric *fabric = cluster_fabric(group->cluster);
+    uint32_t size = group->charter->size, *hosts = malloc(size * sizeof(*hosts));
+    bool sound = hosts;
+
+    for (uint32_t rank = 0; sound && rank < size; rank++)
+        sound = (hosts[rank] = vertex_of_rank(group, rank)) < fabric->n_hosts;
+
+    struct view *view = sound ? view_create(fabric, hosts, size, use_routers) : NULL;
+
+    free(hosts);
+    return view;
 }
 
 static const struct host_ops *host_ops(const struct group *group)
@@ -52,7 +102,7 @@ static struct attendance attendance_of(const struct group *group)
 
     uint64_t oldest = group->flow ? flow_oldest(group->flow, NO_VERTEX) : NO_SEQ;
 
-    return (struct attendance){oldest, oldest, true};
+    return (struct attendance){oldest, oldest, 0, true};
 }
 
 /* ---- Failure ---- */
@@ -100,46 +150,99 @@ static void on_broken(void *context, uint64_t seq, const char *why)
     struct failure failure = {.seq = seq, .code = COLL_ENOMEM};
 
     error_set(&failure.error, "the daemon on node %s cannot run the call: %s",
-              cluster_name(group->cluster, group->cluster->config.self), why);
+              cluster_name(group->cluster, cluster_self(group->cluster)), why);
     group_fail(group, &failure);
 }
 
-static void fail_for_loss(struct group *group, uint32_t vertex, uint64_t seq)
-{
-    const char *name = cluster_name(group->cluster, vertex);
-    struct failure failure = {.seq = seq, .code = COLL_EPEER};
-    uint32_t rank = 0;
+/* ---- Losing parties ---- */
 
-    while (rank < group->charter->size && charter_hosts(group->charter)[rank] != vertex)
-        rank++;
-    if (rank < group->charter->size)
-        error_set(&failure.error,
-                  "rank %u is lost: its node %s died, restarted its daemon or cannot be reached",
-                  rank, name);
-    else
+static void fail_for_loss(struct group *group, uint32_t party)
+{
+    uint32_t vertex = group->parties[party].vertex, rank = 0;
+    const char *name = cluster_name(group->cluster, vertex);
+    struct failure failure = {.seq = NO_SEQ, .code = COLL_EPEER};
+
+    if (!group_party_is_host(group, party)) {
+        /* A router matters only to the calls that go through it. */
+        failure.seq = group->flow ? flow_oldest(group->flow, vertex) : NO_SEQ;
         error_set(&failure.error,
                   "router %s, which was aggregating the call, died, restarted or cannot be reached",
                   name);
+    } else if (group->host) {
+        while (rank + 1 < group->charter->size && charter_party_of(group->charter)[rank] != party)
+            rank++;
+        failure.seq = attendance_of(group).oldest;
+        error_set(&failure.error,
+                  "rank %u is lost: its node %s died, restarted its daemon or cannot be reached",
+                  rank, name);
+    }
     group_fail(group, &failure);
 }
 
+static void follow_next_leader(struct group *group)
+{
+    while (group->leader < group->charter->n_hosts && group->parties[group->leader].lost)
+        group->leader++;
+    if (group->leader >= group->charter->n_hosts)
+        group->leader = NO_PARTY;
+    group->leader_fails_from = NO_SEQ;
+}
+
+static void lose(struct group *group, uint32_t party)
+{
+    if (party == group->self || group->parties[party].lost)
+        return;
+    group->parties[party].lost = true;
+    if (party == group->leader)
+        follow_next_leader(group);
+    if (group->lead)
+        leader_on_loss(group, party);
+    fail_for_loss(group, party);
+}
+
+/* A party that was given up may be alive, and must learn of it so that it waits no longer. */
 static void check_parties(struct group *group)
 {
-    for (uint32_t i = 0; i < group->charter->n_parties; i++) {
-        const struct party *party = &group->charter->parties[i];
+    struct cluster *cluster = group->cluster;
 
-        if (party->vertex == group->cluster->config.self ||
-            !cluster_has_lost(group->cluster, party, group->formed_ns))
-            continue;
-        group->orphaned |= party->vertex == group->leader;
-        if (!group->running)
-            continue;
-        /* A router matters only to the calls that go through it. */
-        if (!group_party_is_host(group, i))
-            fail_for_loss(group, party->vertex, flow_oldest(group->flow, party->vertex));
-        else if (group->host)
-            fail_for_loss(group, party->vertex, attendance_of(group).oldest);
+    for (uint32_t i = 0; i < group->charter->n_parties; i++) {
+        const struct standing *party = &group->parties[i];
+
+        if (cluster_has_lost(cluster, party->vertex, group->charter->parties[i].incarnation,
+                             group->formed_ns))
+            lose(group, i);
+        else if (party->lost && cluster->ticks % REMINDER_TICKS == 0)
+            group_tell(group, i, MESSAGE_CLOSE, NULL, 0);
+        if (party->lost && !group_party_is_host(group, i))
+            fail_for_loss(group, i);
     }
+    if (group->leader == group->self && !group->lead)
+        leader_start(group, true);
+}
+
+/* Parties notice a leader's death at slightly different times. One that goes on taking this daemon
+ * for the leader has lost parties that this one has not, and the two cannot work together. */
+bool group_leads_for(struct group *group, uint32_t party)
+{
+    struct standing *standing = &group->parties[party];
+    uint64_t now = group->cluster->now_ns, grace = group->cluster->config.grace_ns;
+
+    if (group->lead || standing->lost)
+        return !standing->lost;
+    if (!standing->misled_ns || now - standing->misled_ns > 2 * ROUTER_ASKS_TICKS * CLUSTER_TICK_NS)
+        standing->misled_since_ns = now;
+    standing->misled_ns = now;
+    if (now - standing->misled_since_ns > grace)
+        lose(group, party);
+    return false;
+}
+
+void group_renumber(struct group *group, const uint32_t *renumbered)
+{
+    for (struct standing *party = group->parties;
+         party < group->parties + group->charter->n_parties; party++)
+        if (party->vertex != NO_VERTEX)
+            party->vertex = renumbered[party->vertex];
 }
 
 /* ---- Installation ---- */
@@ -149,14 +252,16 @@ static bool charter_is_sound(const struct cluster *cluster, const struct message
     const struct charter *charter = message->payload;
     const struct fabric *fabric = cluster_fabric(cluster);
 
-    if (!charter->size || !charter->n_parties ||
-        message->bytes != charter_size(charter->size, charter->n_parties))
+    if (!charter->size || charter->n_hosts > charter->n_parties ||
+        message->bytes != charter_size(charter))
         return false;
     for (uint32_t i = 0; i < charter->n_parties; i++)
-        if (charter->parties[i].vertex >= fabric->n_daemons)
+        if (charter->parties[i].vertex >= fabric->n_daemons ||
+            (charter->parties[i].vertex < fabric->n_hosts) != (i < charter->n_hosts) ||
+            (i && charter->parties[i].vertex <= charter->parties[i - 1].vertex))
             return false;
     for (uint32_t rank = 0; rank < charter->size; rank++)
-        if (charter_hosts(charter)[rank] >= fabric->n_hosts)
+        if (charter_party_of(charter)[rank] >= charter->n_hosts)
             return false;
     return true;
 }
@@ -165,23 +270,29 @@ static struct group *new_group(struct cluster *cluster, const struct message *me
 {
     struct group *group = malloc(sizeof(*group));
     struct charter *charter = malloc(message->bytes);
+    struct standing *parties =
+        calloc(((const struct charter *)message->payload)->n_parties, sizeof(*parties));
 
-    if (!group || !charter || !table_put(&cluster->groups, message->group, group)) {
+    if (!group || !charter || !parties || !table_put(&cluster->groups, message->group, group)) {
         free(group);
         free(charter);
+        free(parties);
         return NULL;
     }
     memcpy(charter, message->payload, message->bytes);
+    for (uint32_t i = 0; i < charter->n_parties; i++)
+        parties[i].vertex = charter->parties[i].vertex;
     *group = (struct group){.cluster = cluster,
                             .id = message->group,
                             .formed_ns = cluster->now_ns,
                             .charter = charter,
-                            .leader = charter_hosts(charter)[0],
+                            .parties = parties,
                             .failure.seq = NO_SEQ,
                             .leader_fails_from = NO_SEQ,
                             .suspected = NO_SEQ,
                             .last_suspected = NO_SEQ,
                             .last_waiting = NO_SEQ};
+    group->self = group_party(group, cluster_self(cluster));
     list_add(&cluster->all_groups, &group->in_cluster);
     return group;
 }
@@ -189,13 +300,9 @@ static struct group *new_group(struct cluster *cluster, const struct message *me
 static bool open_flow(struct group *group)
 {
     static const struct flow_ops ops = {on_suspect, on_broken};
-    const struct charter *charter = group->charter;
-    struct view *view =
-        view_create(cluster_fabric(group->cluster), charter_hosts(charter), charter->size,
-                    !group_party_is_host(group, charter->n_parties - 1));
+    struct view *view = group_make_view(group, group->charter->n_parties > group->charter->n_hosts);
 
     group->flow = view ? flow_open(group->cluster->engine, group->id, view, &ops, group) : NULL;
-    group->view = group->flow ? view : NULL;
     return group->flow != NULL;
 }
 
@@ -203,18 +310,21 @@ static bool open_flow(struct group *group)
 static int install(struct group *group, struct error *err)
 {
     struct cluster *cluster = group->cluster;
-    const char *name = cluster_name(cluster, cluster->config.self);
+    const char *name = cluster_name(cluster, cluster_self(cluster));
     uint32_t n = 0;
 
     for (uint32_t rank = 0; rank < group->charter->size; rank++)
-        n += charter_hosts(group->charter)[rank] == cluster->config.self;
+        n += charter_party_of(group->charter)[rank] == group->self;
 
     struct join **joins = calloc(n + 1, sizeof(*joins));
     int code = 0;
 
-    if (joins && n && !meeting_claim(group, joins, n))
+    /* A daemon that has restarted since may have new ranks, which nobody has vouched for. */
+    if (group->charter->parties[group->self].incarnation !=
+            linkstate_incarnation(cluster->linkstate, cluster_self(cluster)) ||
+        (joins && n && !meeting_claim(group, joins, n)))
         code = fail(err, COLL_EPEER, "a rank on node %s no longer waits", name);
-    else if (!joins || (group->charter->n_parties > 1 && !open_flow(group)))
+    else if (!joins || (group->charter->n_hosts > 1 && !open_flow(group)))
         code = fail(err, COLL_ENOMEM, "the daemon on node %s is out of memory", name);
     else if (n &&
              !(group->host = host_ops(group)->open(cluster->config.context, group, joins, n, err)))
@@ -223,17 +333,34 @@ static int install(struct group *group, struct error *err)
     return code;
 }
 
+static void report_installation(struct group *group)
+{
+    group_tell_leader(group, MESSAGE_INSTALLED, &group->installation, sizeof(struct failure));
+}
+
 void group_on_charter(struct cluster *cluster, struct group *group, const struct message *message)
 {
+    const struct charter *charter = message->payload;
     bool leads = message->kind == MESSAGE_FORM;
 
-    if (group || !charter_is_sound(cluster, message) || !(group = new_group(cluster, message)))
+    if (group) {
+        report_installation(group);
         return;
-    group->installation.code = install(group, &group->installation.error);
-    if (leads != (group->leader == cluster->config.self) || (leads && !leader_start(group)))
+    }
+    /* All parties must plan on the same fabric, so the job meets anew. */
+    if (charter->epoch != cluster->config.epoch.digest && !leads)
+        cluster_send(cluster, message->from, MESSAGE_INSTALLED, message->group,
+                     &(struct failure){.code = COLL_EPEER}, sizeof(struct failure));
+    if (charter->epoch != cluster->config.epoch.digest || !charter_is_sound(cluster, message) ||
+        !(group = new_group(cluster, message)))
+        return;
+    if (group->self == NO_PARTY || leads != (group->self == 0) ||
+        (leads && !leader_start(group, false))) {
         group_close(group);
-    else
-        group_tell_leader(group, MESSAGE_INSTALLED, &group->installation, sizeof(struct failure));
+        return;
+    }
+    group->installation.code = install(group, &group->installation.error);
+    report_installation(group);
 }
 
 /* ---- Running, and the end ---- */
@@ -247,35 +374,28 @@ void group_close(struct group *group)
         host_ops(group)->close(group->host);
     table_remove(&group->cluster->groups, group->id);
     list_remove(&group->in_cluster);
-    if (group->lead)
-        audit_free(group->lead->audit);
-    free(group->lead);
+    leader_free(group->lead);
+    free(group->parties);
     free(group->charter);
     free(group);
 }
 
 void group_review(struct group *group)
 {
-    if (!group->running || !attendance_of(group).left)
-        return;
-    if (group->orphaned)
-        cluster_send(group->cluster, group->cluster->config.self, MESSAGE_CLOSE, group->id, NULL,
-                     0);
-    else
+    if (group->running && attendance_of(group).left)
         group_tell_leader(group, MESSAGE_LEFT, NULL, 0);
+    /* The survivors here may all be waiting now. */
+    if (group->failure.seq != NO_SEQ)
+        meetings_renew(group->cluster);
 }
 
-static void on_close(struct group *group)
+/* The sender is done with this daemon: the group is over, or the sender has given it up. */
+static void on_close(struct group *group, uint32_t party)
 {
-    struct attendance attendance = attendance_of(group);
-
-    if (!group->running || attendance.left) {
+    if (party == group->leader && (!group->running || attendance_of(group).left))
         group_close(group);
-        return;
-    }
-    /* The leader took this node for lost. */
-    group->orphaned = true;
-    fail_for_loss(group, group->leader, attendance.oldest);
+    else
+        lose(group, party);
 }
 
 static void on_holds(struct group *group, const struct holds *holds)
@@ -287,32 +407,39 @@ static void on_holds(struct group *group, const struct holds *holds)
         !host_ops(group)->holds_rank(group->host, holds->rank))
         return;
     error_set(&notice.error, CLAIMED_TWICE, holds->rank,
-              cluster_name(cluster, cluster->config.self), cluster_name(cluster, holds->claimant));
+              cluster_name(cluster, cluster_self(cluster)), cluster_name(cluster, holds->claimant));
     cluster_send(cluster, holds->claimant, MESSAGE_REFUSAL, 0, &notice, sizeof(notice));
 }
 
-static void on_verdict(struct group *group, const struct message *message)
+static void on_verdict(struct group *group, uint32_t party, const struct message *message)
 {
     struct failure failure = failure_read(message);
 
-    group->leader_fails_from = min_u64(group->leader_fails_from, failure.seq);
+    if (party == group->leader)
+        group->leader_fails_from = min_u64(group->leader_fails_from, failure.seq);
     if (apply_failure(group, &failure) && group->host)
         group_review(group);
 }
 
 void group_on_message(struct group *group, const struct message *message)
 {
+    uint32_t party = group_party(group, message->from);
+
+    if (message->kind == MESSAGE_HOLDS)
+        on_holds(group, message->payload);
+    if (party == NO_PARTY || group->parties[party].lost)
+        return;
     if (message->kind == MESSAGE_GO && !group->running && !group->installation.code) {
         group->running = true;
         meeting_settle(group);
     } else if (message->kind == MESSAGE_VERDICT) {
-        on_verdict(group, message);
+        on_verdict(group, party, message);
     } else if (message->kind == MESSAGE_CLOSE) {
-        on_close(group);
-    } else if (message->kind == MESSAGE_HOLDS) {
-        on_holds(group, message->payload);
+        on_close(group, party);
     } else if (message->kind == MESSAGE_QUESTION && group->host) {
         audit_on_question(group, message->payload);
+    } else if (message->kind == MESSAGE_VIEW && group->flow && party == 0) {
+        views_on_proposal(group, message);
     }
 }
 
@@ -335,19 +462,24 @@ static void report_stall(struct group *group)
 void group_tick(struct group *group)
 {
     check_parties(group);
+    if (group->leader == NO_PARTY) {
+        group_close(group);
+        return;
+    }
     if (group->lead)
         leader_tick(group);
     if (!group->running) {
-        if (group->orphaned)
-            group_close(group);
-        else
-            group_tell_leader(group, MESSAGE_INSTALLED, &group->installation,
-                              sizeof(struct failure));
+        report_installation(group);
         return;
     }
     report_stall(group);
-    if (!group->lead && !group->orphaned && group->failure.seq < group->leader_fails_from)
+    if (!group->lead && group->failure.seq < group->leader_fails_from)
         group_tell_leader(group, MESSAGE_FAIL, &group->failure, sizeof(group->failure));
-    if (group->host || group->orphaned || group->cluster->ticks % ROUTER_ASKS_TICKS == 0)
-        group_review(group);
+    if (group->holding)
+        group_tell_leader(group, MESSAGE_VIEW_READY, &group->ready, sizeof(group->ready));
+    if (group->flow)
+        flow_retire_views(group->flow, group->host ? UINT32_MAX : group->retired_views);
+    if ((group->host || group->cluster->ticks % ROUTER_ASKS_TICKS == 0) &&
+        attendance_of(group).left)
+        group_tell_leader(group, MESSAGE_LEFT, NULL, 0);
 }

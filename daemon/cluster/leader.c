@@ -7,9 +7,8 @@ static void tell(struct group *group, enum party_state state, enum message_kind 
                  const void *payload, size_t bytes)
 {
     for (uint32_t i = 0; i < group->charter->n_parties; i++)
-        if (group->lead->states[i] == state)
-            cluster_send(group->cluster, group->charter->parties[i].vertex, kind, group->id,
-                         payload, bytes);
+        if (group->lead->states[i] == state && !group->parties[i].lost)
+            group_tell(group, i, kind, payload, bytes);
 }
 
 static void tell_all(struct group *group, enum message_kind kind, const void *payload, size_t bytes)
@@ -20,20 +19,7 @@ static void tell_all(struct group *group, enum message_kind kind, const void *pa
 
 static void send_charter(struct group *group)
 {
-    const struct charter *charter = group->charter;
-
-    tell(group, PARTY_INSTALLING, MESSAGE_INSTALL, charter,
-         charter_size(charter->size, charter->n_parties));
-}
-
-bool leader_start(struct group *group)
-{
-    group->lead = calloc(1, sizeof(*group->lead) + group->charter->n_parties);
-    if (!group->lead)
-        return false;
-    group->lead->installing = group->charter->n_parties;
-    send_charter(group);
-    return true;
+    tell(group, PARTY_INSTALLING, MESSAGE_INSTALL, group->charter, charter_size(group->charter));
 }
 
 void leader_pass_verdict(struct group *group)
@@ -43,91 +29,123 @@ void leader_pass_verdict(struct group *group)
 
 static void dissolve(struct group *group)
 {
-    if (!group->lead->dissolved)
-        tell_all(group, MESSAGE_CLOSE, NULL, 0);
+    tell_all(group, MESSAGE_CLOSE, NULL, 0);
     group->lead->dissolved = true;
 }
 
 /* No rank starts before every party knows the group, so no frame ever comes too early. */
-static void on_installed(struct group *group, uint32_t party, const struct message *message)
+static void set_state(struct group *group, uint32_t party, enum party_state state)
 {
     struct lead *lead = group->lead;
+    enum party_state was = lead->states[party];
+
+    if (state <= was || lead->dissolved)
+        return;
+    lead->states[party] = (uint8_t)state;
+    if (group_party_is_host(group, party))
+        lead->present += (uint32_t)((state == PARTY_PRESENT) - (was == PARTY_PRESENT));
+    if (was == PARTY_INSTALLING && --lead->installing == 0 && !group->running)
+        tell_all(group, MESSAGE_GO, NULL, 0);
+    if (!lead->installing && !lead->present)
+        dissolve(group);
+}
+
+bool leader_start(struct group *group, bool successor)
+{
+    uint32_t n = group->charter->n_parties;
+
+    group->lead = calloc(1, sizeof(*group->lead) + n);
+    if (!group->lead)
+        return false;
+    group->lead->installing = n;
+    group->lead->successor = successor;
+    /* A group that runs here was installed everywhere. */
+    for (uint32_t party = 0; party < n; party++)
+        if (group->running || group->parties[party].lost)
+            set_state(group, party, group->parties[party].lost ? PARTY_LEFT : PARTY_PRESENT);
+    send_charter(group);
+    if (group->failure.seq != NO_SEQ)
+        leader_pass_verdict(group);
+    return true;
+}
+
+void leader_free(struct lead *lead)
+{
+    if (lead) {
+        audit_free(lead->audit);
+        free(lead->change);
+    }
+    free(lead);
+}
+
+/* The first leader can still call the group off, and let the ranks meet again without the lost.
+ * A successor must see it through: on some party, ranks may already be using it. */
+void leader_on_loss(struct group *group, uint32_t party)
+{
+    if (group->lead->installing && !group->lead->successor)
+        dissolve(group);
+    else
+        set_state(group, party, PARTY_LEFT);
+}
+
+static void on_installed(struct group *group, uint32_t party, const struct message *message)
+{
     struct failure failure = failure_read(message);
 
-    if (lead->dissolved)
+    if (group->lead->dissolved)
         return;
-    if (!lead->installing) {
-        cluster_send(group->cluster, message->from, MESSAGE_GO, group->id, NULL, 0);
+    if (!group->lead->installing) {
+        group_tell(group, party, MESSAGE_GO, NULL, 0);
     } else if (failure.code) {
         failure.seq = 0;
         if (failure.code != COLL_EPEER)
             group_fail(group, &failure);
         dissolve(group);
-    } else if (lead->states[party] == PARTY_INSTALLING) {
-        lead->states[party] = PARTY_PRESENT;
-        lead->present += group_party_is_host(group, party);
-        if (--lead->installing == 0)
-            tell_all(group, MESSAGE_GO, NULL, 0);
+    } else {
+        set_state(group, party, PARTY_PRESENT);
     }
 }
 
-static void on_left(struct group *group, uint32_t party)
-{
-    struct lead *lead = group->lead;
-
-    if (lead->states[party] != PARTY_PRESENT || !group_party_is_host(group, party))
-        return;
-    lead->states[party] = PARTY_LEFT;
-    if (--lead->present == 0)
-        dissolve(group);
-}
-
 /* A party that speaks of a failed call has missed the verdict. */
-static bool repeat_verdict(struct group *group, uint32_t to, uint64_t seq)
+static bool repeat_verdict(struct group *group, uint32_t party, uint64_t seq)
 {
     if (seq >= group->failure.seq)
-        cluster_send(group->cluster, to, MESSAGE_VERDICT, group->id, &group->failure,
-                     sizeof(group->failure));
+        group_tell(group, party, MESSAGE_VERDICT, &group->failure, sizeof(group->failure));
     return seq >= group->failure.seq;
 }
 
-void leader_on_message(struct group *group, const struct message *message)
+void leader_on_message(struct group *group, uint32_t party, const struct message *message)
 {
-    uint32_t party = group_party(group, message->from);
     const uint64_t *seq = message->payload;
 
-    if (party == NO_VERTEX)
-        return;
     if (message->kind == MESSAGE_INSTALLED) {
         on_installed(group, party, message);
     } else if (message->kind == MESSAGE_LEFT) {
-        on_left(group, party);
+        if (group_party_is_host(group, party))
+            set_state(group, party, PARTY_LEFT);
     } else if (message->kind == MESSAGE_TESTIMONY) {
         audit_on_statement(group, party, message);
+    } else if (message->kind == MESSAGE_VIEW_READY) {
+        views_on_readiness(group, party, message->payload);
     } else if (message->kind == MESSAGE_STALLED) {
-        if (!repeat_verdict(group, message->from, *seq))
+        if (!repeat_verdict(group, party, *seq))
             audit_on_stalled(group, *seq);
     } else {
         struct failure failure = failure_read(message);
 
-        if (!repeat_verdict(group, message->from, failure.seq))
+        if (!repeat_verdict(group, party, failure.seq))
             group_fail(group, &failure);
     }
 }
 
 void leader_tick(struct group *group)
 {
-    struct lead *lead = group->lead;
-
-    for (uint32_t i = 0; i < group->charter->n_parties; i++) {
-        if (!cluster_has_lost(group->cluster, &group->charter->parties[i], group->formed_ns))
-            continue;
-        if (lead->installing)
-            dissolve(group);
-        else
-            on_left(group, i);
+    if (group->lead->dissolved) {
+        dissolve(group);
+        return;
     }
-    if (lead->installing && !lead->dissolved)
+    if (group->lead->installing)
         send_charter(group);
     audit_tick(group);
+    views_review(group, true);
 }

@@ -8,6 +8,7 @@
 struct linkstate {
     uint32_t n_daemons, self;
     struct link_report **reports; /* by vertex */
+    const bool *drained;
     uint32_t *next_hops, *queue;
     size_t words;     /* in each neighbour's row of 'unsent' */
     uint64_t *unsent; /* a bit for each report that a neighbour has yet to get */
@@ -55,13 +56,15 @@ static struct link_report *first_report(const struct fabric *fabric, uint32_t se
     return report;
 }
 
-struct linkstate *linkstate_create(const struct fabric *fabric, uint32_t self, uint64_t incarnation)
+struct linkstate *linkstate_create(const struct fabric *fabric, uint32_t self, uint64_t incarnation,
+                                   const bool *drained)
 {
     struct linkstate *state = calloc(1, sizeof(*state));
 
     if (!state)
         return NULL;
     state->self = self;
+    state->drained = drained;
     state->words = div_ceil(fabric->n_daemons, 64);
     state->routes_stale = true;
     state->report_max = report_size(fabric->n_daemons);
@@ -217,30 +220,39 @@ uint64_t linkstate_incarnation(const struct linkstate *state, uint32_t vertex)
     return state->reports[vertex] ? state->reports[vertex]->incarnation : 0;
 }
 
+/* Queues the daemons that are first reached through 'here'. Returns the queue's new end. */
+static uint32_t reach_from(struct linkstate *state, uint32_t here, uint32_t end)
+{
+    const struct link_report *report = state->reports[here];
+
+    for (const struct link_entry *link = report->links; link < report->links + report->n_links;
+         link++) {
+        if (!(link->flags & LINK_UP) || link->peer >= state->n_daemons ||
+            state->next_hops[link->peer] != NO_VERTEX)
+            continue;
+
+        const struct link_entry *back = linkstate_link(state, link->peer, here);
+
+        if (back && (back->flags & LINK_UP)) {
+            state->next_hops[link->peer] =
+                here == state->self ? link->peer : state->next_hops[here];
+            state->queue[end++] = link->peer;
+        }
+    }
+    return end;
+}
+
 static void find_routes(struct linkstate *state)
 {
     uint32_t end = 0;
 
     memset(state->next_hops, 0xff, state->n_daemons * sizeof(*state->next_hops));
     state->next_hops[state->self] = state->queue[end++] = state->self;
-    for (uint32_t at = 0; at < end; at++) {
-        uint32_t here = state->queue[at];
-        const struct link_report *report = state->reports[here];
-
-        for (const struct link_entry *link = report->links; link < report->links + report->n_links;
-             link++) {
-            if (!(link->flags & LINK_UP) || link->peer >= state->n_daemons ||
-                state->next_hops[link->peer] != NO_VERTEX)
-                continue;
-
-            const struct link_entry *back = entry_for(state->reports[link->peer], here);
-
-            if (back && (back->flags & LINK_UP)) {
-                state->next_hops[link->peer] = at ? state->next_hops[here] : link->peer;
-                state->queue[end++] = link->peer;
-            }
-        }
-    }
+    for (uint32_t at = 0; state->drained && at < end; at++)
+        if (at == 0 || !state->drained[state->queue[at]])
+            end = reach_from(state, state->queue[at], end);
+    for (uint32_t at = 0; at < end; at++)
+        end = reach_from(state, state->queue[at], end);
     state->routes_stale = false;
 }
 
@@ -251,9 +263,8 @@ uint32_t linkstate_next_hop(struct linkstate *state, uint32_t to)
     return state->next_hops[to];
 }
 
-bool linkstate_is_cut(const struct linkstate *state, uint32_t peer)
+const struct link_entry *linkstate_link(const struct linkstate *state, uint32_t origin,
+                                        uint32_t peer)
 {
-    const struct link_entry *entry = entry_for(own_report(state), peer);
-
-    return entry && !(entry->flags & LINK_UP);
+    return entry_for(state->reports[origin], peer);
 }

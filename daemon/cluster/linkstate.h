@@ -24,8 +24,9 @@ struct link_report {
 
 struct linkstate;
 
-struct linkstate *linkstate_create(const struct fabric *fabric, uint32_t self,
-                                   uint64_t incarnation);
+/* Paths go through a daemon in 'drained', which may be NULL, only where no other path exists. */
+struct linkstate *linkstate_create(const struct fabric *fabric, uint32_t self, uint64_t incarnation,
+                                   const bool *drained);
 void linkstate_free(struct linkstate *state);
 
 /* Sets the flags of this daemon's link to 'peer'. False if that is no neighbour. */
@@ -57,7 +58,8 @@ static inline bool linkstate_reaches(struct linkstate *state, uint32_t to)
     return linkstate_next_hop(state, to) != NO_VERTEX;
 }
 
-/* Whether 'peer' is a neighbour whose link is down. */
-bool linkstate_is_cut(const struct linkstate *state, uint32_t peer);
+/* What 'origin' last said of its link to 'peer'; NULL if it is no neighbour, or never spoke. */
+const struct link_entry *linkstate_link(const struct linkstate *state, uint32_t origin,
+                                        uint32_t peer);
 
 #endif

@@ -7,6 +7,7 @@
 struct meeting {
     struct list in_cluster, joins;
     struct job job;
+    uint64_t base;
     uint32_t place; /* where the job was last said to meet, or NO_VERTEX */
     bool changed;
     struct error missing;
@@ -26,13 +27,19 @@ static void mark_changed(struct cluster *cluster, struct meeting *meeting)
     meeting->changed = cluster->meetings_changed = true;
 }
 
-/* The first live daemon from the one that the job hashes to. Daemons that see the same nodes agree.
- */
-static uint32_t meeting_place(struct cluster *cluster, const struct job *job)
+/* Survivors meet at their group's leader. Others meet at the first live daemon from the one that
+ * their job hashes to, on which daemons that see the same nodes agree. */
+static uint32_t meeting_place(struct cluster *cluster, const struct meeting *meeting)
 {
+    const struct job *job = &meeting->job;
     uint32_t n = cluster_fabric(cluster)->n_daemons;
     uint64_t words[2];
 
+    if (meeting->base) {
+        const struct group *base = table_get(&cluster->groups, meeting->base);
+
+        return base && base->leader != NO_PARTY ? base->parties[base->leader].vertex : NO_VERTEX;
+    }
     memcpy(words, &job->key, sizeof(words));
 
     uint32_t vertex = (uint32_t)(hash_mix(hash_mix(job->uid, words[0]), words[1]) % n);
@@ -45,30 +52,43 @@ static uint32_t meeting_place(struct cluster *cluster, const struct job *job)
 static void object(struct cluster *cluster, const struct meeting *meeting, struct notice *notice)
 {
     notice->job = meeting->job;
-    cluster_send(cluster, meeting_place(cluster, &meeting->job), MESSAGE_OBJECTION, 0, notice,
+    cluster_send(cluster, meeting_place(cluster, meeting), MESSAGE_OBJECTION, 0, notice,
                  sizeof(*notice));
+}
+
+/* How many ranks to announce. Survivors are announced all at once, so that the leader knows when
+ * it has everyone. */
+static uint32_t count_waiting(struct cluster *cluster, const struct meeting *meeting)
+{
+    const struct group *base = table_get(&cluster->groups, meeting->base);
+    uint32_t n = 0;
+
+    LIST_EACH (join, &meeting->joins, struct join, in_meeting)
+        n += !join->group;
+    if (!meeting->base)
+        return n;
+    return base && base->host && n >= cluster->config.host_ops->attendance(base->host).present ? n
+                                                                                               : 0;
 }
 
 static void announce(struct cluster *cluster, struct meeting *meeting)
 {
-    uint32_t n = 0, place = meeting_place(cluster, &meeting->job);
-
-    LIST_EACH (join, &meeting->joins, struct join, in_meeting)
-        n += !join->group;
-
-    size_t bytes = sizeof(struct waiting) + n * sizeof(uint32_t);
+    uint32_t total = count_waiting(cluster, meeting), n = 0,
+             place = meeting_place(cluster, meeting);
+    size_t bytes = sizeof(struct waiting) + total * sizeof(uint32_t);
     struct waiting *waiting = calloc(1, bytes);
     struct notice objection = {0};
 
     if (!waiting)
         return;
     waiting->job = meeting->job;
-    waiting->incarnation = linkstate_incarnation(cluster->linkstate, cluster->config.self);
-    if (meeting->place != NO_VERTEX && (meeting->place != place || n == 0))
+    waiting->base = meeting->base;
+    waiting->value = UINT64_MAX;
+    waiting->incarnation = linkstate_incarnation(cluster->linkstate, cluster_self(cluster));
+    if (meeting->place != NO_VERTEX && (meeting->place != place || total == 0))
         cluster_send(cluster, meeting->place, MESSAGE_WAITING, 0, waiting, sizeof(*waiting));
-    n = 0;
     LIST_EACH (join, &meeting->joins, struct join, in_meeting) {
-        if (join->group)
+        if (join->group || total == 0)
             continue;
         if (n == 0)
             waiting->size = join->size;
@@ -78,6 +98,7 @@ static void announce(struct cluster *cluster, struct meeting *meeting)
             objection.code = fail(&objection.error, COLL_EINVAL, SIZES_DIFFER, join->rank,
                                   join->size, waiting->ranks[0], waiting->size);
         waiting->launched = join->launched;
+        waiting->value &= join->value;
     }
     if (n)
         cluster_send(cluster, place, MESSAGE_WAITING, 0, waiting,
@@ -108,6 +129,13 @@ void meetings_renew(struct cluster *cluster)
         mark_changed(cluster, meeting);
 }
 
+void meetings_forget_places(struct cluster *cluster)
+{
+    LIST_EACH (meeting, &cluster->meetings, struct meeting, in_cluster)
+        meeting->place = NO_VERTEX;
+    meetings_renew(cluster);
+}
+
 bool cluster_join(struct cluster *cluster, struct join *join)
 {
     struct job job = {join->key, join->uid, 0};
@@ -117,7 +145,7 @@ bool cluster_join(struct cluster *cluster, struct join *join)
         meeting = malloc(sizeof(*meeting));
         if (!meeting)
             return false;
-        *meeting = (struct meeting){.job = job, .place = NO_VERTEX};
+        *meeting = (struct meeting){.job = job, .base = join->base, .place = NO_VERTEX};
         error_set(&meeting->missing, "not all ranks have arrived");
         list_init(&meeting->joins);
         list_add(&cluster->meetings, &meeting->in_cluster);
@@ -131,11 +159,11 @@ bool cluster_join(struct cluster *cluster, struct join *join)
 
 void cluster_cancel(struct cluster *cluster, struct join *join, bool died)
 {
-    if (died && !join->group) {
+    if (died && !join->group && !join->base) {
         struct notice notice = {.code = COLL_EPEER};
 
         error_set(&notice.error, "rank %u on node %s exited while the communicator was forming",
-                  join->rank, cluster_name(cluster, cluster->config.self));
+                  join->rank, cluster_name(cluster, cluster_self(cluster)));
         object(cluster, join->meeting, &notice);
     }
     list_remove(&join->in_meeting);
@@ -185,11 +213,16 @@ void meeting_on_notice(struct cluster *cluster, const struct message *message)
     }
 }
 
-static struct join *find_join(struct meeting *meeting, uint32_t rank, uint32_t size)
+static struct join *find_join(struct meeting *meeting, const struct charter *charter, uint32_t rank)
 {
+    const uint32_t *origins = charter_origins(charter);
+
     LIST_EACH (join, &meeting->joins, struct join, in_meeting) {
-        if (!join->group && join->rank == rank && join->size == size)
+        if (!join->group && (origins ? join->base && join->rank == origins[rank]
+                                     : join->rank == rank && join->size == charter->size)) {
+            join->granted_rank = rank;
             return join;
+        }
     }
     return NULL;
 }
@@ -202,8 +235,8 @@ bool meeting_claim(struct group *group, struct join **joins, uint32_t n)
     if (!meeting)
         return false;
     for (uint32_t rank = 0, found = 0; found < n; rank++)
-        if (charter_hosts(charter)[rank] == group->cluster->config.self &&
-            !(joins[found++] = find_join(meeting, rank, charter->size)))
+        if (charter_party_of(charter)[rank] == group->self &&
+            !(joins[found++] = find_join(meeting, charter, rank)))
             return false;
     for (uint32_t i = 0; i < n; i++)
         joins[i]->group = group;
@@ -224,7 +257,7 @@ void meeting_settle(struct group *group)
         if (group->running) {
             cluster_cancel(cluster, join, false);
             cluster->config.host_ops->admit(group->host, join);
-        } else if (group->failure.seq != NO_SEQ) {
+        } else if (group->failure.seq != NO_SEQ && group->failure.code != COLL_EPEER) {
             refuse(cluster, join, group->failure.code, &group->failure.error);
         } else {
             /* The next tick announces it, so that a group that cannot form is not retried in a

@@ -23,9 +23,11 @@ enum message_kind {
     MESSAGE_VERDICT, /* struct failure, from it */
     MESSAGE_LEFT,
     MESSAGE_CLOSE,
-    MESSAGE_STALLED,   /* a call's number */
-    MESSAGE_QUESTION,  /* struct question */
-    MESSAGE_TESTIMONY, /* struct statement */
+    MESSAGE_VIEW,       /* struct proposal */
+    MESSAGE_VIEW_READY, /* struct readiness */
+    MESSAGE_STALLED,    /* a call's number */
+    MESSAGE_QUESTION,   /* struct question */
+    MESSAGE_TESTIMONY,  /* struct statement */
     MESSAGE_KINDS,
 };
 
@@ -37,7 +39,7 @@ struct job {
 /* All ranks that wait at the sender. Replaces the sender's last such message. */
 struct waiting {
     struct job job;
-    uint64_t incarnation;
+    uint64_t incarnation, base, value;
     uint32_t size, launched;
     uint32_t ranks[];
 };
@@ -67,22 +69,47 @@ static inline int party_compare(const void *left, const void *right)
     return (a->vertex > b->vertex) - (a->vertex < b->vertex);
 }
 
-/* What a group is. After the parties, ascending, comes each rank's vertex. Rank 0's leads. */
+/* What a group is, in the vertices of the epoch in which it formed. After the parties, ascending,
+ * come each rank's party and, for a group of survivors, each rank's rank in the base group. */
 struct charter {
     struct job job;
+    uint64_t epoch, value;
     uint32_t size, n_parties;
+    uint32_t n_hosts; /* the other parties are routers */
+    uint32_t survivors;
     struct party parties[];
 };
 
-static inline size_t charter_size(uint64_t size, uint64_t n_parties)
+static inline size_t charter_size(const struct charter *charter)
 {
-    return sizeof(struct charter) + n_parties * sizeof(struct party) + size * sizeof(uint32_t);
+    return sizeof(*charter) + charter->n_parties * sizeof(struct party) +
+           charter->size * sizeof(uint32_t) * (charter->survivors ? 2 : 1);
 }
 
-static inline uint32_t *charter_hosts(const struct charter *charter)
+static inline uint32_t *charter_party_of(const struct charter *charter)
 {
     return (uint32_t *)(charter->parties + charter->n_parties);
 }
+
+static inline uint32_t *charter_origins(const struct charter *charter)
+{
+    return charter->survivors ? charter_party_of(charter) + charter->size : NULL;
+}
+
+/* The leader's word on views: the last that it committed, and a higher one if it proposes that. */
+struct proposal {
+    uint64_t committed_from;
+    uint32_t committed, proposed;
+    uint32_t retired; /* no call starts on a view below this any more */
+    uint32_t use_routers;
+    uint32_t avoided[]; /* arcs */
+};
+
+/* A party has the proposed view, and a host holds its calls. */
+struct readiness {
+    uint64_t next_seq;
+    uint32_t proposed, oldest_view;
+};
 
 struct lateness {
     uint64_t seq;

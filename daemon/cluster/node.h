@@ -5,7 +5,8 @@
  *     rendezvous.c   the node where a job's ranks find each other
  *     group.c        a party's side of a group: installation, failure and the end
  *     leader.c       the leader's side of the same
- *     audit.c        finding the ranks that disagree about a call */
+ *     views.c        moving a group to a new view
+ *     audit.c         finding the ranks that disagree about a call */
 #ifndef CLUSTER_NODE_H
 #define CLUSTER_NODE_H
 
@@ -17,6 +18,26 @@
 #define CLAIMED_TWICE                                                                              \
     "rank %u is claimed by two processes, on nodes %s and %s; give each its own rank, and each "   \
     "job its own COLL_JOB"
+
+#define NO_PARTY UINT32_MAX
+#define AVOIDED_MAX 1024 /* arcs; traffic finds detours round any others */
+
+/* What plans should keep away from, as this daemon sees it. */
+struct outlook {
+    bool stale;
+    uint64_t digest;
+    bool routers_fit; /* all routers can be reached, and none is drained */
+    uint32_t n_arcs;
+    uint32_t arcs[AVOIDED_MAX]; /* cables that are down */
+};
+
+/* A party, as this daemon sees it today. */
+struct standing {
+    uint32_t vertex; /* NO_VERTEX once it has left the fabric */
+    bool lost;       /* for good, whatever its daemon does later */
+    uint64_t misled_since_ns,
+        misled_ns; /* when it first and last took this daemon for the leader */
+};
 
 struct cluster {
     struct cluster_config config;
@@ -31,6 +52,8 @@ struct cluster {
     uint64_t *unreachable_ns; /* by daemon: since when, or 0 */
     uint64_t *shunned_ns;     /* by daemon: until when the direct connection is not tried */
 
+    struct outlook outlook;
+
     struct list meetings;
     bool meetings_changed;
     struct list gatherings;
@@ -44,13 +67,15 @@ struct group {
     struct list in_cluster;
     uint64_t id, formed_ns;
     struct charter *charter;
-    uint32_t leader;
-    void *host; /* NULL on a router */
+    struct standing *parties;
+    uint32_t self, leader; /* parties; the first host that is not lost leads */
+    void *host;            /* NULL on a router */
     struct flow *flow;
-    const struct view *view;
+    struct readiness ready; /* for the newest view heard of */
+    uint32_t retired_views;
+    bool holding;
     struct failure installation; /* this node's answer to the charter */
     bool running;
-    bool orphaned; /* the leader is lost, so the group ends here by itself */
 
     struct failure failure;
     uint64_t leader_fails_from; /* as far as this node has heard */
@@ -70,19 +95,31 @@ enum party_state {
 
 struct lead {
     struct audit *audit;
+    struct change *change;
     bool dissolved;
+    bool successor;               /* an earlier leader may have started the group on some parties */
     uint32_t installing, present; /* 'present' counts hosts only */
     uint8_t states[];             /* by party */
 };
 
 static inline const struct fabric *cluster_fabric(const struct cluster *cluster)
 {
-    return cluster->config.fabric;
+    return cluster->config.epoch.fabric;
+}
+
+static inline uint32_t cluster_self(const struct cluster *cluster)
+{
+    return cluster->config.epoch.self;
+}
+
+static inline bool cluster_is_drained(const struct cluster *cluster, uint32_t vertex)
+{
+    return cluster->config.epoch.drained && cluster->config.epoch.drained[vertex];
 }
 
 static inline const char *cluster_name(const struct cluster *cluster, uint32_t vertex)
 {
-    return cluster_fabric(cluster)->vertices[vertex].name;
+    return vertex == NO_VERTEX ? "(removed)" : cluster_fabric(cluster)->vertices[vertex].name;
 }
 
 static inline bool job_equal(const struct job *a, const struct job *b)
@@ -96,8 +133,9 @@ static inline bool job_equal(const struct job *a, const struct job *b)
 void cluster_send(struct cluster *cluster, uint32_t to, enum message_kind kind, uint64_t group,
                   const void *payload, size_t bytes);
 
-/* Whether a party of a group that was formed at 'since_ns' has died or restarted. */
-bool cluster_has_lost(const struct cluster *cluster, const struct party *party, uint64_t since_ns);
+/* Whether a daemon that a group took in at 'since_ns' has died or restarted. */
+bool cluster_has_lost(const struct cluster *cluster, uint32_t vertex, uint64_t incarnation,
+                      uint64_t since_ns);
 
 /* ---- meeting.c ---- */
 
@@ -105,6 +143,7 @@ void meetings_flush(struct cluster *cluster);
 void meetings_tick(struct cluster *cluster);
 /* Paths have changed, and with them perhaps where jobs meet. */
 void meetings_renew(struct cluster *cluster);
+void meetings_forget_places(struct cluster *cluster);
 void meeting_on_notice(struct cluster *cluster, const struct message *message);
 
 /* Finds the waiting join of each of this node's ranks in the group, and binds it to the group.
@@ -130,12 +169,22 @@ void group_close(struct group *group);
 void group_tell_leader(struct group *group, enum message_kind kind, const void *payload,
                        size_t bytes);
 
-/* The index in the charter, or NO_VERTEX. */
+void group_tell(struct group *group, uint32_t party, enum message_kind kind, const void *payload,
+                size_t bytes);
+void group_renumber(struct group *group, const uint32_t *renumbered);
+
+/* The index in the charter, or NO_PARTY. */
 uint32_t group_party(const struct group *group, uint32_t vertex);
+
+/* Whether the sender may treat this daemon as the group's leader. */
+bool group_leads_for(struct group *group, uint32_t party);
+
+/* A view of today's fabric, or NULL when out of memory. */
+struct view *group_make_view(const struct group *group, bool use_routers);
 
 static inline bool group_party_is_host(const struct group *group, uint32_t party)
 {
-    return group->charter->parties[party].vertex < cluster_fabric(group->cluster)->n_hosts;
+    return party < group->charter->n_hosts;
 }
 
 /* A failure from a message, with its sentence made safe. */
@@ -143,11 +192,22 @@ struct failure failure_read(const struct message *message);
 
 /* ---- leader.c ---- */
 
-bool leader_start(struct group *group);
-void leader_on_message(struct group *group, const struct message *message);
+bool leader_start(struct group *group, bool successor);
+void leader_free(struct lead *lead);
+void leader_on_message(struct group *group, uint32_t party, const struct message *message);
+void leader_on_loss(struct group *group, uint32_t party);
 void leader_tick(struct group *group);
 /* Tells all parties of the group's failure. */
 void leader_pass_verdict(struct group *group);
+
+/* ---- views.c ---- */
+
+const struct outlook *cluster_outlook(struct cluster *cluster);
+
+/* On the leader: proposes a view if the outlook calls for one, or repeats its proposal. */
+void views_review(struct group *group, bool repeat);
+void views_on_readiness(struct group *group, uint32_t party, const struct readiness *readiness);
+void views_on_proposal(struct group *group, const struct message *message);
 
 /* ---- audit.c ---- */
 

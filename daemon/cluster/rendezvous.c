@@ -156,68 +156,128 @@ static void take_stock(struct cluster *cluster, struct gathering *gathering, str
     free(hosts);
 }
 
-/* Plans use all routers or none, so one that is down rules them out. */
-static uint32_t usable_routers(struct cluster *cluster, const struct gathering *gathering)
+/* Plans use all routers or none, so the charter has all or none. */
+static void add_parties(struct cluster *cluster, const struct gathering *gathering,
+                        struct charter *charter)
 {
-    const struct fabric *fabric = cluster_fabric(cluster);
+    const struct arrival *arrival;
+    uint32_t n = 0;
 
-    for (uint32_t vertex = fabric->n_hosts; vertex < fabric->n_daemons; vertex++)
-        if (!linkstate_reaches(cluster->linkstate, vertex))
-            return 0;
-    return gathering->arrivals.count > 1 ? fabric->n_daemons - fabric->n_hosts : 0;
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));) {
+        charter->parties[n++] = (struct party){arrival->waiting->incarnation, arrival->vertex, 0};
+        charter->value &= arrival->waiting->value;
+    }
+    qsort(charter->parties, n, sizeof(struct party), party_compare);
+    for (uint32_t vertex = cluster_fabric(cluster)->n_hosts; n < charter->n_parties; vertex++)
+        charter->parties[n++] =
+            (struct party){linkstate_incarnation(cluster->linkstate, vertex), vertex, 0};
+}
+
+/* Survivors keep their order, and close the gaps. */
+static void add_ranks(struct charter *charter, const uint32_t *hosts, uint32_t size)
+{
+    for (uint32_t origin = 0, rank = 0; origin < size; origin++) {
+        const struct party *party =
+            bsearch(&(struct party){.vertex = hosts[origin]}, charter->parties, charter->n_hosts,
+                    sizeof(*party), party_compare);
+
+        if (!party)
+            continue;
+        if (charter->survivors)
+            charter_origins(charter)[rank] = origin;
+        charter_party_of(charter)[rank++] = (uint32_t)(party - charter->parties);
+    }
 }
 
 static struct charter *draw_charter(struct cluster *cluster, struct gathering *gathering)
 {
-    uint32_t size = any_arrival(gathering)->waiting->size, n = 0;
-    uint32_t routers = usable_routers(cluster, gathering);
-    struct charter *charter = calloc(1, charter_size(size, gathering->arrivals.count + routers));
-    const struct arrival *arrival;
+    const struct fabric *fabric = cluster_fabric(cluster);
+    const struct waiting *first = any_arrival(gathering)->waiting;
+    uint32_t n_hosts = (uint32_t)gathering->arrivals.count;
+    uint32_t routers = n_hosts > 1 && cluster_outlook(cluster)->routers_fit
+                           ? fabric->n_daemons - fabric->n_hosts
+                           : 0;
+    struct charter head = {gathering->job,    cluster->config.epoch.digest,
+                           UINT64_MAX,        (uint32_t)gathering->n_ranks,
+                           n_hosts + routers, n_hosts,
+                           first->base != 0};
+    uint32_t *hosts = malloc(first->size * sizeof(*hosts));
+    struct charter *charter = NULL;
 
-    if (!charter)
-        return NULL;
-    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
-        charter->parties[n++] = (struct party){arrival->waiting->incarnation, arrival->vertex, 0};
-    qsort(charter->parties, n, sizeof(struct party), party_compare);
-    for (uint32_t vertex = cluster_fabric(cluster)->n_hosts; routers--; vertex++)
-        charter->parties[n++] =
-            (struct party){linkstate_incarnation(cluster->linkstate, vertex), vertex, 0};
-    charter->job = gathering->job;
-    charter->size = size;
-    charter->n_parties = n;
-    seat_ranks(cluster, gathering, charter_hosts(charter));
+    if (hosts)
+        seat_ranks(cluster, gathering, hosts);
+    if (hosts && !gathering->objection.code && (charter = calloc(1, charter_size(&head)))) {
+        *charter = head;
+        add_parties(cluster, gathering, charter);
+        add_ranks(charter, hosts, first->size);
+    }
+    free(hosts);
     return charter;
 }
 
-static void form(struct cluster *cluster, struct gathering *gathering)
+/* Survivors are all there when every host of their group has sent its own, left or been lost. */
+static bool is_complete(struct cluster *cluster, const struct gathering *gathering)
 {
-    bool launched = any_arrival(gathering)->waiting->launched;
-    struct charter *charter = draw_charter(cluster, gathering);
+    const struct waiting *first = any_arrival(gathering)->waiting;
+    const struct group *base = table_get(&cluster->groups, first->base);
+    size_t present = 0;
 
-    if (!charter || gathering->objection.code) {
-        free(charter);
+    if (!first->base)
+        return gathering->n_ranks >= first->size;
+    if (!base || !base->lead || gathering->arrivals.count < base->lead->present)
+        return false;
+    for (uint32_t party = 0; party < base->charter->n_hosts; party++)
+        if (base->lead->states[party] == PARTY_PRESENT &&
+            table_get(&gathering->arrivals, base->parties[party].vertex))
+            present++;
+    return present == base->lead->present && present == gathering->arrivals.count;
+}
+
+static void form_if_complete(struct cluster *cluster, struct gathering *gathering)
+{
+    struct charter *charter =
+        is_complete(cluster, gathering) ? draw_charter(cluster, gathering) : NULL;
+
+    if (!charter)
         return;
-    }
+
+    uint64_t id =
+        hash_mix(hash_mix(cluster->config.incarnation, (uint64_t)cluster_self(cluster) << 40),
+                 ++cluster->groups_formed) |
+        1;
+
+    cluster_send(cluster, charter->parties[0].vertex, MESSAGE_FORM, id, charter,
+                 charter_size(charter));
     free(gathering->formed);
     gathering->formed = charter;
-    gathering->formed_id =
-        hash_mix(hash_mix(cluster->config.incarnation, (uint64_t)cluster->config.self << 40),
-                 ++cluster->groups_formed);
+    gathering->formed_id = id;
     gathering->formed_ns = cluster->now_ns;
-    cluster_send(cluster, charter_hosts(charter)[0], MESSAGE_FORM, gathering->formed_id, charter,
-                 charter_size(charter->size, charter->n_parties));
-    if (launched)
+    if (any_arrival(gathering)->waiting->launched)
         dismiss(gathering);
     else
         free_gathering(gathering);
 }
 
-static struct arrival *read_arrival(const struct cluster *cluster, const struct message *message)
+/* Whether the sender is a host that this daemon leads, in the group whose survivors meet. */
+static bool may_survive(struct cluster *cluster, const struct message *message)
+{
+    const struct waiting *waiting = message->payload;
+    struct group *base = table_get(&cluster->groups, waiting->base);
+    uint32_t party = base ? group_party(base, message->from) : NO_PARTY;
+
+    if (party == NO_PARTY)
+        cluster_send(cluster, message->from, MESSAGE_CLOSE, waiting->base, NULL, 0);
+    return party != NO_PARTY && group_leads_for(base, party) &&
+           base->lead->states[party] == PARTY_PRESENT;
+}
+
+static struct arrival *read_arrival(struct cluster *cluster, const struct message *message)
 {
     const struct waiting *waiting = message->payload;
     uint32_t n = (uint32_t)((message->bytes - sizeof(*waiting)) / sizeof(uint32_t));
 
-    if (n == 0 || waiting->size > RANKS_MAX || message->from >= cluster_fabric(cluster)->n_hosts)
+    if (n == 0 || waiting->size > RANKS_MAX || message->from >= cluster_fabric(cluster)->n_hosts ||
+        (waiting->base && !may_survive(cluster, message)))
         return NULL;
     for (uint32_t i = 0; i < n; i++)
         if (waiting->ranks[i] >= waiting->size)
@@ -261,8 +321,7 @@ void rendezvous_on_waiting(struct cluster *cluster, const struct message *messag
         return;
     }
     gathering->n_ranks += arrival->n_ranks;
-    if (gathering->n_ranks >= any_arrival(gathering)->waiting->size)
-        form(cluster, gathering);
+    form_if_complete(cluster, gathering);
 }
 
 void rendezvous_on_objection(struct cluster *cluster, const struct message *message)
@@ -294,8 +353,10 @@ static void look_for_duplicates(struct cluster *cluster, const struct gathering 
 
         if (holds.rank < gathering->formed->size &&
             cluster->now_ns - arrival->first_ns >= 2 * REFUSAL_DELAY_NS)
-            cluster_send(cluster, charter_hosts(gathering->formed)[holds.rank], MESSAGE_HOLDS,
-                         gathering->formed_id, &holds, sizeof(holds));
+            cluster_send(
+                cluster,
+                gathering->formed->parties[charter_party_of(gathering->formed)[holds.rank]].vertex,
+                MESSAGE_HOLDS, gathering->formed_id, &holds, sizeof(holds));
     }
 }
 

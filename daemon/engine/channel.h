@@ -11,9 +11,10 @@
 #define STANDING_BYTES (128 * KIB)
 
 struct channel {
+    struct channel *next; /* of its flow */
     struct transit *transit;
     uint64_t group;
-    uint32_t peer;
+    uint32_t peer; /* NO_VERTEX once it has left the fabric */
 
     uint32_t out_first, out_next, out_bytes;
     struct parcel *kept[STANDING_FRAMES];

@@ -2,105 +2,17 @@
 
 #include "daemon/engine/run.h"
 
-#define PROGRAMS_CACHED 64
 /* Far more than the calls by which standing credit lets one host lead another. */
 #define ROUTER_MEMORY 1024
 
-/* ---- Programs ---- */
-
-static struct channel *channel_to(struct flow *flow, uint32_t peer)
-{
-    struct channel *channel = table_get(&flow->channels, peer);
-
-    if (channel)
-        return channel;
-    channel = channel_create(flow->engine->transit, flow->group, peer);
-    if (channel && !table_put(&flow->channels, peer, channel)) {
-        channel_free(channel);
-        return NULL;
-    }
-    return channel;
-}
-
-/* Calls of similar size share a plan, so a program whose counts wander still finds it cached. */
-static struct call cache_key(const struct call *call)
-{
-    struct call key = *call;
-
-    if (call_is_empty(call))
-        return (struct call){.kind = CALL_BARRIER};
-    if (key.count)
-        key.count = UINT64_C(1) << log2_ceil(key.count);
-    if (!call_traits[key.kind].rooted)
-        key.root = 0;
-    return key;
-}
-
-static void make_room_in_cache(struct flow *flow)
-{
-    struct list *at = flow->programs.prev;
-
-    while (flow->n_programs >= PROGRAMS_CACHED && at != &flow->programs) {
-        struct program *program = CONTAINER_OF(at, struct program, cached);
-
-        at = at->prev;
-        if (!program->users) {
-            list_remove(&program->cached);
-            flow->n_programs--;
-            program_free(program);
-        }
-    }
-}
-
-static struct program *derive_program(struct flow *flow, const struct call *key)
-{
-    struct engine *engine = flow->engine;
-    struct plan *plan;
-
-    if (engine->planner(engine->planner_context, flow->view, key, engine->transit->self, &plan))
-        return NULL;
-
-    struct program *program = program_create(plan);
-
-    for (uint32_t p = 0; program && p < program->n_partners; p++)
-        if (!(program->partners[p].channel = channel_to(flow, program->partners[p].vertex))) {
-            program_free(program);
-            return NULL;
-        }
-    return program;
-}
-
-static struct program *program_for(struct flow *flow, const struct call *call)
-{
-    struct call key = cache_key(call);
-
-    LIST_EACH (known, &flow->programs, struct program, cached) {
-        if (call_equal(&known->key, &key)) {
-            list_remove(&known->cached);
-            list_add(flow->programs.next, &known->cached);
-            return known;
-        }
-    }
-    make_room_in_cache(flow);
-
-    struct program *program = derive_program(flow, &key);
-
-    if (program) {
-        program->key = key;
-        list_add(flow->programs.next, &program->cached);
-        flow->n_programs++;
-    }
-    return program;
-}
-
 /* ---- Frames ---- */
 
-static struct run *start_run(struct flow *flow, uint64_t seq, const struct call *call,
-                             uint32_t signature, struct site *site)
+static struct run *start_run(struct flow *flow, struct era *era, uint64_t seq,
+                             const struct call *call, uint32_t signature, struct site *site)
 {
-    struct program *program = program_for(flow, call);
+    struct program *program = era_program(flow, era, call);
 
-    return program ? run_create(flow, program, seq, call, signature, site) : NULL;
+    return program ? run_create(flow, era, program, seq, call, signature, site) : NULL;
 }
 
 static struct run *find_run(const struct flow *flow, uint64_t seq)
@@ -121,7 +33,7 @@ static bool is_over(const struct flow *flow, uint64_t seq)
 static bool belongs_to(const struct run *run, const struct frame *frame)
 {
     return frame->signature == run->signature && call_equal(&frame->call, &run->call) &&
-           frame->view == run->flow->view->number;
+           frame->view == run->era->view->number;
 }
 
 static void suspect(struct flow *flow, const struct frame *frame)
@@ -173,18 +85,33 @@ static void take_parcel(struct flow *flow, struct channel *channel, struct parce
     if (!run && is_over(flow, frame->seq)) {
         if (frame->kind == FRAME_DATA)
             suspect(flow, frame);
-        else if (frame->flags & FRAME_ASK)
+        else if (channel && (frame->flags & FRAME_ASK))
             streams_acknowledge_all(channel, frame);
         parcel_free(parcel);
         return;
     }
-    if (!run && flow->finished && call_valid(&frame->call, flow->view->n_ranks) &&
-        !(run = start_run(flow, frame->seq, &frame->call, frame->signature, NULL)))
+
+    struct era *era = !run && flow->finished ? era_numbered(flow, frame->view) : NULL;
+
+    if (era && call_valid(&frame->call, era->view->n_ranks) &&
+        !(run = start_run(flow, era, frame->seq, &frame->call, frame->signature, NULL)))
         flow->ops->broken(flow->context, frame->seq, OUT_OF_MEMORY);
     if (run)
         offer(run, parcel);
     else
         park(flow, parcel);
+}
+
+void flow_unpark_all(struct flow *flow)
+{
+    for (struct packet_queue *bay = flow->parked; bay < flow->parked + PARKING_BAYS; bay++) {
+        struct packet_queue waiting = *bay;
+
+        bay->head = NULL;
+        for (struct packet *packet; (packet = packet_pop(&waiting));)
+            take_parcel(flow, table_get(&flow->channel_by_peer, packet->frame.from),
+                        parcel_of(packet));
+    }
 }
 
 static bool is_bulk(const struct frame *frame)
@@ -214,7 +141,7 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
 {
     struct engine *engine = context;
     struct flow *flow = table_get(&engine->flows, frame->group);
-    struct channel *channel = flow && whole ? channel_to(flow, frame->from) : NULL;
+    struct channel *channel = flow && whole ? flow_channel(flow, frame->from) : NULL;
 
     (void)peer;
     if (channel)
@@ -240,16 +167,15 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
 
 static void free_flow_if_unused(struct flow *flow)
 {
-    struct channel *channel;
-
     if (flow->ops || flow->n_runs)
         return;
-    LIST_EACH (program, &flow->programs, struct program, cached)
-        program_free(program);
-    for (size_t at = 0; (channel = table_next(&flow->channels, &at));)
+    LIST_EACH (era, &flow->eras, struct era, in_flow)
+        era_free(era);
+    for (struct channel *channel = flow->channels, *next; channel; channel = next) {
+        next = channel->next;
         channel_free(channel);
-    table_clear(&flow->channels);
-    view_free(flow->view);
+    }
+    table_clear(&flow->channel_by_peer);
     free(flow->finished);
     free(flow);
 }
@@ -264,14 +190,12 @@ struct flow *flow_open(struct engine *engine, uint64_t group, struct view *view,
         view_free(view);
         return NULL;
     }
-    *flow = (struct flow){.engine = engine,
-                          .group = group,
-                          .view = view,
-                          .context = context,
-                          .fails_from = UINT64_MAX};
-    list_init(&flow->programs);
+    *flow = (struct flow){
+        .engine = engine, .group = group, .context = context, .fails_from = UINT64_MAX};
+    list_init(&flow->eras);
     list_init(&flow->runs);
-    if ((router && !(flow->finished = calloc(ROUTER_MEMORY, sizeof(*flow->finished)))) ||
+    if (!era_add(flow, view, 0) ||
+        (router && !(flow->finished = calloc(ROUTER_MEMORY, sizeof(*flow->finished)))) ||
         !table_put(&engine->flows, group, flow)) {
         free_flow_if_unused(flow);
         return NULL;
@@ -326,7 +250,8 @@ void flow_note_end(struct run *run)
 struct run *flow_start(struct flow *flow, const struct call *call, uint32_t signature,
                        struct site *site)
 {
-    struct run *run = start_run(flow, flow->next_seq, call, signature, site);
+    struct run *run =
+        start_run(flow, era_of_next_call(flow), flow->next_seq, call, signature, site);
 
     if (run) {
         flow->next_seq++;
@@ -338,10 +263,15 @@ struct run *flow_start(struct flow *flow, const struct call *call, uint32_t sign
 uint64_t flow_oldest(const struct flow *flow, uint32_t peer)
 {
     LIST_EACH (run, &flow->runs, struct run, in_flow) {
-        if (peer == NO_VERTEX || program_partner(run->program, peer) != NO_PARTNER)
+        if (peer == NO_VERTEX || run_partner(run, peer) != NO_PARTNER)
             return run->seq;
     }
     return UINT64_MAX;
+}
+
+uint64_t flow_next_seq(const struct flow *flow)
+{
+    return flow->next_seq;
 }
 
 uint64_t flow_steps(const struct flow *flow)
@@ -401,12 +331,33 @@ bool engine_poll(struct engine *engine)
 void engine_resend(struct engine *engine)
 {
     struct flow *flow;
-    struct channel *channel;
 
     for (size_t at = 0; (flow = table_next(&engine->flows, &at));) {
-        for (size_t i = 0; (channel = table_next(&flow->channels, &i));)
+        for (struct channel *channel = flow->channels; channel; channel = channel->next)
             channel_resend(channel);
         LIST_EACH (run, &flow->runs, struct run, in_flow)
             streams_resend(run);
     }
+}
+
+static void renumber_flow(struct flow *flow, const uint32_t *renumbered)
+{
+    for (struct channel *channel = flow->channels; channel; channel = channel->next)
+        table_remove(&flow->channel_by_peer, channel->peer);
+    /* The table has room, as it held them all before. */
+    for (struct channel *channel = flow->channels; channel; channel = channel->next)
+        if (channel->peer != NO_VERTEX && (channel->peer = renumbered[channel->peer]) != NO_VERTEX)
+            table_put(&flow->channel_by_peer, channel->peer, channel);
+    for (unsigned bay = 0; bay < PARKING_BAYS; bay++)
+        for (struct packet *packet = flow->parked[bay].head; packet; packet = packet->next)
+            if (packet->frame.from != NO_VERTEX)
+                packet->frame.from = renumbered[packet->frame.from];
+}
+
+void engine_renumber(struct engine *engine, const uint32_t *renumbered)
+{
+    struct flow *flow;
+
+    for (size_t at = 0; (flow = table_next(&engine->flows, &at));)
+        renumber_flow(flow, renumbered);
 }

@@ -8,6 +8,9 @@
  * chunk that arrives twice is used once. So engine_resend() is always safe, and is all that is
  * needed after frames may have been lost.
  *
+ * Views. A call runs on the view that was current when it started, even if that is of an earlier
+ * fabric. Vertices here are always those of the transit's fabric.
+ *
  * Signatures. Each frame carries its call, and the running hash of all the group's calls so far. A
  * frame that does not fit the receiver's own call is never used. */
 #ifndef ENGINE_ENGINE_H
@@ -68,11 +71,37 @@ bool engine_poll(struct engine *engine);
 /* Sends again all that has not been acknowledged. */
 void engine_resend(struct engine *engine);
 
-/* Takes over 'view', also on failure. On a router, calls start when a frame names them. */
+/* The transit has a new fabric. 'renumbered' gives each daemon of the last one its new vertex, or
+ * NO_VERTEX. The links have finished their packets and landings. */
+void engine_renumber(struct engine *engine, const uint32_t *renumbered);
+
+/* Whether any view is of this fabric. */
+bool engine_uses(const struct engine *engine, const struct fabric *fabric);
+
+/* Takes over 'view', the first one, also on failure. On a router, calls start when a frame names
+ * them. */
 struct flow *flow_open(struct engine *engine, uint64_t group, struct view *view,
                        const struct flow_ops *ops, void *context);
 /* Ends all runs. Their sites are released once the links let go. Accepts NULL. */
 void flow_close(struct flow *flow);
+
+/* Takes over a view of the transit's fabric, with a higher number than any before. A host starts no
+ * call until flow_commit(), or until it proposes another. False when out of memory. */
+bool flow_propose(struct flow *flow, struct view *view);
+
+/* If view 'number' is the proposed one, calls from 'seq' on use it. */
+void flow_commit(struct flow *flow, uint32_t number, uint64_t seq);
+
+/* No call will start on a view below this number any more. */
+void flow_retire_views(struct flow *flow, uint32_t number);
+
+/* The number of the view of a host's oldest unfinished call, or else of its next one. */
+uint32_t flow_oldest_view(const struct flow *flow);
+
+uint64_t flow_next_seq(const struct flow *flow);
+
+/* The view of a host's next call, valid until that call ends. NULL while a view is proposed. */
+const struct view *flow_next_view(const struct flow *flow);
 
 /* Starts a host's next call; calls count from 0. NULL when out of memory. */
 struct run *flow_start(struct flow *flow, const struct call *call, uint32_t signature,

@@ -27,7 +27,7 @@ static void insert_in_order(struct flow *flow, struct run *run)
     list_add(after->next, &run->in_flow);
 }
 
-struct run *run_create(struct flow *flow, struct program *program, uint64_t seq,
+struct run *run_create(struct flow *flow, struct era *era, struct program *program, uint64_t seq,
                        const struct call *call, uint32_t signature, struct site *site)
 {
     struct run *run = pool_take(flow->engine->pool, run_size(program));
@@ -39,6 +39,7 @@ struct run *run_create(struct flow *flow, struct program *program, uint64_t seq,
         return NULL;
     memset(run, 0, offsetof(struct run, slices));
     run->flow = flow;
+    run->era = era;
     run->program = program;
     run->plan = plan;
     run->site = site;
@@ -51,9 +52,10 @@ struct run *run_create(struct flow *flow, struct program *program, uint64_t seq,
     run->length = !varying ? call->count : site ? site->length : 0;
     run->ready = site ? 0 : UINT64_MAX;
     run->n_slices = (uint32_t)min_u64(((max_u64(run->length, 1) - 1) >> shift) + 1, ALL_SLICES - 1);
-    run->window = (uint32_t)min_u64(max_u64(call_window(call, flow->view->n_ranks) >> shift, 1),
+    run->window = (uint32_t)min_u64(max_u64(call_window(call, era->view->n_ranks) >> shift, 1),
                                     SLICES_IN_FLIGHT_MAX);
     program->users++;
+    era->n_runs++;
     flow->n_runs++;
     list_init(&run->due);
     insert_in_order(flow, run);
@@ -270,6 +272,7 @@ static void free_run(struct run *run)
     }
     list_remove(&run->due);
     run->program->users--;
+    run->era->n_runs--;
     if (run->site)
         run->site->ops->release(run->site);
     flow_forget_run(run);

@@ -1,6 +1,7 @@
 /* The engine's own structures, shared by its files:
  *
- *     engine.c    flows, the plan cache, and which run a frame belongs to
+ *     engine.c    flows, and which run a frame belongs to
+ *     eras.c      a flow's views, and the plans cached for each
  *     run.c       a call's window of slices, from admission to retirement
  *     streams.c   chunks and credit between a run and its partners
  *     values.c    sizes and places of values, and the stages that compute them */
@@ -25,17 +26,26 @@ struct engine {
     void *planner_context;
 };
 
+/* The stretch of calls that one view serves. */
+struct era {
+    struct list in_flow;
+    struct view *view;
+    uint32_t self;        /* this daemon, in the view's fabric */
+    uint64_t first;       /* call; UINT64_MAX while it is only proposed */
+    struct list programs; /* most recently used first */
+    size_t n_programs, n_runs;
+};
+
 struct flow {
     struct engine *engine;
     uint64_t group;
-    struct view *view;
+    struct list eras;           /* oldest first */
     const struct flow_ops *ops; /* NULL once closed */
     void *context;
-    struct table channels;
-    struct list programs; /* most recently used first */
-    struct list runs;     /* unfinished, oldest first */
-    size_t n_programs;
-    size_t n_runs; /* with the ended ones that links still hold */
+    struct channel *channels;
+    struct table channel_by_peer;
+    struct list runs; /* unfinished, oldest first */
+    size_t n_runs;    /* with the ended ones that links still hold */
     uint64_t next_seq, fails_from, steps;
     uint64_t admitted_bytes;
     struct packet_queue parked[PARKING_BAYS]; /* frames that came before their call, by call */
@@ -100,6 +110,7 @@ struct exchange {
 struct run {
     struct list in_flow, due;
     struct flow *flow;
+    struct era *era;
     struct program *program;
     const struct plan *plan;
     struct site *site; /* NULL on a router */
@@ -147,14 +158,31 @@ static inline void run_make_due(struct run *run)
 
 /* Offers the run the frames that came early. */
 void flow_unpark(struct run *run);
+/* A router has learnt of a view, whose frames may have come first. */
+void flow_unpark_all(struct flow *flow);
 /* Frames that name the run's call from now on are late ones. */
 void flow_note_end(struct run *run);
 /* The run's memory is about to go. */
 void flow_forget_run(struct run *run);
 
+/* ---- eras.c ---- */
+
+struct era *era_add(struct flow *flow, struct view *view, uint64_t first);
+void era_free(struct era *era);
+/* NULL if there is none. */
+struct era *era_numbered(const struct flow *flow, uint32_t number);
+struct era *era_of_next_call(const struct flow *flow);
+
+/* These two return NULL when out of memory. */
+struct program *era_program(struct flow *flow, struct era *era, const struct call *call);
+struct channel *flow_channel(struct flow *flow, uint32_t peer);
+
+/* A daemon's index among the run's partners, or NO_PARTNER. */
+uint32_t run_partner(const struct run *run, uint32_t peer);
+
 /* ---- run.c ---- */
 
-struct run *run_create(struct flow *flow, struct program *program, uint64_t seq,
+struct run *run_create(struct flow *flow, struct era *era, struct program *program, uint64_t seq,
                        const struct call *call, uint32_t signature, struct site *site);
 void run_poll(struct run *run);
 void run_end(struct run *run);

@@ -49,7 +49,7 @@ static struct frame frame_for(const struct run *run, enum frame_kind kind)
     return (struct frame){.kind = kind,
                           .seq = run->seq,
                           .call = run->call,
-                          .view = run->flow->view->number,
+                          .view = run->era->view->number,
                           .signature = run->signature};
 }
 
@@ -81,7 +81,7 @@ void streams_open(struct run *run)
                                               .granting = !in.small,
                                               .incoming = in.slices};
         /* A host grants of its own accord, but a router has yet to hear of the call. */
-        if (!out.small && partner->vertex >= run->flow->view->fabric->n_hosts)
+        if (!out.small && partner->vertex >= run->era->view->fabric->n_hosts)
             send_credit(run, p, FRAME_ASK);
     }
 }
@@ -240,7 +240,7 @@ static void take_acknowledgement(struct run *run, uint32_t p, uint32_t received)
 
 bool streams_take_credit(struct run *run, const struct frame *frame)
 {
-    uint32_t p = program_partner(run->program, frame->from);
+    uint32_t p = run_partner(run, frame->from);
 
     if (p == NO_PARTNER)
         return false;
@@ -317,7 +317,7 @@ void streams_acknowledge_all(struct channel *channel, const struct frame *frame)
 
 static uint32_t stream_of(const struct run *run, const struct frame *frame)
 {
-    uint32_t p = program_partner(run->program, frame->from);
+    uint32_t p = run_partner(run, frame->from);
 
     return p == NO_PARTNER ? NO_STAGE : program_stream(run->program, p, frame->data.tag);
 }

@@ -44,7 +44,7 @@ static void release_waiting(struct transit *transit, uint32_t peer, struct hop_c
 
 static uint32_t next_hop(struct transit *transit, struct frame *frame)
 {
-    if (!transit->ops)
+    if (!transit->ops || frame->to == NO_VERTEX)
         return NO_VERTEX;
     if (frame->kind != FRAME_CONTROL && !(frame->flags & FRAME_DETOUR)) {
         uint32_t peer = route_next_daemon(transit->fabric, transit->self, frame->to, frame->ties);

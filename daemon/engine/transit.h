@@ -46,7 +46,7 @@ void transit_reset(struct transit *transit, uint32_t peer);
 /* Finishes the packets that had no path. Returns whether there were any. */
 bool transit_poll(struct transit *transit);
 
-/* The links have finished their packets. Anything sent from now on is dropped. */
+/* The links have finished their packets. Anything sent is dropped until 'ops' is set again. */
 void transit_clear(struct transit *transit);
 
 #endif

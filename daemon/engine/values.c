@@ -211,7 +211,7 @@ static bool compute_reduce(struct slice *slice, uint32_t s)
         inputs[i] = slice->cells[input_of(run->plan, stage, i)].at;
     run->kernel->fold(&(struct fold){cell->at, inputs, stage->n_inputs, stage->n_inputs,
                                      cell->bytes / element_size(run, stage),
-                                     stage->partial ? 0 : run->flow->view->n_ranks});
+                                     stage->partial ? 0 : run->era->view->n_ranks});
     return true;
 }
 

@@ -60,6 +60,8 @@ struct view *view_create(const struct fabric *fabric, const uint32_t *host_of, u
 
 void view_free(struct view *view)
 {
+    if (view)
+        free(view->avoided);
     free(view);
 }
 

@@ -14,6 +14,8 @@ struct view {
     uint32_t number;
     bool use_routers; /* whether routers know the group, and so may run stages */
 
+    bool *avoided; /* by arc: down, or at a drained node. NULL if none is. Freed with the view. */
+
     uint32_t n_ranks;
     uint32_t *member_of;   /* by rank */
     uint32_t *position_of; /* by rank */

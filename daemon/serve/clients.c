@@ -41,7 +41,7 @@ static void drop_client(struct client *client)
         /* A seat taken for it, in a group that is about to start, stays empty. */
         LIST_EACH (occupant, &client->member->occupants, struct occupant, in_member) {
             if (occupant->host->group == client->join.group &&
-                occupant_rank(occupant) == client->join.rank)
+                occupant_rank(occupant) == client->join.granted_rank)
                 occupant_leave(occupant, "stopped waiting");
         }
         cluster_cancel(server->cluster, &client->join, true);
@@ -55,9 +55,11 @@ static void send_reply(int socket, const struct reply *reply, int fd)
     message_send(socket, reply, sizeof(*reply), fd, MSG_DONTWAIT);
 }
 
-void client_admit(struct client *client, uint64_t handle, int board)
+static const struct reply success;
+
+void client_reply(struct client *client, const struct reply *reply, int fd)
 {
-    send_reply(client->fd, &(struct reply){.id = handle}, board);
+    send_reply(client->fd, reply, fd);
     free_client(client);
 }
 
@@ -94,6 +96,13 @@ static int open_session(struct client *client, struct error *err)
     return COLL_OK;
 }
 
+static struct occupant *occupant_named(const struct member *member, uint64_t handle)
+{
+    struct occupant *occupant = table_get(&member->server->occupants, handle);
+
+    return occupant && occupant->member == member ? occupant : NULL;
+}
+
 static int start_join(struct client *client, struct member *member, const struct request *request,
                       struct error *err)
 {
@@ -110,6 +119,16 @@ static int start_join(struct client *client, struct member *member, const struct
                       .key = request->join.key,
                       .launched = request->join.label[0],
                       .deadline_ns = now + min_u64(request->join.timeout_ns, UINT64_MAX - now)};
+    if (request->handle) {
+        const struct occupant *base = occupant_named(member, request->handle);
+
+        if (!base)
+            return fail(err, COLL_EINVAL, "the daemon does not know this communicator");
+        client->join.base = group_id(base->host->group);
+        client->join.rank = occupant_rank(base);
+        client->join.size = base->host->local.size;
+        client->join.value = request->join.value;
+    }
     if (!cluster_join(client->server->cluster, &client->join))
         return fail(err, COLL_ENOMEM, "the daemon is out of memory");
     client->state = CLIENT_JOINING;
@@ -126,16 +145,9 @@ static int answer_admin(struct client *client, struct request *request, struct e
 
     if (fd < 0)
         return COLL_EINVAL;
-    client_admit(client, 0, fd);
+    client_reply(client, &success, fd);
     close(fd);
     return COLL_OK;
-}
-
-static struct occupant *occupant_named(const struct member *member, uint64_t handle)
-{
-    struct occupant *occupant = table_get(&member->server->occupants, handle);
-
-    return occupant && occupant->member == member ? occupant : NULL;
 }
 
 static int answer_occupant(struct client *client, struct occupant *occupant,
@@ -145,7 +157,7 @@ static int answer_occupant(struct client *client, struct occupant *occupant,
     int fd = -1;
 
     if (request->kind == REQUEST_ARENA && request->index < local->n_seats) {
-        client_admit(client, 0, local->arenas[request->index]->fd);
+        client_reply(client, &success, local->arenas[request->index]->fd);
         return COLL_OK;
     }
     if (request->kind == REQUEST_LEAVE)
@@ -158,7 +170,7 @@ static int answer_occupant(struct client *client, struct occupant *occupant,
         return fail(err, COLL_ENOMEM,
                     "the daemon cannot open a descriptor: %s; raise its limit on open files",
                     strerror(-fd));
-    client_admit(client, 0, fd);
+    client_reply(client, &success, fd);
     if (fd >= 0)
         close(fd);
     return COLL_OK;
@@ -187,7 +199,7 @@ static int answer(struct client *client, struct request *request, size_t size, s
     if (request->kind == REQUEST_PIN || request->kind == REQUEST_UNPIN) {
         member_pin(member, request->range.offset,
                    request->kind == REQUEST_PIN ? request->range.bytes : 0);
-        client_admit(client, 0, -1);
+        client_reply(client, &success, -1);
         return COLL_OK;
     }
 

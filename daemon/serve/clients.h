@@ -3,6 +3,7 @@
 #define SERVE_CLIENTS_H
 
 #include "daemon/serve/member.h"
+#include "libcoll/core/protocol.h"
 
 struct client {
     struct list in_server;
@@ -30,8 +31,8 @@ int clients_listen(struct server *server, struct error *err);
 void clients_tick(struct server *server);
 void clients_close(struct server *server);
 
-/* Each answers a join that is no longer with the cluster, and frees the client. */
-void client_admit(struct client *client, uint64_t handle, int board);
+/* Each answers and frees a client, whose join, if it has one, is no longer with the cluster. */
+void client_reply(struct client *client, const struct reply *reply, int fd);
 void client_refuse(struct client *client, int code, const struct error *error);
 
 #endif

@@ -33,11 +33,15 @@ static void free_host(struct host *host)
 
 static int create_board(struct host *host)
 {
+    const uint32_t *origins = group_origins(host->group);
     size_t size = board_size(host->local.n_seats);
+    ssize_t tail = origins ? (ssize_t)(host->local.size * sizeof(*origins)) : 0;
 
-    host->board_fd = sealed_memory_create("coll-board", size);
+    host->board_fd = sealed_memory_create("coll-board", size + (size_t)tail);
     if (host->board_fd < 0)
         return host->board_fd;
+    if (origins && pwrite(host->board_fd, origins, (size_t)tail, (off_t)size) != tail)
+        return -ENOMEM;
 
     struct board *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, host->board_fd, 0);
 
@@ -52,7 +56,7 @@ static bool take_seat(struct host *host, uint32_t seat, struct join *join)
 {
     struct occupant *occupant = &host->occupants[seat];
     struct member *member = client_of(join)->member;
-    bool new_run = seat > 0 && host->local.ranks[seat - 1] + 1 != join->rank;
+    bool new_run = seat > 0 && host->local.ranks[seat - 1] + 1 != join->granted_rank;
 
     *occupant = (struct occupant){.host = host,
                                   .member = member,
@@ -61,7 +65,7 @@ static bool take_seat(struct host *host, uint32_t seat, struct join *join)
                                   .run = seat ? occupant[-1].run + new_run : 0};
     member->references++;
     list_add(&member->occupants, &occupant->in_member);
-    host->local.board->seats[seat].rank = host->local.ranks[seat] = join->rank;
+    host->local.board->seats[seat].rank = host->local.ranks[seat] = join->granted_rank;
     host->local.board->seats[seat].session = member->id;
     host->local.arenas[seat] = &member->arena;
     host->n_present++;
@@ -103,29 +107,27 @@ static void close_host(void *context)
     host_settle(host);
 }
 
-static struct host *new_host(struct server *server, struct group *group, uint32_t n, uint32_t size)
+static struct host *new_host(struct server *server, struct group *group, uint32_t n)
 {
     struct host *host = calloc(1, sizeof(*host) + n * sizeof(struct occupant));
 
     if (!host)
         return NULL;
-    *host = (struct host){
-        .server = server,
-        .group = group,
-        .flow = group_flow(group),
-        .view = group_view(group),
-        .board_fd = -1,
-        .n_waiting = n,
-        .fails_from = NO_CALL,
-        .local = {NULL, n, size, calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *))}};
+    *host = (struct host){.server = server,
+                          .group = group,
+                          .flow = group_flow(group),
+
+                          .board_fd = -1,
+                          .n_waiting = n,
+                          .fails_from = NO_CALL,
+                          .local = {NULL, n, group_size(group), calloc(n, sizeof(uint32_t)),
+                                    calloc(n, sizeof(void *))}};
     list_add(&server->hosts, &host->in_server);
     list_init(&host->hot);
     list_init(&host->transfers);
     list_init(&host->spare_transfers);
-    if (host->flow) {
-        host->first_position = host->view->first[view_member(host->view, server->self)];
+    if (host->flow)
         host->history = malloc(BOARD_SLOTS * sizeof(*host->history));
-    }
     return host;
 }
 
@@ -140,7 +142,7 @@ static void *open_host(void *context, struct group *group, struct join *const *j
         return NULL;
     }
 
-    struct host *host = new_host(context, group, n, joins[0]->size);
+    struct host *host = new_host(context, group, n);
     int rc = host && host->local.ranks && host->local.arenas && (host->history || !host->flow)
                  ? create_board(host)
                  : -ENOMEM;
@@ -161,9 +163,12 @@ static void *open_host(void *context, struct group *group, struct join *const *j
 static void admit(void *context, struct join *join)
 {
     struct host *host = context;
+    struct reply reply = {
+        .id = host->occupants[local_seat_of(&host->local, join->granted_rank)].handle,
+        .joined = {join->granted_rank, host->local.size, host->local.n_seats,
+                   group_value(host->group)}};
 
-    client_admit(client_of(join), host->occupants[local_seat_of(&host->local, join->rank)].handle,
-                 host->board_fd);
+    client_reply(client_of(join), &reply, host->board_fd);
     /* Thousands of communicators must not take thousands of descriptors. */
     if (--host->n_waiting == 0) {
         close(host->board_fd);
@@ -297,7 +302,8 @@ static struct attendance attendance(void *context)
     /* A rank that waits on its descriptor must look at COLL_TIMEOUT now and then. */
     if (waiting && host->n_listening)
         host_has_news(host);
-    return (struct attendance){oldest, waiting ? seq : NO_SEQ, !host->n_present && !waiting};
+    return (struct attendance){oldest, waiting ? seq : NO_SEQ, host->n_present,
+                               !host->n_present && !waiting};
 }
 
 static void testify_blocks(const struct local_call *c, uint32_t seat, enum side side,
@@ -358,5 +364,10 @@ static bool holds_rank(void *context, uint32_t rank)
     return seat != NO_SEAT && is_present(&host->occupants[seat]);
 }
 
-const struct host_ops host_ops = {open_host,  admit,   refuse,     publish_failure,
-                                  attendance, testify, holds_rank, close_host};
+static void resume(void *context)
+{
+    host_rung(context);
+}
+
+const struct host_ops host_ops = {open_host, admit,  refuse,     publish_failure, attendance,
+                                  testify,   resume, holds_rank, close_host};

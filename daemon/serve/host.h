@@ -26,8 +26,7 @@ struct host {
     struct list in_server, hot;
     struct group *group; /* NULL once closed; the host then waits for its transfers */
     struct flow *flow;   /* NULL if the group has one node */
-    const struct view *view;
-    uint32_t first_position;
+
     struct local local;
     int board_fd;
     uint32_t n_waiting, n_present, n_listening;

@@ -64,7 +64,8 @@ static bool start_calls(struct host *host)
     struct roll_call roll;
     bool any = false;
 
-    while (host->n_transfers < BOARD_SLOTS && host_read_call(host, host->next_seq, &c, &roll)) {
+    while (host->n_transfers < BOARD_SLOTS && host_read_call(host, host->next_seq, &c, &roll) &&
+           flow_next_view(host->flow)) {
         host->history[c.seq % BOARD_SLOTS] = (struct past_call){c.call, roll.signature};
         if (transfer_start(host, &c, &roll)) {
             host->next_seq++;

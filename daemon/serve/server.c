@@ -145,8 +145,7 @@ static int connect_layers(struct server *server, struct error *err)
 
     uint64_t incarnation = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
     struct cluster_config cluster = {
-        .fabric = server->fabric,
-        .self = server->self,
+        .epoch = {server->fabric, server->self, server->fabric->digest, NULL},
         .incarnation = incarnation,
         .grace_ns = (uint64_t)((options->dead_after - options->detour_after) * SECOND),
         .host_ops = &host_ops,

@@ -18,7 +18,6 @@ static struct transfer *transfer_of(struct site *site)
 static struct place place_of(const struct transfer *transfer, enum side side, uint64_t block)
 {
     const struct local_call *c = &transfer->c;
-    const struct host *host = transfer->host;
     uint32_t size = c->local->size, mine = (uint32_t)block, other = (uint32_t)block;
     bool many = side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks;
 
@@ -28,15 +27,17 @@ static struct place place_of(const struct transfer *transfer, enum side side, ui
     } else if (many || !(c->traits.in_blocks || c->traits.out_blocks)) {
         uint32_t seat = many && c->traits.rooted ? c->root : c->keeper;
 
-        return (struct place){seat, side, many ? host->view->rank_at[other] : 0};
+        return (struct place){seat, side, many ? transfer->view->rank_at[other] : 0};
     }
-    return (struct place){mine - host->first_position, side, many ? host->view->rank_at[other] : 0};
+    return (struct place){mine - transfer->first_position, side,
+                          many ? transfer->view->rank_at[other] : 0};
 }
 
 static struct place scan_place(const struct transfer *transfer, enum side side, uint64_t run)
 {
     const struct host *host = transfer->host;
-    uint32_t seat = host->view->position_of[host->view->run_first[run]] - host->first_position;
+    uint32_t seat =
+        transfer->view->position_of[transfer->view->run_first[run]] - transfer->first_position;
 
     if (side == SIDE_OUT || seat >= host->local.n_seats)
         return (struct place){seat, side, 0};
@@ -146,6 +147,7 @@ static struct transfer *new_transfer(struct host *host)
 bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll)
 {
     static const struct site_ops ops = {block_length, locate, progress, release};
+    const struct view *view = flow_next_view(host->flow);
     struct transfer *transfer = new_transfer(host);
 
     if (!transfer)
@@ -158,6 +160,8 @@ bool transfer_start(struct host *host, const struct local_call *c, const struct 
                  .exposed = roll->any & SLOT_EXPOSED,
                  .in_place = roll->any & SLOT_IN_PLACE},
         .host = host,
+        .view = view,
+        .first_position = view->position_of[c->local->ranks[0]],
         .c = *c,
         .flags = roll->any};
     list_add(&host->transfers, &transfer->in_host);

@@ -9,6 +9,8 @@ struct transfer {
     struct list in_host;
     struct host *host;
     struct run *run;
+    const struct view *view;
+    uint32_t first_position; /* of this node's ranks */
     struct local_call c;
     unsigned flags; /* of all the node's slots */
     uint64_t fed;

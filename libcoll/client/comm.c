@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 #include "libcoll/client/launcher.h"
@@ -40,7 +40,7 @@ static int read_timeout(uint64_t *timeout_ns)
     return COLL_OK;
 }
 
-static coll_id derive_key(coll_id key, uint64_t a, uint64_t b)
+coll_id comm_derive_key(coll_id key, uint64_t a, uint64_t b)
 {
     uint64_t words[2];
 
@@ -63,29 +63,35 @@ void comm_destroy(coll_comm *comm)
         close(comm->events);
     free(local->arenas);
     free(local->ranks);
+    free(comm->origins);
+    free(comm->survivors);
     free(comm);
 }
 
-static int map_board(coll_comm *comm, int fd)
+static int map_board(coll_comm *comm, int fd, bool survivors)
 {
     struct local *local = &comm->local;
-    struct stat status;
-    void *board = fstat(fd, &status) ? MAP_FAILED
-                                     : mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE,
-                                            MAP_SHARED, fd, 0);
-    int code =
-        board == MAP_FAILED
-            ? refuse(COLL_ENOMEM,
-                     "cannot map a communicator's memory: %s; check ulimit -v and vm.max_map_count",
-                     strerror(errno))
-            : COLL_OK;
+    size_t size = board_size(local->n_seats), tail = local->size * sizeof(*comm->origins);
+    void *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-    close(fd);
-    if (code)
-        return code;
-    madvise(board, (size_t)status.st_size, MADV_DONTFORK);
+    if (board == MAP_FAILED)
+        return refuse(
+            COLL_ENOMEM,
+            "cannot map a communicator's memory: %s; check ulimit -v and vm.max_map_count",
+            strerror(errno));
+    madvise(board, size, MADV_DONTFORK);
     local->board = board;
-    local->n_seats = (uint32_t)(((size_t)status.st_size - board_size(0)) / sizeof(struct seat));
+    if (survivors && (!(comm->origins = malloc(tail)) ||
+                      pread(fd, comm->origins, tail, (off_t)size) != (ssize_t)tail))
+        return refuse(COLL_ENOMEM, "out of memory for a communicator");
+    return COLL_OK;
+}
+
+static int meet_neighbours(coll_comm *comm)
+{
+    struct local *local = &comm->local;
+    int code = COLL_OK;
+
     local->ranks = calloc(local->n_seats, sizeof(*local->ranks));
     local->arenas = calloc(local->n_seats, sizeof(*local->arenas));
     if (!local->ranks || !local->arenas)
@@ -125,47 +131,59 @@ static void leave(coll_comm *comm)
     last_error = kept;
 }
 
-static int attach(coll_comm *comm, const struct launch *who, const coll_comm *parent)
+static int attach(coll_comm *comm, struct request *request, const coll_comm *parent)
 {
-    struct request request = {.kind = REQUEST_JOIN, .join = {who->job, who->rank, who->size}};
     struct reply reply;
     int connection, board, code;
 
     if ((code = read_timeout(&comm->timeout_ns)) || (code = session_get(&comm->session)))
         return code;
-    request.join.timeout_ns = comm->timeout_ns ? comm->timeout_ns : JOIN_TIMEOUT_NS;
-    memcpy(request.join.label, who->label, sizeof(request.join.label));
-    if ((code = session_ask(comm->session, &request, &connection)) ||
+    /* Survivors wait for late ranks as collectives do. */
+    request->join.timeout_ns = comm->timeout_ns  ? comm->timeout_ns
+                               : request->handle ? UINT64_MAX
+                                                 : JOIN_TIMEOUT_NS;
+    if ((code = session_ask(comm->session, request, &connection)) ||
         (code = await_members(connection, parent)) ||
         (code = session_answer(connection, &reply, &board)))
         return code;
     comm->handle = reply.id;
-    code = map_board(comm, board);
-    if (code)
+    comm->rank = reply.joined.rank;
+    comm->local.size = reply.joined.size;
+    comm->local.n_seats = reply.joined.n_seats;
+    comm->value = reply.joined.value;
+    code = map_board(comm, board, request->handle);
+    close(board);
+    if (code || (code = meet_neighbours(comm)))
         leave(comm);
     return code;
 }
 
-static int join(const struct launch *who, const coll_comm *parent, coll_comm **joined)
+int comm_join(struct request *request, const coll_comm *parent, coll_comm **joined)
 {
     coll_comm *comm = calloc(1, sizeof(*comm));
 
     if (!comm)
         return refuse(COLL_ENOMEM, "out of memory for a communicator");
-    comm->key = who->job;
-    comm->rank = who->rank;
-    comm->local.size = who->size;
+    comm->key = request->join.key;
     comm->events = -1;
     comm->fails_from = comm->abandoned_from = NO_CALL;
     list_init(&comm->unfinished);
 
-    int code = attach(comm, who, parent);
+    int code = attach(comm, request, parent);
 
     if (code)
         comm_destroy(comm);
     else
         *joined = comm;
     return code;
+}
+
+static int join(const struct launch *who, const coll_comm *parent, coll_comm **joined)
+{
+    struct request request = {.kind = REQUEST_JOIN, .join = {who->job, who->rank, who->size}};
+
+    memcpy(request.join.label, who->label, sizeof(request.join.label));
+    return comm_join(&request, parent, joined);
 }
 
 int coll_connect(void)
@@ -189,7 +207,7 @@ int coll_init(coll_comm **world)
 
     if (code)
         return code;
-    launch.job = derive_key(launch.job, worlds, 0);
+    launch.job = comm_derive_key(launch.job, worlds, 0);
     code = join(&launch, NULL, world);
     worlds += !code;
     return code;
@@ -224,7 +242,8 @@ struct choice {
 static struct launch place_in_part(const coll_comm *comm, const struct choice *all)
 {
     struct choice mine = all[comm->rank];
-    struct launch who = {.job = derive_key(comm->key, comm->next_seq, (uint64_t)mine.color + 1)};
+    struct launch who = {.job =
+                             comm_derive_key(comm->key, comm->next_seq, (uint64_t)mine.color + 1)};
 
     for (uint32_t rank = 0; rank < comm->local.size; rank++) {
         if (all[rank].color != mine.color)

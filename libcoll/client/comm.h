@@ -14,7 +14,11 @@ struct coll_comm {
     uint64_t timeout_ns; /* 0: wait for late ranks without limit */
     bool spins;          /* each rank here can have a processor to itself */
     coll_id key;
-    int events; /* coll_comm_fd(), or -1 */
+    uint64_t rounds;   /* of coll_shrink() and coll_agree() */
+    uint64_t value;    /* that the ranks agreed on when they joined */
+    uint32_t *origins; /* for survivors: each one's rank in the earlier communicator */
+    uint32_t *survivors, n_survivors; /* of this one, as last found */
+    int events;                       /* coll_comm_fd(), or -1 */
 
     /* Guards all below, and the requests. */
     _Atomic bool locked;
@@ -116,6 +120,12 @@ void comm_release(coll_comm *comm);
 /* ---- comm.c ---- */
 
 void comm_destroy(coll_comm *comm);
+
+coll_id comm_derive_key(coll_id key, uint64_t a, uint64_t b);
+
+/* Sends a REQUEST_JOIN, and waits for the communicator. Gives up if 'parent', which may be NULL,
+ * fails meanwhile. */
+int comm_join(struct request *request, const coll_comm *parent, coll_comm **joined);
 
 /* ---- calls.c ---- */
 

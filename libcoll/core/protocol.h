@@ -15,10 +15,12 @@
 
 enum request_kind {
     REQUEST_SESSION, /* reply: 'id' names the session; the descriptor is its arena */
-    REQUEST_JOIN,    /* reply, once all have joined: 'id' is a handle; the descriptor, the board */
-    REQUEST_ARENA,   /* reply: the descriptor is the arena of local rank 'index' */
-    REQUEST_EVENTS,  /* reply: the descriptor is the one for coll_comm_fd() */
-    REQUEST_FAIL,    /* fails the group from call 'seq' on */
+    /* With a handle, joins that group's survivors. Reply, once all have joined: 'id' is a handle;
+     * the descriptor is the board, followed for survivors by the rank that each had before. */
+    REQUEST_JOIN,
+    REQUEST_ARENA,  /* reply: the descriptor is the arena of local rank 'index' */
+    REQUEST_EVENTS, /* reply: the descriptor is the one for coll_comm_fd() */
+    REQUEST_FAIL,   /* fails the group from call 'seq' on */
     REQUEST_LEAVE,
     REQUEST_PIN, /* prepares a range of the arena for RDMA */
     REQUEST_UNPIN,
@@ -35,7 +37,7 @@ struct request {
         struct {
             coll_id key;
             uint32_t rank, size;
-            uint64_t timeout_ns;
+            uint64_t timeout_ns, value;
             char label[64];
         } join;
         struct {
@@ -54,6 +56,10 @@ struct reply {
     int32_t code; /* with the sentence, stays first in every version */
     struct error error;
     uint64_t id;
+    struct {
+        uint32_t rank, size, n_seats;
+        uint64_t value;
+    } joined;
     bool wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */
 };
 

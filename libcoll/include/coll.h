@@ -114,6 +114,24 @@ int coll_abort(coll_comm *comm);
 int coll_rank(const coll_comm *comm);
 int coll_size(const coll_comm *comm);
 
+/* ---- Surviving failures ----
+ *
+ * A call that fails on one rank may have succeeded on another. These three work on a communicator
+ * that has failed, and on one that has not. The first two are collective over the survivors: the
+ * ranks that are alive, within reach and have not freed 'comm'. They wait for all of those, through
+ * any further failure, and all get the same answer. After a split of the network, each side has its
+ * own survivors, so compare their number with the old size before going on. */
+
+/* A new communicator of the survivors, in their old order. 'comm' remains to be freed. */
+int coll_shrink(coll_comm *comm, coll_comm **alive);
+
+/* Replaces *flags with the bitwise AND of the survivors' flags. */
+int coll_agree(coll_comm *comm, uint64_t *flags);
+
+/* The ranks that the last coll_shrink() or coll_agree() on 'comm' found missing, ascending. Stores
+ * the first 'max', and returns how many there are. Local. */
+int coll_failed_ranks(const coll_comm *comm, int *ranks, int max);
+
 /* ---- Collectives ----
  *
  * Buffers need no alignment. One that a rank does not use, or that holds no elements, may be NULL.
