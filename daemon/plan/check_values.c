@@ -338,8 +338,8 @@ int check_values(struct checker *c)
     struct values v = {c, &c->job, c->plans[0]->parts, div_ceil(view->n_members, 64), 0, NULL};
     int rc = 0;
 
-    if (c->job.traits->reduces)
-        v.expressions = ARENA_ARRAY(c->job.arena, uint64_t, checker_blocks(c) * v.parts);
+    v.expressions = ARENA_ARRAY(c->job.arena, uint64_t,
+                                c->job.traits->reduces ? checker_blocks(c) * v.parts : 0);
     for (uint32_t member = 0; member < view->n_members; member++)
         v.all_members += mark(member);
     for (uint32_t i = 0; i < c->n_nodes; i++) {

@@ -117,7 +117,7 @@ static void try_slices(const struct pricing *p, const struct wish *wish, struct 
             best->chunk_bytes = (uint64_t)ceil(largest_chunk(p, slice));
         }
         slice /= 2;
-    } while (!fixed && mean_chunk(p, slice) > CHUNK_MIN);
+    } while (!fixed && slice && mean_chunk(p, slice) > CHUNK_MIN);
 }
 
 bool cost_is_less(double score, double other)

@@ -76,8 +76,8 @@ static void fold_surplus(struct field *field)
     for (unsigned dim = field->n_dims; dim-- > 0;) {
         uint32_t count = field->counts[dim], kept = UINT32_C(1) << log2_floor(count);
 
-        for (uint32_t i = 0; i < field->n; i++)
-            if (i / stride % count >= kept)
+        for (uint32_t line = 0; line < field->n; line += count * stride)
+            for (uint32_t i = line + kept * stride; i < line + count * stride; i++)
                 fold(field, i, i - kept * stride);
         end_step(field);
         stride *= kept;
@@ -92,8 +92,9 @@ void cube_init(struct cube *cube, const struct job *job)
     *cube = (struct cube){.corners = arena_unset(job->arena, n),
                           .folds = ARENA_ARRAY(job->arena, struct fold_pair, n)};
     field_init(&field, cube, job);
-    while (
-        !grid_is_product(job->arena, field.keys, field.n, field.sides, field.n_dims, field.counts))
+    while (!grid_is_product(job->arena, field.keys, field.n, field.sides, field.n_dims,
+                            field.counts) &&
+           field.n_dims > 1)
         fold_last_digit(&field);
     fold_surplus(&field);
     cube->bits = log2_floor(field.n);

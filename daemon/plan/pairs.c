@@ -100,7 +100,8 @@ void pairs_measure(const struct job *job, struct meter *meter)
     }
     meter_sample(meter, (n - 1.0) / shifts);
     for (uint32_t i = 1; i <= shifts; i++) {
-        uint32_t shift = shifts == n - 1 ? i : 1 + (uint32_t)(i * GOLDEN_SECTION * n) % (n - 1);
+        uint32_t shift =
+            shifts == n - 1 ? i : 1 + (uint32_t)(fmod(i * GOLDEN_SECTION, 1) * (n - 1));
 
         for (uint32_t member = 0; member < n; member++)
             measure_pair(job, meter, member, (member + shift) % n);

@@ -90,7 +90,7 @@ static void test_busiest_links(void **state)
     static const struct {
         const char *shape, *algorithm;
         enum call_kind kind;
-        double load;
+        float load;
         bool optimal;
     } cases[] = {
         {"torus:8x8", "fitted", CALL_ALLREDUCE, 1, false},
