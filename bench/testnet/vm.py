@@ -6,7 +6,9 @@ Only the shared directory, which has the same path everywhere, is written throug
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +16,7 @@ from pathlib import Path
 
 from .vm_image import GuestError, Image, find_tool, prepare_image
 
+BUILD = Path(os.environ.get("BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 NETWORK = "192.0.2.0/24"
 BOOT_SECONDS = 120
 KVM_PROBE_SECONDS = 10
@@ -46,9 +49,9 @@ class Job:
         """In the guest, of a job that is known to have started."""
         return int(self.guest.shell(f"cat /run/{self._status.stem}.pid"))
 
-    def kill(self, signal: str = "KILL") -> None:
+    def kill(self, how: str = "KILL") -> None:
         if self.poll() is None:
-            self.guest.shell(f"kill -{signal} {self.pid()}")
+            self.guest.shell(f"kill -{how} {self.pid()}")
             self.wait()
 
     def output(self) -> tuple[str, str]:
@@ -129,6 +132,12 @@ def eventually(condition: Callable[[], bool], seconds: float) -> bool:
             return False
         time.sleep(0.02)
     return True
+
+
+def exit_on_signals() -> None:
+    """Makes a signal unwind the program, so that boot() cleans up."""
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
 
 
 def _qemu_command(image: Image, accelerator: str, cpus: int, memory_mib: int) -> list[str]:

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "daemon/link/rdma.h"
 #include "daemon/link/tcp.h"
@@ -358,14 +357,15 @@ static void test_within_the_default_memlock(void **state)
     size_t pinned = 0;
 
     assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    if (!geteuid() || limit.rlim_cur != 8 * MIB) {
-        print_message("skipped: this needs a user other than root, and ulimit -l 8192\n");
+    if (limit.rlim_cur != 8 * MIB) {
+        print_message("skipped: this needs ulimit -l 8192, and no CAP_IPC_LOCK\n");
         skip();
     }
     struct rig *rig = rig_start(state);
     struct transport *transport = rig->server.transport;
     rig_connect(rig, &client, &server);
-    while (!transport->ops->pin(transport, rig->server.arena + pinned, 256 * KIB, &err))
+    while (pinned < RIG_ARENA_BYTES &&
+           !transport->ops->pin(transport, rig->server.arena + pinned, 256 * KIB, &err))
         pinned += 256 * KIB;
     assert_in_range(pinned, 2 * MIB, 8 * MIB);
     assert_non_null(strstr(err.text, "needs 256 KiB"));

@@ -1,0 +1,240 @@
+"""Real daemons over real verbs, in soft-RoCE guests: many in one guest, and two across a wire."""
+import contextlib
+import platform
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cluster import MIB, eventually
+from testnet import vm
+from testnet.vm_fabric import GuestFabric
+
+pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="guests need x86-64"),
+              pytest.mark.deadline(400)]
+
+SOFTROCE = Path(__file__).parent.parent / "bench/softroce"
+PACKET_BYTES = 4096  # the most that one RoCE packet carries
+RDMA = 'transport = "rdma";'
+MANAGEMENT = "198.51.100.1"  # the lone guest's second address, which no RDMA device serves
+DEFAULT_MEMLOCK = ["prlimit", f"--memlock={8 * MIB}", "setpriv", "--bounding-set", "-ipc_lock"]
+
+
+@pytest.fixture(scope="module")
+def guest(build):
+    with vm.boot(build) as (lone,):
+        lone.shell(f"ip link add office type dummy; ip address add {MANAGEMENT}/24 dev office\n"
+                   "ip link set office up")
+        yield lone
+
+
+@pytest.fixture(scope="module")
+def wired(build):
+    with vm.boot(build, 2) as guests:
+        for each in guests:
+            each.shell("".join(f"echo {g.address} {g.name} >>/etc/hosts\n" for g in guests))
+        yield guests
+
+
+@contextlib.contextmanager
+def over_rdma(guest, payload):
+    """At least this many bytes must reach the guest's device, and no send may lack a receive."""
+    before = guest.counters()
+    yield
+    grown = {name: count - before[name] for name, count in guest.counters().items()}
+    assert grown["rcvd_pkts"] >= payload / PACKET_BYTES, grown
+    assert grown["rcvd_rnr_err"] == grown["send_rnr_err"] == 0, grown
+
+
+def succeed(guest, command, **env):
+    result = guest.run(command, env, timeout=240)
+    assert result.returncode == 0, result.stdout + result.stderr + guest.console()
+    return result.stdout
+
+
+def collrun(build, guest, ranks, shape, transport="rdma"):
+    return [build / "bin/collrun", "-n", ranks, "--topology", shape, "--transport", transport,
+            "--address", guest.address]
+
+
+def collbench(build, *collectives, smallest=8, largest, memory="malloc"):
+    """Checks its results. Each size is called at least twice."""
+    return [build / "bin/collbench", *collectives, "-b", smallest, "-e", largest, "-f", 512,
+            "-n", 1, "-p", "out", "-m", memory]
+
+
+# ---- One guest ----
+
+def test_link_contract(build, guest):
+    with over_rdma(guest, 32 * MIB):
+        output = succeed(guest, [build / "tests/test_link", "rdma *"],
+                         RDMA_TEST_ADDRESS=guest.address)
+    assert re.findall(r"SKIPPED \] (.*)", output) == ["rdma test_within_the_default_memlock"]
+
+
+def test_link_within_the_default_memlock(build, guest):
+    output = succeed(guest, [*DEFAULT_MEMLOCK, build / "tests/test_link", "*memlock"],
+                     RDMA_TEST_ADDRESS=guest.address)
+    assert "OK ] rdma test_within_the_default_memlock" in output
+
+
+@pytest.mark.parametrize("shape, hosts", [("switched:3", 3), ("mesh:2x2", 4), ("torus:3x2", 6),
+                                          ("fat-tree:2x2", 4)])
+def test_every_topology(build, guest, shape, hosts):
+    collectives = ["bcast", "reduce", "allreduce", "gather"]
+    # In each of the first three, all hosts but one receive or send the whole buffer.
+    with over_rdma(guest, 3 * (hosts - 1) * MIB):
+        succeed(guest, collrun(build, guest, hosts, shape) +
+                collbench(build, *collectives, smallest=4, largest=MIB))
+
+
+def test_tcp_leaves_the_device_alone(build, guest):
+    """Without this, the counters would prove nothing."""
+    before = guest.counters()["rdma_sends"]
+    succeed(guest, collrun(build, guest, 2, "switched:2", "tcp") +
+            collbench(build, "bcast", smallest=MIB, largest=MIB))
+    assert guest.counters()["rdma_sends"] == before
+
+
+@pytest.mark.parametrize("memory", ["malloc", "coll"])
+def test_16_mib_within_the_default_memlock(build, guest, memory):
+    with over_rdma(guest, 32 * MIB):
+        succeed(guest, DEFAULT_MEMLOCK + collrun(build, guest, 2, "switched:2") +
+                collbench(build, "bcast", smallest=16 * MIB, largest=16 * MIB, memory=memory))
+
+
+def test_too_little_memlock_names_limit_need_and_fix(build, guest):
+    result = guest.run([*DEFAULT_MEMLOCK, "prlimit", "--memlock=65536",
+                        *collrun(build, guest, 2, "switched:2"), "true"])
+    assert result.returncode != 0
+    assert re.search(r"needs \d+ KiB more locked memory.*limit is 64 KiB.*ulimit -l", result.stderr)
+
+
+def test_properties_on_a_torus(build, guest):
+    with over_rdma(guest, 16 * MIB):
+        succeed(guest, collrun(build, guest, 5, "torus:2x2") +
+                [build / "tests/property", 1, 60, 16 * MIB])
+
+
+def test_idle_daemon_with_six_peers_is_small(build, guest):
+    star = 'topology = { kind = "fat-tree"; down = [6]; up = [1]; routers = "n6"; };'
+    with GuestFabric(build, [guest] * 7, RDMA + star) as fabric:
+        eventually(lambda: [link["up"] for link in fabric.links(6)] == [True] * 6, "links are up")
+        status = guest.shell(f"cat /proc/{fabric.daemons[6].pid()}/status")
+    assert int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) * 1024 < 16 * MIB
+
+
+def only_link(fabric):
+    eventually(lambda: any(link["up"] for link in fabric.links(0)), "the link is up")
+    (link,) = fabric.links(0)
+    return link
+
+
+LINE = 'topology = { kind = "mesh"; dims = [2]; };'
+
+
+def test_auto_on_the_management_network_is_a_problem(build, guest):
+    with GuestFabric(build, [guest] * 2, LINE, [MANAGEMENT] * 2) as fabric:
+        link = only_link(fabric)
+        assert link["transport"] == "tcp" and link["degraded"] and "'networks'" in link["why"]
+        assert fabric.collctl(0, "status").returncode == 1
+
+
+def test_networks_pair_the_fast_addresses(build, guest):
+    settings = f'{LINE} networks = ["{vm.NETWORK}"];'
+    with GuestFabric(build, [guest] * 2, settings, [MANAGEMENT] * 2) as fabric:
+        fabric.await_healthy()
+        assert only_link(fabric)["transport"] == "rdma"
+        with over_rdma(guest, MIB):
+            fabric.run([0, 1], collbench(build, "bcast", smallest=MIB, largest=MIB))
+
+
+def test_rdma_never_falls_back(build, guest):
+    with GuestFabric(build, [guest] * 2, RDMA, [MANAGEMENT] * 2) as fabric:
+        result = fabric.daemons[0].wait()
+    assert result.returncode != 0 and f"no active RDMA port is behind {MANAGEMENT}" in result.stderr
+
+
+# ---- Two guests ----
+
+def test_auto_chooses_rdma_by_host_name(build, wired):
+    with GuestFabric(build, wired, LINE, [each.name for each in wired]) as fabric:
+        fabric.await_healthy()
+        link = only_link(fabric)
+        assert (link["transport"], link["why"]) == ("rdma", "RDMA serves both ends")
+        with over_rdma(wired[1], 2 * MIB):
+            fabric.run([0, 1], collbench(build, "allreduce", largest=2 * MIB))
+
+
+def test_properties_across_the_wire(build, wired):
+    with GuestFabric(build, wired, RDMA) as fabric, over_rdma(wired[1], 32 * MIB):
+        fabric.await_healthy()
+        fabric.run([0, 1, 0], [build / "tests/property", 2, 40, 16 * MIB])
+        for memory in "malloc", "coll":
+            fabric.run([0, 1], collbench(build, "allreduce", smallest=16 * MIB, largest=16 * MIB,
+                                         memory=memory))
+
+
+def test_killed_daemon_fails_its_job_and_reconnects(build, wired):
+    with GuestFabric(build, wired, RDMA + LINE) as fabric:
+        fabric.await_healthy()
+        ranks = fabric.launch([0, 1], [build / "bin/collbench", "-b", "4M", "-e", "4M", "-n", 9999])
+        eventually(lambda: only_link(fabric)["bytes_sent"] > 4 * MIB, "data flows")
+        fabric.daemons[1].kill()
+        assert [rank.wait().returncode for rank in ranks] == [1, 1]
+        assert "n1" in ranks[0].output()[1]
+
+        fabric.start(1)
+        fabric.await_healthy()
+        assert only_link(fabric)["reconnects"] >= 1
+        with over_rdma(wired[1], 2 * MIB):
+            fabric.run([0, 1], collbench(build, "allreduce", largest=2 * MIB))
+
+
+def test_link_returns_after_a_silent_wire(build, wired):
+    entry = f"{wired[1].address} dev eth0"
+    with GuestFabric(build, wired, RDMA + LINE) as fabric:
+        fabric.await_healthy()
+        wired[0].shell(f"ip neighbour replace {entry} lladdr 52:54:00:00:00:99")  # nobody's
+        try:
+            eventually(lambda: not fabric.links(0)[0]["up"], "the link is down")
+        finally:
+            wired[0].shell(f"ip neighbour delete {entry}")
+        fabric.await_healthy()
+        with over_rdma(wired[1], 2 * MIB):
+            fabric.run([0, 1], collbench(build, "allreduce", largest=2 * MIB))
+
+
+def test_port_that_goes_down_is_named(build, wired):
+    try:
+        with GuestFabric(build, wired, RDMA + LINE) as fabric:
+            fabric.await_healthy()
+            wired[0].shell("ip link set eth0 down")
+            eventually(lambda: "rxe0 has a port down" in fabric.logs(), "the daemon notices")
+    finally:  # an rxe device that has tried to send with no route makes no more connections
+        wired[0].shell("rdma link delete rxe0; ip link set eth0 up\n"
+                       "rdma link add rxe0 type rxe netdev eth0")
+
+
+# ---- The command ----
+
+def test_softroce_relays_output_status_and_files(build, run, tmp_path):
+    shared = tmp_path / "a, b"
+    script = f'echo "$1"; echo err >&2; echo x >"$SHARED/kept"; echo x >{tmp_path}/lost; exit 3'
+    result = run(SOFTROCE, "--shared", shared, "sh", "-c", script, "sh", "$(it's) text",
+                 env={"BUILD": build}, timeout=200)
+    assert (result.returncode, result.stdout, result.stderr) == (3, "$(it's) text\n", "err\n")
+    assert (shared / "kept").exists() and not (tmp_path / "lost").exists()
+
+
+def test_softroce_cleans_up_after_a_signal(build, tmp_path):
+    with subprocess.Popen(["env", f"BUILD={build}", f"TMPDIR={tmp_path}", SOFTROCE,
+                           "true"]) as tool:
+        children = Path(f"/proc/{tool.pid}/task/{tool.pid}/children")
+        eventually(lambda: list(tmp_path.glob("*/0/console")) and children.read_text(), "it boots")
+        qemu = int(children.read_text())
+        tool.terminate()
+    assert tool.returncode == 128 + signal.SIGTERM
+    assert not list(tmp_path.iterdir()) and not Path(f"/proc/{qemu}").exists()
