@@ -1,0 +1,32 @@
+/* The fabric's side of an MPI communicator, kept as one of its attributes. */
+#ifndef MPI_CHANNEL_H
+#define MPI_CHANNEL_H
+
+#include <coll.h>
+
+#include "libcoll/mpi/call.h"
+
+struct channel {
+    enum reason reason; /* unless OFFLOADED, nothing else here is set */
+    atomic_int holders; /* the communicator, and each request */
+    coll_comm *coll;
+    MPI_Comm comm; /* MPI_COMM_SELF, once the program has freed its own */
+    int rank, size;
+    struct channel *next, **link;
+};
+
+/* Collective: sets up MPI_COMM_WORLD, or a communicator made from a session, after its roll call.
+ * If the fabric cannot serve it, rank 0 says so. Returns an MPI code, already raised. */
+int channel_admit(MPI_Comm comm, bool is_world);
+
+/* The channel of 'comm'. If 'may_wait', this is collective the first time, and sets it up. That
+ * fails only under COLL_REQUIRE, and *error is then an MPI code, already raised. */
+struct channel *channel_find(MPI_Comm comm, bool may_wait, int *error);
+
+void channel_hold(struct channel *channel);
+void channel_release(struct channel *channel);
+
+/* Leaves the groups whose communicators MPI_Finalize did not free. */
+void channel_close_all(void);
+
+#endif

@@ -1,0 +1,145 @@
+/* MPI's collective calls. Each is listed once, and defined in its blocking, non-blocking and
+ * large-count forms. */
+#include "libcoll/mpi/progress.h"
+#include "libcoll/mpi/report.h"
+#include "libcoll/mpi/request.h"
+#include "libcoll/mpi/stats.h"
+
+/* No MPI code is negative. */
+#define PASS_ON (-1)
+
+static int run(struct transfer *transfer)
+{
+    progress_drives_mpi = true;
+
+    int result = transfer_start(transfer, NULL);
+
+    progress_drives_mpi = false;
+    return transfer_finish(transfer, result);
+}
+
+/* Returns an MPI code, already raised, or PASS_ON. The call blocks if 'request' is NULL. */
+static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
+{
+    uint64_t since = settings.stats ? stats_clock() : 0;
+    int error = MPI_SUCCESS;
+    struct channel *channel = channel_find(comm, !request, &error);
+    struct transfer transfer;
+
+    if (error != MPI_SUCCESS)
+        return error;
+    transfer.bytes = 0;
+    transfer.reason = call->kind == ALLTOALLW ? UNKNOWN_COLLECTIVE : channel->reason;
+    if (transfer.reason == OFFLOADED)
+        error = transfer_open(&transfer, call, channel);
+    if (transfer.reason == OFFLOADED && error == MPI_SUCCESS)
+        error = request ? pending_start(&transfer, request) : run(&transfer);
+    if (settings.stats)
+        stats_count(call->kind, transfer.reason, transfer.bytes, since);
+    if (transfer.reason != OFFLOADED)
+        return PASS_ON;
+    if (error == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    if (request)
+        *request = MPI_REQUEST_NULL;
+    return error_raise(comm, error);
+}
+
+#define LIST(...) __VA_ARGS__
+
+/* The Fortran layers convert handles and sentinels and then call PMPI_name, so that is the entry
+ * point for Fortran. Anyone else who calls it, MPI itself included, is asking for MPI. */
+#define DEFINE(name, parameters, arguments, fields, usable, request)                               \
+    int MPI_##name(LIST parameters)                                                                \
+    {                                                                                              \
+        int error = (usable) ? offload(&(struct call){LIST fields}, comm, request) : PASS_ON;      \
+                                                                                                   \
+        return error == PASS_ON ? PMPI(name)(LIST arguments) : error;                              \
+    }                                                                                              \
+    int PMPI_##name(LIST parameters)                                                               \
+    {                                                                                              \
+        return bind_is_fortran(__builtin_return_address(0)) ? MPI_##name(LIST arguments)           \
+                                                            : PMPI(name)(LIST arguments);          \
+    }
+
+/* 'parameters' and 'arguments' are those before the communicator, each with its comma. */
+#define COLLECTIVE(name, iname, parameters, arguments, ...)                                        \
+    DEFINE(name, (LIST parameters MPI_Comm comm), (LIST arguments comm), (__VA_ARGS__), true,      \
+           NULL)                                                                                   \
+    DEFINE(iname, (LIST parameters MPI_Comm comm, MPI_Request * request),                          \
+           (LIST arguments comm, request), (__VA_ARGS__), request != NULL, request)
+
+/* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
+
+#define SEND(Count) const void *in, Count in_count, MPI_Datatype in_type
+#define RECV(Count) void *out, Count out_count, MPI_Datatype out_type
+#define SENDV(Count, Displ) \
+    const void *in, const Count in_counts[], const Displ in_displs[], MPI_Datatype in_type
+#define RECVV(Count, Displ) \
+    void *out, const Count out_counts[], const Displ out_displs[], MPI_Datatype out_type
+
+#define SEND_ARGS in, in_count, in_type
+#define RECV_ARGS out, out_count, out_type
+#define SENDV_ARGS in, in_counts, in_displs, in_type
+#define RECVV_ARGS out, out_counts, out_displs, out_type
+
+#define SEND_SIDE .send = {in, in_type, in_count, NULL, NULL}
+#define RECV_SIDE .recv = {out, out_type, out_count, NULL, NULL}
+#define SENDV_SIDE .send = {in, in_type, 0, in_counts, in_displs}
+#define RECVV_SIDE .recv = {out, out_type, 0, out_counts, out_displs}
+#define BOTH_SIDES(in, out) \
+    .send = {in, type, count, NULL, NULL}, .recv = {out, type, count, NULL, NULL}
+
+#define REDUCTION(name, iname, Count, KIND) \
+    COLLECTIVE(name, iname, (const void *in, void *out, Count count, MPI_Datatype type, MPI_Op op,), \
+               (in, out, count, type, op,), .kind = KIND, BOTH_SIDES(in, out), .op = op)
+
+#define COLLECTIVES(c, Count, Displ, is_wide) \
+    COLLECTIVE(Bcast##c, Ibcast##c, (void *data, Count count, MPI_Datatype type, int root,), \
+               (data, count, type, root,), .kind = BCAST, BOTH_SIDES(data, data), .root = root) \
+    COLLECTIVE(Reduce##c, Ireduce##c, \
+               (const void *in, void *out, Count count, MPI_Datatype type, MPI_Op op, int root,), \
+               (in, out, count, type, op, root,), \
+               .kind = REDUCE, BOTH_SIDES(in, out), .op = op, .root = root) \
+    REDUCTION(Allreduce##c, Iallreduce##c, Count, ALLREDUCE) \
+    REDUCTION(Scan##c, Iscan##c, Count, SCAN) \
+    REDUCTION(Exscan##c, Iexscan##c, Count, EXSCAN) \
+    REDUCTION(Reduce_scatter_block##c, Ireduce_scatter_block##c, Count, REDUCE_SCATTER_BLOCK) \
+    COLLECTIVE(Reduce_scatter##c, Ireduce_scatter##c, \
+               (const void *in, void *out, const Count counts[], MPI_Datatype type, MPI_Op op,), \
+               (in, out, counts, type, op,), .kind = REDUCE_SCATTER, .wide = is_wide, \
+               .send = {in, type, 0, counts, NULL}, .recv = {out, type, 0, NULL, NULL}, .op = op) \
+    COLLECTIVE(Gather##c, Igather##c, (SEND(Count), RECV(Count), int root,), \
+               (SEND_ARGS, RECV_ARGS, root,), .kind = GATHER, SEND_SIDE, RECV_SIDE, .root = root) \
+    COLLECTIVE(Scatter##c, Iscatter##c, (SEND(Count), RECV(Count), int root,), \
+               (SEND_ARGS, RECV_ARGS, root,), .kind = SCATTER, SEND_SIDE, RECV_SIDE, .root = root) \
+    COLLECTIVE(Allgather##c, Iallgather##c, (SEND(Count), RECV(Count),), \
+               (SEND_ARGS, RECV_ARGS,), .kind = ALLGATHER, SEND_SIDE, RECV_SIDE) \
+    COLLECTIVE(Alltoall##c, Ialltoall##c, (SEND(Count), RECV(Count),), \
+               (SEND_ARGS, RECV_ARGS,), .kind = ALLTOALL, SEND_SIDE, RECV_SIDE) \
+    COLLECTIVE(Gatherv##c, Igatherv##c, (SEND(Count), RECVV(Count, Displ), int root,), \
+               (SEND_ARGS, RECVV_ARGS, root,), \
+               .kind = GATHERV, .wide = is_wide, SEND_SIDE, RECVV_SIDE, .root = root) \
+    COLLECTIVE(Scatterv##c, Iscatterv##c, (SENDV(Count, Displ), RECV(Count), int root,), \
+               (SENDV_ARGS, RECV_ARGS, root,), \
+               .kind = SCATTERV, .wide = is_wide, SENDV_SIDE, RECV_SIDE, .root = root) \
+    COLLECTIVE(Allgatherv##c, Iallgatherv##c, (SEND(Count), RECVV(Count, Displ),), \
+               (SEND_ARGS, RECVV_ARGS,), \
+               .kind = ALLGATHERV, .wide = is_wide, SEND_SIDE, RECVV_SIDE) \
+    COLLECTIVE(Alltoallv##c, Ialltoallv##c, (SENDV(Count, Displ), RECVV(Count, Displ),), \
+               (SENDV_ARGS, RECVV_ARGS,), \
+               .kind = ALLTOALLV, .wide = is_wide, SENDV_SIDE, RECVV_SIDE) \
+    COLLECTIVE(Alltoallw##c, Ialltoallw##c, \
+               (const void *in, const Count in_counts[], const Displ in_displs[], \
+                const MPI_Datatype in_type[], void *out, const Count out_counts[], \
+                const Displ out_displs[], const MPI_Datatype out_type[],), \
+               (SENDV_ARGS, RECVV_ARGS,), .kind = ALLTOALLW)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+COLLECTIVE(Barrier, Ibarrier, (), (), .kind = BARRIER)
+COLLECTIVES(, int, int, false)
+#if MPI_VERSION >= 4 && !(defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 6)
+COLLECTIVES(_c, MPI_Count, MPI_Aint, true)
+#endif

@@ -1,0 +1,64 @@
+/* The calls that begin and end a program's use of MPI. */
+#include "libcoll/mpi/channel.h"
+#include "libcoll/mpi/datatype.h"
+#include "libcoll/mpi/progress.h"
+#include "libcoll/mpi/roll_call.h"
+#include "libcoll/mpi/stats.h"
+
+static void start_process(void)
+{
+    settings_read();
+    datatypes_learn();
+    coll_set_wait_hook(progress_mpi);
+}
+
+static int admit(MPI_Comm comm, bool is_world)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_bool admitted;
+    int rank;
+
+    pthread_once(&once, start_process);
+    PMPI(Comm_rank)(comm, &rank);
+    if (!atomic_exchange(&admitted, true) && rank == 0)
+        stats_start();
+    roll_call(comm);
+    return channel_admit(comm, is_world);
+}
+
+ENTRY(Init, (int *argc, char ***argv))
+{
+    int error = PMPI(Init)(argc, argv);
+
+    return error ? error : admit(MPI_COMM_WORLD, true);
+}
+
+ENTRY(Init_thread, (int *argc, char ***argv, int required, int *provided))
+{
+    int error = PMPI(Init_thread)(argc, argv, required, provided);
+
+    return error ? error : admit(MPI_COMM_WORLD, true);
+}
+
+/* How a session makes a communicator. The program's MPI may be newer than the header. */
+#if MPI_VERSION < 4 && !(defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)
+int MPI_Comm_create_from_group(MPI_Group, const char *, MPI_Info, MPI_Errhandler, MPI_Comm *);
+#endif
+
+ENTRY(Comm_create_from_group,
+      (MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler handler, MPI_Comm *comm))
+{
+    int error = PMPI(Comm_create_from_group)(group, tag, info, handler, comm);
+
+    return error || *comm == MPI_COMM_NULL ? error : admit(*comm, false);
+}
+
+/* MPI first runs the callbacks of MPI_COMM_SELF's attributes, and those may call collectives. */
+ENTRY(Finalize, (void))
+{
+    int error = PMPI(Finalize)();
+
+    stats_print();
+    channel_close_all();
+    return error;
+}
