@@ -73,6 +73,35 @@ void client_refuse(struct client *client, int code, const struct error *error)
     free_client(client);
 }
 
+static bool is_in_group(int fd, gid_t wanted)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return false;
+    /* With no room, this only tells the size. */
+    size = 0;
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+
+    gid_t *groups = size ? malloc(size) : NULL;
+    bool found = peer.gid == wanted;
+
+    if (groups && getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
+        for (size_t i = 0; i < size / sizeof(*groups); i++)
+            found |= groups[i] == wanted;
+    free(groups);
+    return found;
+}
+
+bool client_is_admin(const struct client *client)
+{
+    gid_t group = client->server->options->admin_gid;
+
+    return client->uid == 0 || client->uid == geteuid() ||
+           (group != NO_GROUP && is_in_group(client->fd, group));
+}
+
 /* ---- Requests. Each returns COLL_OK after answering, or a code with a sentence. ---- */
 
 static int open_session(struct client *client, struct error *err)

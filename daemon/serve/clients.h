@@ -27,6 +27,10 @@ static inline struct client *client_of(struct join *join)
     return CONTAINER_OF(join, struct client, join);
 }
 
+/* Whether the client may change things: root, the daemon's own user, or one who was in colld.conf's
+ * admin_group when it connected. */
+bool client_is_admin(const struct client *client);
+
 int clients_listen(struct server *server, struct error *err);
 void clients_tick(struct server *server);
 void clients_close(struct server *server);

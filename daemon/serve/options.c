@@ -1,6 +1,7 @@
 #include "daemon/serve/options.h"
 
 #include <getopt.h>
+#include <grp.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "libcoll/core/protocol.h"
 
 #define DEFAULT_CONFIG "/etc/colld/colld.conf"
+#define DEFAULT_ADMIN_GROUP "colld"
 #define N_TEXTS 5
 
 static const char usage[] =
@@ -33,8 +35,9 @@ static const struct option flags[] = {
     {"version", no_argument, NULL, 'v'},
     {0},
 };
-static const char *const keys[] = {"node",      "fabric",       "key",        "socket",
-                                   "state_dir", "detour_after", "dead_after", NULL};
+static const char *const keys[] = {"node",       "fabric",      "key",
+                                   "socket",     "state_dir",   "detour_after",
+                                   "dead_after", "admin_group", NULL};
 
 static void set_text(struct options *options, unsigned index, const char *text)
 {
@@ -43,6 +46,25 @@ static void set_text(struct options *options, unsigned index, const char *text)
 
     if (text)
         snprintf(fields[index], PATH_MAX, "%s", text);
+}
+
+static gid_t find_group(const char *name)
+{
+    const struct group *group = getgrnam(name);
+
+    return group ? group->gr_gid : NO_GROUP;
+}
+
+static int read_admin_group(const struct settings *settings, struct options *options)
+{
+    const char *name = NULL;
+    int rc = settings_string(settings, settings->root, "admin_group", &name);
+
+    if (rc == 0 && name && (options->admin_gid = find_group(name)) == NO_GROUP)
+        return settings_fail(settings, settings_get(settings->root, "admin_group"),
+                             "there is no group \"%.64s\" on this node; create it, or name another",
+                             name);
+    return rc;
 }
 
 static int read_settings(const struct settings *settings, struct options *options)
@@ -69,7 +91,7 @@ static int read_settings(const struct settings *settings, struct options *option
             settings_get(root, settings_get(root, "dead_after") ? "dead_after" : "detour_after"),
             "dead_after (%g s) must be longer than detour_after (%g s); raise it",
             options->dead_after, options->detour_after);
-    return 0;
+    return read_admin_group(settings, options);
 }
 
 static int read_file(const char *path, struct options *options, struct error *err)
@@ -93,7 +115,8 @@ enum options_outcome options_read(int argc, char **argv, struct options *options
                                 .socket = DEFAULT_SOCKET,
                                 .state_dir = "/var/lib/colld",
                                 .detour_after = 1,
-                                .dead_after = 4};
+                                .dead_after = 4,
+                                .admin_gid = find_group(DEFAULT_ADMIN_GROUP)};
     opterr = 0;
     for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (flag < N_TEXTS) {

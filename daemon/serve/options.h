@@ -3,16 +3,19 @@
 #define SERVE_OPTIONS_H
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "libcoll/core/error.h"
 #include "libcoll/core/util.h"
 
 #define DEFAULT_FABRIC "/etc/colld/fabric.conf"
+#define NO_GROUP ((gid_t)-1)
 
 /* An empty 'node' or 'fabric' was not given. */
 struct options {
     char node[PATH_MAX], fabric[PATH_MAX], key[PATH_MAX], socket[PATH_MAX], state_dir[PATH_MAX];
     double detour_after, dead_after; /* seconds of silence */
+    gid_t admin_gid;                 /* NO_GROUP if there is no such group */
 };
 
 enum options_outcome {
