@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -84,6 +85,7 @@ static void tcp_flush(struct transport *transport)
 
         link->holds++;
         tcp_write(link);
+        assert(due->next != &link->due);
         release(link);
     }
 }
@@ -310,8 +312,13 @@ static void tcp_destroy(struct transport *transport)
 
     LIST_EACH (listener, &tcp->listeners, struct tcp_listener, node)
         free_listener(listener);
-    while (!list_empty(&tcp->links))
-        tcp_close(&CONTAINER_OF(tcp->links.next, struct tcp_link, node)->link);
+    /* Held first, since one link's callbacks may close another. */
+    LIST_EACH (link, &tcp->links, struct tcp_link, node) {
+        link->holds++;
+        disconnect(link, TCP_LINK_CLOSED);
+    }
+    LIST_EACH (link, &tcp->links, struct tcp_link, node)
+        release(link);
     free(tcp);
 }
 

@@ -38,7 +38,8 @@ struct peer_status {
 int peers_create(const struct peers_config *config, struct peers **peers, struct error *err);
 void peers_free(struct peers *peers);
 
-/* Queues a packet for an adjacent daemon, and connects first if need be. */
+/* Queues a packet for an adjacent daemon, and connects first if need be. What a done() sends just
+ * before a down is dropped with the rest, so done() must not keep sending without a bound. */
 void peers_send(struct peers *peers, uint32_t peer, struct packet *packet);
 
 /* As in struct transport_ops, over all transports. */

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -123,6 +124,7 @@ void connections_settle(struct peers *peers)
         struct connection *connection = CONTAINER_OF(peers->due.next, struct connection, due);
 
         list_remove(&connection->due);
+        assert(peers->due.next != &connection->due);
         if (connection->stage == CONNECTION_DOOMED)
             retire(connection);
         else

@@ -10,7 +10,7 @@
 #include "daemon/link/rdma.h"
 #include "daemon/serve/key.h"
 #include "daemon/serve/lookup.h"
-#include "tests/unit/peers_rig.h"
+#include "tests/unit/peers_lab.h"
 
 #undef fail
 #include <cmocka.h>
@@ -19,35 +19,35 @@
 
 static void start_pair(void)
 {
-    rig_start(0);
-    rig_start(1);
-    RIG_UNTIL(rig_connected(0, 1));
+    lab_start(0);
+    lab_start(1);
+    LAB_UNTIL(lab_connected(0, 1));
 }
 
 static void exchange(uint32_t a, uint32_t b)
 {
-    unsigned at_a = rig.nodes[a].received[b], at_b = rig.nodes[b].received[a];
+    unsigned at_a = lab.nodes[a].received[b], at_b = lab.nodes[b].received[a];
 
-    rig_send(a, b, FRAME_CONTROL, 100);
-    rig_send(b, a, FRAME_DATA, 100000);
-    RIG_UNTIL(rig.nodes[a].received[b] == at_a + 1 && rig.nodes[b].received[a] == at_b + 1);
+    lab_send(a, b, FRAME_CONTROL, 100);
+    lab_send(b, a, FRAME_DATA, 100000);
+    LAB_UNTIL(lab.nodes[a].received[b] == at_a + 1 && lab.nodes[b].received[a] == at_b + 1);
 }
 
 static void assert_changes(uint32_t node, uint32_t peer, unsigned ups, unsigned downs)
 {
-    assert_int_equal(rig.nodes[node].ups[peer], ups);
-    assert_int_equal(rig.nodes[node].downs[peer], downs);
+    assert_int_equal(lab.nodes[node].ups[peer], ups);
+    assert_int_equal(lab.nodes[node].downs[peer], downs);
 }
 
 static void one_daemon_needs_no_key(void **state)
 {
     (void)state;
-    rig_open("switched:1");
-    rig.nodes[0].key_path = "/nonexistent";
-    rig_start(0);
-    rig_step(0);
-    assert_true(peers_arm(rig.nodes[0].peers));
-    assert_false(peers_use_rdma(rig.nodes[0].peers));
+    lab_open("switched:1");
+    lab.nodes[0].key_path = "/nonexistent";
+    lab_start(0);
+    lab_step(0);
+    assert_true(peers_arm(lab.nodes[0].peers));
+    assert_false(peers_use_rdma(lab.nodes[0].peers));
 }
 
 static void neighbours_connect_in_any_start_order(void **state)
@@ -55,53 +55,53 @@ static void neighbours_connect_in_any_start_order(void **state)
     static const uint32_t order[] = {4, 8, 0, 7, 1, 2, 6, 3, 5};
 
     (void)state;
-    rig_open("torus:3x3");
+    lab_open("torus:3x3");
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
-        rig_start(order[i]);
-        rig_run_for(i * MILLISECOND);
+        lab_start(order[i]);
+        lab_run_for(i * MILLISECOND);
     }
-    for (uint32_t i = 0; i < rig.fabric->n_arcs; i++) {
-        const struct arc *arc = &rig.fabric->arcs[i];
+    for (uint32_t i = 0; i < lab.fabric->n_arcs; i++) {
+        const struct arc *arc = &lab.fabric->arcs[i];
 
-        RIG_UNTIL(rig_connected(arc->from, arc->to));
+        LAB_UNTIL(lab_connected(arc->from, arc->to));
         exchange(arc->from, arc->to);
         assert_changes(arc->from, arc->to, 1, 0);
     }
-    assert_false(rig_status(0, 4).wanted);
+    assert_false(lab_status(0, 4).wanted);
 }
 
 static void a_late_daemon_does_not_wait_for_the_others_backoff(void **state)
 {
     (void)state;
-    rig_open("mesh:2");
-    rig_start(0);
-    rig_send(0, 1, FRAME_DATA, 10);
-    RIG_UNTIL(rig.nodes[0].downs[1] == 1);
-    assert_true(rig_says(0, 1, strerror(ECONNREFUSED)));
-    rig_run_for(700 * MILLISECOND);
-    rig_start(1);
-    for (int pass = 0; pass < 50 && !rig_connected(0, 1); pass++)
-        rig_pass(UINT64_MAX);
-    assert_true(rig_connected(0, 1));
+    lab_open("mesh:2");
+    lab_start(0);
+    lab_send(0, 1, FRAME_DATA, 10);
+    LAB_UNTIL(lab.nodes[0].downs[1] == 1);
+    assert_true(lab_says(0, 1, strerror(ECONNREFUSED)));
+    lab_run_for(700 * MILLISECOND);
+    lab_start(1);
+    for (int pass = 0; pass < 50 && !lab_connected(0, 1); pass++)
+        lab_pass(UINT64_MAX);
+    assert_true(lab_connected(0, 1));
     assert_changes(0, 1, 1, 1);
 }
 
 static void crossed_dials_lose_nothing_however_they_interleave(void **state)
 {
     (void)state;
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     for (uint64_t seed = 0; seed < 300; seed++) {
         for (uint32_t node = 0; node < 2; node++) {
-            rig_start(node);
-            rig_send(node, !node, FRAME_CONTROL, 5000);
-            rig_send(node, !node, FRAME_DATA, 0);
+            lab_start(node);
+            lab_send(node, !node, FRAME_CONTROL, 5000);
+            lab_send(node, !node, FRAME_DATA, 0);
         }
         for (int step = 0; step < 40; step++)
-            rig_step(hash_mix(seed, step) & 1);
-        RIG_UNTIL(rig.nodes[0].received[1] + rig.nodes[1].received[0] == 4 * (seed + 1));
+            lab_step(hash_mix(seed, step) & 1);
+        LAB_UNTIL(lab.nodes[0].received[1] + lab.nodes[1].received[0] == 4 * (seed + 1));
         for (uint32_t node = 0; node < 2; node++) {
             assert_changes(node, !node, 1, 0);
-            rig_kill(node);
+            lab_kill(node);
         }
     }
 }
@@ -111,51 +111,51 @@ static void other_peers_open_on_first_use(void **state)
     uint32_t far = 1;
 
     (void)state;
-    rig_open("switched:24");
-    rig_start(0);
-    while (far < RIG_NODES && rig_status(0, far).wanted)
+    lab_open("switched:24");
+    lab_start(0);
+    while (far < LAB_NODES && lab_status(0, far).wanted)
         far++;
-    assert_in_range(far, 1, RIG_NODES - 1);
-    rig_start(far);
-    rig_run_for(20 * MILLISECOND);
+    assert_in_range(far, 1, LAB_NODES - 1);
+    lab_start(far);
+    lab_run_for(20 * MILLISECOND);
     assert_changes(0, far, 0, 0);
-    rig_send(far, 0, FRAME_DATA, 1);
-    RIG_UNTIL(rig.nodes[0].received[far] == 1);
-    assert_true(rig_connected(0, far));
+    lab_send(far, 0, FRAME_DATA, 1);
+    LAB_UNTIL(lab.nodes[0].received[far] == 1);
+    assert_true(lab_connected(0, far));
 }
 
 static void urgent_control_overtakes_bulk_and_both_check_out(void **state)
 {
     (void)state;
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     start_pair();
-    rig_send(0, 1, FRAME_CONTROL, FRAME_PAYLOAD_MAX);
-    rig_send(0, 1, FRAME_CONTROL, 4 * MIB);
-    rig_step(0);
-    rig_send(0, 1, FRAME_CONTROL, FRAME_URGENT_BYTES);
-    RIG_UNTIL(rig.nodes[1].last_received[0][0] == 3);
-    assert_true(rig.nodes[1].last_received[0][1] < 2);
-    RIG_UNTIL(rig.nodes[1].received[0] == 3);
-    assert_int_equal(rig_status(0, 1).frames_sent, 3);
-    assert_int_equal(rig_status(1, 0).frames_received, 3);
-    assert_int_equal(rig_status(0, 1).bytes_sent, rig_status(1, 0).bytes_received);
+    lab_send(0, 1, FRAME_CONTROL, FRAME_PAYLOAD_MAX);
+    lab_send(0, 1, FRAME_CONTROL, 4 * MIB);
+    lab_step(0);
+    lab_send(0, 1, FRAME_CONTROL, FRAME_URGENT_BYTES);
+    LAB_UNTIL(lab.nodes[1].last_received[0][0] == 3);
+    assert_true(lab.nodes[1].last_received[0][1] < 2);
+    LAB_UNTIL(lab.nodes[1].received[0] == 3);
+    assert_int_equal(lab_status(0, 1).frames_sent, 3);
+    assert_int_equal(lab_status(1, 0).frames_received, 3);
+    assert_int_equal(lab_status(0, 1).bytes_sent, lab_status(1, 0).bytes_received);
 }
 
 static void a_restarted_daemon_rejoins(void **state)
 {
     (void)state;
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     start_pair();
     for (uint32_t node = 0; node < 2; node++) {
-        rig_send(!node, node, FRAME_DATA, 8 * MIB);
-        rig_pass(UINT64_MAX);
-        rig_kill(node);
-        RIG_UNTIL(!rig_status(!node, node).up);
-        rig_start(node);
-        RIG_UNTIL(rig_connected(0, 1));
+        lab_send(!node, node, FRAME_DATA, 8 * MIB);
+        lab_pass(UINT64_MAX);
+        lab_kill(node);
+        LAB_UNTIL(!lab_status(!node, node).up);
+        lab_start(node);
+        LAB_UNTIL(lab_connected(0, 1));
         exchange(0, 1);
         assert_changes(!node, node, 2, 1);
-        assert_int_equal(rig_status(!node, node).reconnects, 1);
+        assert_int_equal(lab_status(!node, node).reconnects, 1);
     }
 }
 
@@ -163,24 +163,24 @@ static void a_restarted_daemon_rejoins(void **state)
 static void a_newer_incarnation_replaces_a_stale_connection(void **state)
 {
     (void)state;
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     for (uint32_t node = 0; node < 2; node++) {
-        struct rig_node hung;
+        struct lab_node hung;
 
         start_pair();
-        hung = rig.nodes[node];
-        rig.nodes[node].base = event_base_new();
-        close(rig.reserved[node]);
-        rig.reserved[node] = rig_reserve(&rig.fabric->vertices[node].port);
-        rig_start(node);
-        rig_send(node, !node, FRAME_DATA, 1);
-        RIG_UNTIL(rig.nodes[!node].received[node] == 1);
+        hung = lab.nodes[node];
+        lab.nodes[node].base = event_base_new();
+        close(lab.reserved[node]);
+        lab.reserved[node] = lab_reserve(&lab.fabric->vertices[node].port);
+        lab_start(node);
+        lab_send(node, !node, FRAME_DATA, 1);
+        LAB_UNTIL(lab.nodes[!node].received[node] == 1);
         assert_changes(!node, node, 2, 1);
         assert_changes(node, !node, 1, 0);
         peers_free(hung.peers);
         event_base_free(hung.base);
-        rig_kill(0);
-        rig_kill(1);
+        lab_kill(0);
+        lab_kill(1);
     }
 }
 
@@ -189,39 +189,39 @@ static void silence_ends_a_connection_and_idleness_does_not(void **state)
     uint64_t stopped_at;
 
     (void)state;
-    rig_open("mesh:2");
-    rig.silence_ns = SHORT_SILENCE_NS;
+    lab_open("mesh:2");
+    lab.silence_ns = SHORT_SILENCE_NS;
     start_pair();
-    rig_run_for(2 * SHORT_SILENCE_NS);
+    lab_run_for(2 * SHORT_SILENCE_NS);
     assert_changes(0, 1, 1, 0);
-    rig.nodes[1].stopped = true;
+    lab.nodes[1].stopped = true;
     stopped_at = clock_ns();
-    rig_send(0, 1, FRAME_DATA, FRAME_PAYLOAD_MAX);
-    RIG_UNTIL(rig.nodes[0].downs[1] == 1);
+    lab_send(0, 1, FRAME_DATA, FRAME_PAYLOAD_MAX);
+    LAB_UNTIL(lab.nodes[0].downs[1] == 1);
     assert_true(clock_ns() - stopped_at > SHORT_SILENCE_NS / 2);
-    assert_true(rig_says(0, 1, "silent for 0.4 s"));
-    rig.nodes[1].stopped = false;
-    RIG_UNTIL(rig.nodes[1].ups[0] == 2 && rig_connected(0, 1));
+    assert_true(lab_says(0, 1, "silent for 0.4 s"));
+    lab.nodes[1].stopped = false;
+    LAB_UNTIL(lab.nodes[1].ups[0] == 2 && lab_connected(0, 1));
     exchange(0, 1);
 }
 
 static void a_stalled_daemon_blames_nobody(void **state)
 {
     (void)state;
-    rig_open("mesh:2");
-    rig.silence_ns = SHORT_SILENCE_NS;
+    lab_open("mesh:2");
+    lab.silence_ns = SHORT_SILENCE_NS;
     start_pair();
     usleep(2 * SHORT_SILENCE_NS / 1000);
-    rig_run_for(SHORT_SILENCE_NS / 2);
+    lab_run_for(SHORT_SILENCE_NS / 2);
     assert_changes(0, 1, 1, 0);
     assert_changes(1, 0, 1, 0);
 }
 
 static void assert_second_is_refused(const char *why)
 {
-    rig_start(1);
-    rig_send(0, 1, FRAME_CONTROL, 1);
-    RIG_UNTIL(rig_says(0, 1, why) && rig_says(1, 0, why));
+    lab_start(1);
+    lab_send(0, 1, FRAME_CONTROL, 1);
+    LAB_UNTIL(lab_says(0, 1, why) && lab_says(1, 0, why));
     assert_changes(0, 1, 0, 1);
     assert_changes(1, 0, 0, 0);
 }
@@ -231,10 +231,10 @@ static void a_wrong_key_is_refused(void **state)
     struct error err;
 
     (void)state;
-    rig_open("mesh:2");
-    rig_start(0);
-    unlink(rig.key_path);
-    assert_int_equal(key_generate(rig.key_path, &err), 0);
+    lab_open("mesh:2");
+    lab_start(0);
+    unlink(lab.key_path);
+    assert_int_equal(key_generate(lab.key_path, &err), 0);
     assert_second_is_refused("cluster key");
 }
 
@@ -243,17 +243,17 @@ static void a_different_fabric_is_refused(void **state)
     static struct fabric other;
 
     (void)state;
-    rig_open("mesh:2");
-    rig_start(0);
-    other = *rig.fabric;
+    lab_open("mesh:2");
+    lab_start(0);
+    other = *lab.fabric;
     other.digest++;
-    rig.nodes[1].fabric = &other;
+    lab.nodes[1].fabric = &other;
     assert_second_is_refused("different fabric");
 }
 
 static int connect_to(uint32_t node)
 {
-    union address address = rig_address(node);
+    union address address = lab_address(node);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
 
     assert_int_equal(connect(fd, &address.any, sizeof(address.v4)), 0);
@@ -300,24 +300,24 @@ static void relay_pass(void)
 static void start_pair_through_relay(void)
 {
     memset(&relay, 0, sizeof(relay));
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     for (int i = 0; i < 2; i++) {
-        memcpy(relay.vertices[i], rig.fabric->vertices, sizeof(relay.vertices[i]));
-        relay.views[i] = *rig.fabric;
+        memcpy(relay.vertices[i], lab.fabric->vertices, sizeof(relay.vertices[i]));
+        relay.views[i] = *lab.fabric;
         relay.views[i].vertices = relay.vertices[i];
-        rig.nodes[i].fabric = &relay.views[i];
+        lab.nodes[i].fabric = &relay.views[i];
     }
-    relay.listener = rig_reserve(&relay.vertices[0][1].port);
-    relay.nowhere = rig_reserve(&relay.vertices[1][0].port);
+    relay.listener = lab_reserve(&relay.vertices[0][1].port);
+    relay.nowhere = lab_reserve(&relay.vertices[1][0].port);
     assert_int_equal(listen(relay.listener, 1), 0);
-    rig_start(0);
-    rig_start(1);
+    lab_start(0);
+    lab_start(1);
     relay.dialler = -1;
     relay.acceptor = connect_to(1);
-    rig.each_pass = relay_pass;
-    RIG_UNTIL(rig_connected(0, 1));
-    rig_send(0, 1, FRAME_CONTROL, 64);
-    RIG_UNTIL(rig.nodes[1].received[0] == 1);
+    lab.each_pass = relay_pass;
+    LAB_UNTIL(lab_connected(0, 1));
+    lab_send(0, 1, FRAME_CONTROL, 64);
+    LAB_UNTIL(lab.nodes[1].received[0] == 1);
 }
 
 static int close_relay(void **state)
@@ -326,7 +326,7 @@ static int close_relay(void **state)
     close(relay.nowhere);
     close(relay.dialler);
     close(relay.acceptor);
-    return rig_close(state);
+    return lab_close(state);
 }
 
 static void a_replayed_connection_gets_nowhere(void **state)
@@ -337,9 +337,9 @@ static void a_replayed_connection_gets_nowhere(void **state)
     start_pair_through_relay();
     fd = connect_to(1);
     assert_int_equal(send(fd, relay.heard, relay.n_heard, 0), relay.n_heard);
-    RIG_UNTIL(hung_up(fd));
+    LAB_UNTIL(hung_up(fd));
     close(fd);
-    assert_int_equal(rig.nodes[1].received[0], 1);
+    assert_int_equal(lab.nodes[1].received[0], 1);
     assert_changes(1, 0, 1, 0);
 }
 
@@ -348,10 +348,10 @@ static void a_changed_control_message_ends_the_connection(void **state)
     (void)state;
     start_pair_through_relay();
     relay.damage_next = true;
-    rig_send(0, 1, FRAME_CONTROL, 64);
-    RIG_UNTIL(rig.nodes[1].downs[0] == 1);
-    assert_true(rig_says(1, 0, "control message was changed"));
-    assert_int_equal(rig.nodes[1].received[0], 1);
+    lab_send(0, 1, FRAME_CONTROL, 64);
+    LAB_UNTIL(lab.nodes[1].downs[0] == 1);
+    assert_true(lab_says(1, 0, "control message was changed"));
+    assert_int_equal(lab.nodes[1].received[0], 1);
 }
 
 static void a_stranger_may_send_only_a_small_handshake(void **state)
@@ -363,13 +363,13 @@ static void a_stranger_may_send_only_a_small_handshake(void **state)
     };
 
     (void)state;
-    rig_open("mesh:2");
-    rig_start(1);
+    lab_open("mesh:2");
+    lab_start(1);
     for (size_t i = 0; i < ARRAY_LEN(frames); i++) {
         int fd = connect_to(1);
 
         assert_int_equal(send(fd, &frames[i], sizeof(frames[i]), 0), sizeof(frames[i]));
-        RIG_UNTIL(hung_up(fd));
+        LAB_UNTIL(hung_up(fd));
         close(fd);
     }
     assert_changes(1, 0, 0, 0);
@@ -380,16 +380,16 @@ static void idle_strangers_are_capped_and_lock_nobody_out(void **state)
     int fds[300];
 
     (void)state;
-    rig_open("mesh:2");
-    rig_start(0);
+    lab_open("mesh:2");
+    lab_start(0);
     for (size_t i = 0; i < ARRAY_LEN(fds); i++) {
         fds[i] = connect_to(0);
-        rig_step(0);
+        lab_step(0);
     }
-    RIG_UNTIL(hung_up(fds[ARRAY_LEN(fds) - 257]));
+    LAB_UNTIL(hung_up(fds[ARRAY_LEN(fds) - 257]));
     assert_false(hung_up(fds[ARRAY_LEN(fds) - 1]));
-    rig_start(1);
-    RIG_UNTIL(rig_connected(0, 1));
+    lab_start(1);
+    LAB_UNTIL(lab_connected(0, 1));
     for (size_t i = 0; i < ARRAY_LEN(fds); i++)
         close(fds[i]);
 }
@@ -399,14 +399,14 @@ static void an_unfinished_handshake_has_a_deadline(void **state)
     int fd;
 
     (void)state;
-    rig_open("mesh:2");
-    rig.silence_ns = 40 * MILLISECOND;
-    rig_start(0);
-    rig_start(1);
-    rig.nodes[1].stopped = true;
+    lab_open("mesh:2");
+    lab.silence_ns = 40 * MILLISECOND;
+    lab_start(0);
+    lab_start(1);
+    lab.nodes[1].stopped = true;
     fd = connect_to(0);
-    RIG_UNTIL(rig_says(0, 1, "no answer"));
-    RIG_UNTIL(hung_up(fd));
+    LAB_UNTIL(lab_says(0, 1, "no answer"));
+    LAB_UNTIL(hung_up(fd));
     close(fd);
 }
 
@@ -417,18 +417,18 @@ static void running_out_of_descriptors_only_delays(void **state)
     int fd;
 
     (void)state;
-    rig_open("mesh:2");
-    rig_start(0);
+    lab_open("mesh:2");
+    lab_start(0);
     fd = connect_to(0);
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max});
     for (uint64_t end = clock_ns() + 100 * MILLISECOND; clock_ns() < end; wakes++)
-        event_base_loop(rig.nodes[0].base, EVLOOP_ONCE);
+        event_base_loop(lab.nodes[0].base, EVLOOP_ONCE);
     setrlimit(RLIMIT_NOFILE, &limit);
     assert_in_range(wakes, 1, 30);
-    assert_true(rig_says(0, 1, "ulimit -n"));
+    assert_true(lab_says(0, 1, "ulimit -n"));
     shutdown(fd, SHUT_WR);
-    RIG_UNTIL(hung_up(fd));
+    LAB_UNTIL(hung_up(fd));
     close(fd);
 }
 
@@ -439,21 +439,21 @@ static void daemons_move_to_the_named_network(void **state)
     union address fast;
 
     (void)state;
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     assert_true(address_parse("127.0.0.1", &fast));
     memcpy(&network.address, &fast, sizeof(fast));
-    rig_set_address(0, "127.0.0.2");
-    rig_set_address(1, "127.0.0.3");
-    fabric = *rig.fabric;
+    lab_set_address(0, "127.0.0.2");
+    lab_set_address(1, "127.0.0.3");
+    fabric = *lab.fabric;
     fabric.networks = &network;
     fabric.n_networks = 1;
-    rig.nodes[0].fabric = rig.nodes[1].fabric = &fabric;
-    rig_start(0);
-    rig_start(1);
+    lab.nodes[0].fabric = lab.nodes[1].fabric = &fabric;
+    lab_start(0);
+    lab_start(1);
     exchange(0, 1);
     for (uint32_t node = 0; node < 2; node++) {
         assert_changes(node, !node, 1, 0);
-        assert_non_null(strstr(rig_status(node, !node).address, "127.0.0.1:"));
+        assert_non_null(strstr(lab_status(node, !node).address, "127.0.0.1:"));
     }
 }
 
@@ -469,16 +469,16 @@ static void names_are_looked_up_beside_the_loop(void **state)
     struct error err;
 
     (void)state;
-    rig_open("mesh:2");
+    lab_open("mesh:2");
     assert_int_equal(
-        lookup_start(rig.nodes[0].base, "localhost", keep_result, &cancelled, &lookup, &err), 0);
+        lookup_start(lab.nodes[0].base, "localhost", keep_result, &cancelled, &lookup, &err), 0);
     lookup_cancel(lookup);
-    rig_start(0);
-    rig_start(1);
+    lab_start(0);
+    lab_start(1);
     /* Only now, so that they listen on loopback alone. */
-    rig_set_address(0, "localhost");
-    rig_set_address(1, "localhost");
-    RIG_UNTIL(rig_connected(0, 1));
+    lab_set_address(0, "localhost");
+    lab_set_address(1, "localhost");
+    LAB_UNTIL(lab_connected(0, 1));
     assert_int_equal(cancelled.n_addresses, 0);
 }
 
@@ -487,9 +487,9 @@ static void a_taken_port_is_an_error(void **state)
     struct error err;
 
     (void)state;
-    rig_open("mesh:2");
-    assert_int_equal(listen(rig.reserved[0], 1), 0);
-    assert_int_equal(rig_try_start(0, &err), -EADDRINUSE);
+    lab_open("mesh:2");
+    assert_int_equal(listen(lab.reserved[0], 1), 0);
+    assert_int_equal(lab_try_start(0, &err), -EADDRINUSE);
     assert_non_null(strstr(err.text, "fabric.conf"));
 }
 
@@ -499,42 +499,42 @@ static void rdma_never_falls_back(void **state)
     struct error err;
 
     (void)state;
-    rig_open("mesh:2");
-    address = rig_address(0);
+    lab_open("mesh:2");
+    address = lab_address(0);
     if (rdma_has_active_port() && rdma_serves(&address.any))
         skip();
-    rig.fabric->transport = TRANSPORT_RDMA;
-    assert_int_equal(rig_try_start(0, &err), -ENODEV);
+    lab.fabric->transport = TRANSPORT_RDMA;
+    assert_int_equal(lab_try_start(0, &err), -ENODEV);
     assert_non_null(strstr(err.text, "never falls back"));
 }
 
-#define RIG_TEST(test) cmocka_unit_test_teardown(test, rig_close)
+#define LAB_TEST(test) cmocka_unit_test_teardown(test, lab_close)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(one_daemon_needs_no_key),
-        RIG_TEST(neighbours_connect_in_any_start_order),
-        RIG_TEST(a_late_daemon_does_not_wait_for_the_others_backoff),
-        RIG_TEST(crossed_dials_lose_nothing_however_they_interleave),
-        RIG_TEST(other_peers_open_on_first_use),
-        RIG_TEST(urgent_control_overtakes_bulk_and_both_check_out),
-        RIG_TEST(a_restarted_daemon_rejoins),
-        RIG_TEST(a_newer_incarnation_replaces_a_stale_connection),
-        RIG_TEST(silence_ends_a_connection_and_idleness_does_not),
-        RIG_TEST(a_stalled_daemon_blames_nobody),
-        RIG_TEST(a_wrong_key_is_refused),
-        RIG_TEST(a_different_fabric_is_refused),
+        LAB_TEST(one_daemon_needs_no_key),
+        LAB_TEST(neighbours_connect_in_any_start_order),
+        LAB_TEST(a_late_daemon_does_not_wait_for_the_others_backoff),
+        LAB_TEST(crossed_dials_lose_nothing_however_they_interleave),
+        LAB_TEST(other_peers_open_on_first_use),
+        LAB_TEST(urgent_control_overtakes_bulk_and_both_check_out),
+        LAB_TEST(a_restarted_daemon_rejoins),
+        LAB_TEST(a_newer_incarnation_replaces_a_stale_connection),
+        LAB_TEST(silence_ends_a_connection_and_idleness_does_not),
+        LAB_TEST(a_stalled_daemon_blames_nobody),
+        LAB_TEST(a_wrong_key_is_refused),
+        LAB_TEST(a_different_fabric_is_refused),
         cmocka_unit_test_teardown(a_replayed_connection_gets_nowhere, close_relay),
         cmocka_unit_test_teardown(a_changed_control_message_ends_the_connection, close_relay),
-        RIG_TEST(a_stranger_may_send_only_a_small_handshake),
-        RIG_TEST(idle_strangers_are_capped_and_lock_nobody_out),
-        RIG_TEST(an_unfinished_handshake_has_a_deadline),
-        RIG_TEST(running_out_of_descriptors_only_delays),
-        RIG_TEST(daemons_move_to_the_named_network),
-        RIG_TEST(names_are_looked_up_beside_the_loop),
-        RIG_TEST(a_taken_port_is_an_error),
-        RIG_TEST(rdma_never_falls_back),
+        LAB_TEST(a_stranger_may_send_only_a_small_handshake),
+        LAB_TEST(idle_strangers_are_capped_and_lock_nobody_out),
+        LAB_TEST(an_unfinished_handshake_has_a_deadline),
+        LAB_TEST(running_out_of_descriptors_only_delays),
+        LAB_TEST(daemons_move_to_the_named_network),
+        LAB_TEST(names_are_looked_up_beside_the_loop),
+        LAB_TEST(a_taken_port_is_an_error),
+        LAB_TEST(rdma_never_falls_back),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

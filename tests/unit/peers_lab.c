@@ -1,4 +1,4 @@
-#include "tests/unit/peers_rig.h"
+#include "tests/unit/peers_lab.h"
 
 #include <event2/event.h>
 #include <setjmp.h>
@@ -12,7 +12,7 @@
 #undef fail
 #include <cmocka.h>
 
-struct rig rig;
+struct lab lab;
 
 struct parcel {
     struct packet packet;
@@ -27,7 +27,7 @@ static uint8_t byte_of(const struct frame *frame, uint32_t at)
 
 static struct landing place(void *context, uint32_t peer, const struct frame *frame)
 {
-    struct rig_node *node = context;
+    struct lab_node *node = context;
 
     assert_true(node->ups[peer] > 0);
     assert_int_equal(frame->from, peer);
@@ -37,7 +37,7 @@ static struct landing place(void *context, uint32_t peer, const struct frame *fr
 static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
                    bool whole)
 {
-    struct rig_node *node = context;
+    struct lab_node *node = context;
     uint64_t *last = &node->last_received[peer][frame->length > FRAME_URGENT_BYTES];
     uint32_t at = 0;
 
@@ -54,7 +54,7 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
 
 static void changed(void *context, uint32_t peer, bool up)
 {
-    struct rig_node *node = context;
+    struct lab_node *node = context;
 
     (up ? node->ups : node->downs)[peer]++;
     if (up)
@@ -71,9 +71,9 @@ static void parcel_done(struct packet *packet)
     free(parcel);
 }
 
-void rig_send(uint32_t from, uint32_t to, enum frame_kind kind, uint32_t length)
+void lab_send(uint32_t from, uint32_t to, enum frame_kind kind, uint32_t length)
 {
-    struct rig_node *node = &rig.nodes[from];
+    struct lab_node *node = &lab.nodes[from];
     struct parcel *parcel = malloc(sizeof(*parcel) + length);
 
     parcel->packet = (struct packet){
@@ -88,7 +88,7 @@ void rig_send(uint32_t from, uint32_t to, enum frame_kind kind, uint32_t length)
     peers_send(node->peers, to, &parcel->packet);
 }
 
-int rig_reserve(uint16_t *port)
+int lab_reserve(uint16_t *port)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t length = sizeof(address);
@@ -101,52 +101,52 @@ int rig_reserve(uint16_t *port)
     return fd;
 }
 
-void rig_set_address(uint32_t node, const char *address)
+void lab_set_address(uint32_t node, const char *address)
 {
-    free(rig.fabric->vertices[node].address);
-    rig.fabric->vertices[node].address = strdup(address);
+    free(lab.fabric->vertices[node].address);
+    lab.fabric->vertices[node].address = strdup(address);
 }
 
-void rig_open(const char *shape)
+void lab_open(const char *shape)
 {
     struct error err;
 
-    rig = (struct rig){.silence_ns = 20 * SECOND, .key_path = "/tmp/colld-key-XXXXXX"};
-    close(mkstemp(rig.key_path));
-    unlink(rig.key_path);
-    assert_int_equal(key_generate(rig.key_path, &err), 0);
-    assert_int_equal(fabric_from_shape(shape, &rig.fabric, &err), 0);
-    assert_in_range(rig.fabric->n_daemons, 1, RIG_NODES);
-    for (uint32_t i = 0; i < rig.fabric->n_daemons; i++) {
-        rig_set_address(i, "127.0.0.1");
-        rig.reserved[i] = rig_reserve(&rig.fabric->vertices[i].port);
-        rig.nodes[i] = (struct rig_node){
-            .base = event_base_new(), .fabric = rig.fabric, .key_path = rig.key_path};
+    lab = (struct lab){.silence_ns = 20 * SECOND, .key_path = "/tmp/colld-key-XXXXXX"};
+    close(mkstemp(lab.key_path));
+    unlink(lab.key_path);
+    assert_int_equal(key_generate(lab.key_path, &err), 0);
+    assert_int_equal(fabric_from_shape(shape, &lab.fabric, &err), 0);
+    assert_in_range(lab.fabric->n_daemons, 1, LAB_NODES);
+    for (uint32_t i = 0; i < lab.fabric->n_daemons; i++) {
+        lab_set_address(i, "127.0.0.1");
+        lab.reserved[i] = lab_reserve(&lab.fabric->vertices[i].port);
+        lab.nodes[i] = (struct lab_node){
+            .base = event_base_new(), .fabric = lab.fabric, .key_path = lab.key_path};
     }
 }
 
-int rig_close(void **state)
+int lab_close(void **state)
 {
     (void)state;
-    for (uint32_t i = 0; i < rig.fabric->n_daemons; i++) {
-        rig_kill(i);
-        event_base_free(rig.nodes[i].base);
-        close(rig.reserved[i]);
+    for (uint32_t i = 0; i < lab.fabric->n_daemons; i++) {
+        lab_kill(i);
+        event_base_free(lab.nodes[i].base);
+        close(lab.reserved[i]);
     }
-    fabric_free(rig.fabric);
-    return unlink(rig.key_path);
+    fabric_free(lab.fabric);
+    return unlink(lab.key_path);
 }
 
-int rig_try_start(uint32_t index, struct error *err)
+int lab_try_start(uint32_t index, struct error *err)
 {
-    struct rig_node *node = &rig.nodes[index];
+    struct lab_node *node = &lab.nodes[index];
     struct peers_config config = {
         .base = node->base,
         .fabric = node->fabric,
         .self = index,
         .key_path = node->key_path,
-        .incarnation = ++rig.incarnation,
-        .silence_ns = rig.silence_ns,
+        .incarnation = ++lab.incarnation,
+        .silence_ns = lab.silence_ns,
         .receiver = {place, landed, node},
         .changed = changed,
     };
@@ -156,54 +156,54 @@ int rig_try_start(uint32_t index, struct error *err)
     return peers_create(&config, &node->peers, err);
 }
 
-void rig_start(uint32_t node)
+void lab_start(uint32_t node)
 {
     struct error err;
 
-    if (rig_try_start(node, &err) < 0)
+    if (lab_try_start(node, &err) < 0)
         fail_msg("%s", err.text);
 }
 
-void rig_kill(uint32_t index)
+void lab_kill(uint32_t index)
 {
-    struct rig_node *node = &rig.nodes[index];
+    struct lab_node *node = &lab.nodes[index];
 
     peers_free(node->peers);
     node->peers = NULL;
-    for (uint32_t i = 0; i < RIG_NODES; i++)
+    for (uint32_t i = 0; i < LAB_NODES; i++)
         assert_int_equal(node->unfinished[i], 0);
 }
 
-union address rig_address(uint32_t node)
+union address lab_address(uint32_t node)
 {
     union address address;
 
     assert_true(address_parse("127.0.0.1", &address));
-    return address_with_port(address, rig.fabric->vertices[node].port);
+    return address_with_port(address, lab.fabric->vertices[node].port);
 }
 
-struct peer_status rig_status(uint32_t node, uint32_t peer)
+struct peer_status lab_status(uint32_t node, uint32_t peer)
 {
     struct peer_status status;
 
-    peers_status(rig.nodes[node].peers, peer, &status);
+    peers_status(lab.nodes[node].peers, peer, &status);
     assert_true(*status.why);
     return status;
 }
 
-bool rig_connected(uint32_t a, uint32_t b)
+bool lab_connected(uint32_t a, uint32_t b)
 {
-    return rig_status(a, b).up && rig_status(b, a).up;
+    return lab_status(a, b).up && lab_status(b, a).up;
 }
 
-bool rig_says(uint32_t node, uint32_t peer, const char *part)
+bool lab_says(uint32_t node, uint32_t peer, const char *part)
 {
-    return strstr(rig_status(node, peer).why, part) != NULL;
+    return strstr(lab_status(node, peer).why, part) != NULL;
 }
 
-void rig_step(uint32_t index)
+void lab_step(uint32_t index)
 {
-    struct rig_node *node = &rig.nodes[index];
+    struct lab_node *node = &lab.nodes[index];
 
     if (!node->peers || node->stopped)
         return;
@@ -212,18 +212,18 @@ void rig_step(uint32_t index)
     peers_flush(node->peers);
 }
 
-void rig_pass(uint64_t deadline_ns)
+void lab_pass(uint64_t deadline_ns)
 {
     assert_true(clock_ns() < deadline_ns);
-    for (uint32_t i = 0; i < rig.fabric->n_daemons; i++)
-        rig_step(i);
-    if (rig.each_pass)
-        rig.each_pass();
+    for (uint32_t i = 0; i < lab.fabric->n_daemons; i++)
+        lab_step(i);
+    if (lab.each_pass)
+        lab.each_pass();
     usleep(50);
 }
 
-void rig_run_for(uint64_t ns)
+void lab_run_for(uint64_t ns)
 {
     for (uint64_t end = clock_ns() + ns; clock_ns() < end;)
-        rig_pass(UINT64_MAX);
+        lab_pass(UINT64_MAX);
 }
