@@ -5,19 +5,19 @@
 #include "tests/unit/plan_support.h"
 
 /* Two switches whose hosts interleave, a router between them, and two hosts behind other hosts. */
-#define GRAPH                                                                                      \
-    "nodes = \"n[0-9]\"; topology = { kind = \"graph\"; switches = \"s[0-1]\"; routers = \"r0\";"  \
-    "links = ({ from = \"s0\"; to = \"n[0,2,4,6]\"; }, { from = \"s1\"; to = \"n[1,3,5,7]\"; },"   \
-    "{ from = \"r0\"; to = \"s[0-1]\"; }, { from = \"n8\"; to = \"n[0,1,9]\"; }); };"
+static const char graph[] =
+    "nodes = \"n[0-9]\"; topology = { kind = \"graph\"; switches = \"s[0-1]\"; routers = \"r0\";"
+    "links = ({ from = \"s0\"; to = \"n[0,2,4,6]\"; }, { from = \"s1\"; to = \"n[1,3,5,7]\"; },"
+    "{ from = \"r0\"; to = \"s[0-1]\"; }, { from = \"n8\"; to = \"n[0,1,9]\"; }); };";
 
-#define PARALLEL_CABLES                                                                            \
-    "nodes = \"n[0-15]\"; topology = { kind = \"fat-tree\"; down = [4, 4]; up = [1, 2]; cables = " \
-    "[1, 2]; };"
-#define TWO_UPLINKS                                                                                \
-    "nodes = \"n[0-11]\"; topology = { kind = \"fat-tree\"; down = [3, 4]; up = [2, 2]; routers "  \
-    "= \"r[0-11]\"; };"
-#define OVERLAY                                                                                    \
-    "nodes = \"n[0-11]\"; topology = { kind = \"torus\"; dims = [3, 4]; over = \"switched\"; };"
+static const char parallel_cables[] =
+    "nodes = \"n[0-15]\"; topology = { kind = \"fat-tree\"; down = [4, 4]; up = [1, 2]; cables = "
+    "[1, 2]; };";
+static const char two_uplinks[] =
+    "nodes = \"n[0-11]\"; topology = { kind = \"fat-tree\"; down = [3, 4]; up = [2, 2]; routers "
+    "= \"r[0-11]\"; };";
+static const char overlay[] =
+    "nodes = \"n[0-11]\"; topology = { kind = \"torus\"; dims = [3, 4]; over = \"switched\"; };";
 
 #define ROUNDS 3
 
@@ -25,7 +25,7 @@ static const char *const fabrics[] = {
     "switched:2",   "switched:3",     "switched:8",    "switched:19", "mesh:5",     "mesh:4x4",
     "mesh:3x5",     "mesh:2x3x2",     "torus:2",       "torus:6",     "torus:4x4",  "torus:3x3",
     "torus:5x4",    "torus:2x2x2",    "torus:3x3x3",   "torus:4x2x3", "fat-tree:5", "fat-tree:4x4",
-    "fat-tree:3x5", "fat-tree:2x3x3", PARALLEL_CABLES, TWO_UPLINKS,   OVERLAY,      GRAPH,
+    "fat-tree:3x5", "fat-tree:2x3x3", parallel_cables, two_uplinks,   overlay,      graph,
 };
 
 static unsigned times_checked[CHOICES_MAX];
