@@ -133,7 +133,6 @@ def test_calls_advance_while_the_application_makes_none(cluster, placement, coll
     do_all(idle, "wait")
 
 
-@pytest.mark.xfail(strict=True, reason="only a rank itself copies results to its ordinary memory")
 @pytest.mark.parametrize("count, memory", [(9 * MIB, HEAP), (64 * KIB, SHARED)])
 def test_idle_neighbour_holds_up_no_blocking_call(cluster, count, memory):
     idle, busy = cluster.job([0, 0])

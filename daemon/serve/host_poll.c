@@ -91,8 +91,9 @@ static bool help_call(const struct local_call *c, unsigned flags, unsigned *budg
             --*budget;
         done = local_combined(c) == ALL_ELEMENTS;
     }
-    for (uint32_t seat = 0; (flags & SLOT_SERVED) && seat < c->local->n_seats; seat++) {
-        if (!(shared_load(&local_slot(c->local, seat, c->seq)->stamp) & SLOT_SERVED))
+    for (uint32_t seat = 0; local_is_served(flags, flags) && seat < c->local->n_seats; seat++) {
+        if (!local_is_served((uint16_t)shared_load(&local_slot(c->local, seat, c->seq)->stamp),
+                             flags))
             continue;
         while (*budget && local_serve(c, seat))
             --*budget;

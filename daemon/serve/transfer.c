@@ -166,7 +166,7 @@ bool transfer_start(struct host *host, const struct local_call *c, const struct 
         .flags = roll->any};
     list_add(&host->transfers, &transfer->in_host);
     host->n_transfers++;
-    if (roll->any & SLOT_SERVED)
+    if (local_is_served(roll->any, roll->any))
         host->needs_help_before = c->seq + 1;
     if (c->traits.counts == COUNTS_EQUAL ||
         (copy_lengths(transfer, SIDE_IN) && copy_lengths(transfer, SIDE_OUT)))

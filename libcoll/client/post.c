@@ -104,21 +104,26 @@ static bool publish_blocks(coll_request *request, enum side side, uint64_t limit
     return true;
 }
 
+static bool within_quota(const coll_request *request, enum side side, uint32_t blocks)
+{
+    return request->comm->session->heap.staging_bytes +
+               staging_bytes(request, side, blocks, ALL_ELEMENTS) <=
+           STAGING_QUOTA;
+}
+
 static bool place_in_staging(coll_request *request, enum side side, uint32_t blocks,
                              shared_word *word)
 {
     const struct local_call *c = &request->c;
-    uint64_t limit = ALL_ELEMENTS, bytes = staging_bytes(request, side, blocks, limit);
+    uint64_t limit = ALL_ELEMENTS;
 
-    if (request->length > c->window &&
-        (request->blocking || side == SIDE_PARTIAL ||
-         request->comm->session->heap.staging_bytes + bytes > STAGING_QUOTA)) {
+    if (request->length > c->window && !(request->flags & SLOT_RESERVED && side == SIDE_OUT) &&
+        (request->blocking || side == SIDE_PARTIAL || !within_quota(request, side, blocks))) {
         limit = c->window;
-        bytes = staging_bytes(request, side, blocks, limit);
         request->flags |= SLOT_WINDOWED << side;
     }
 
-    struct extent *extent = hold(request, bytes);
+    struct extent *extent = hold(request, staging_bytes(request, side, blocks, limit));
 
     if (!extent)
         return false;
@@ -163,13 +168,22 @@ static bool place_directly(coll_request *request, enum side side, uint64_t offse
     return true;
 }
 
+/* Whether the daemon may have to hand this rank its output, and so needs all its input too. */
+static bool may_be_served(const coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    return !request->blocking && c->traits.base != CALL_SCAN &&
+           (request->length * c->size > CALL_STAGED_BYTES || c->traits.counts == COUNTS_PAIRED);
+}
+
 /* On one node, some inputs are read by their own rank alone. */
 static bool input_is_private(const coll_request *request)
 {
     const struct local_call *c = &request->c;
     uint32_t seat = request->comm->seat;
 
-    if (!c->alone || c->combines || c->traits.counts == COUNTS_PAIRED)
+    if (!c->alone || c->combines || c->traits.counts == COUNTS_PAIRED || may_be_served(request))
         return false;
     if (c->traits.base == CALL_REDUCE || c->traits.base == CALL_GATHER)
         return seat == c->root;
@@ -208,7 +222,7 @@ static bool publish_lengths(coll_request *request, shared_word *word)
 static bool place_output(coll_request *request, struct slot *slot)
 {
     bool keeps = local_keeps_result(&request->c, request->comm->seat);
-    bool served = !request->blocking && (request->direct[SIDE_IN] || !request->blocks[SIDE_IN]);
+    bool served = may_be_served(request) && !(request->flags & SLOT_WINDOWED << SIDE_IN);
     uint64_t offset;
 
     if (!request->blocks[SIDE_OUT])
@@ -218,7 +232,10 @@ static bool place_output(coll_request *request, struct slot *slot)
                           (request->direct[SIDE_IN] && request->in_place ? SLOT_IN_PLACE : 0);
         return place_directly(request, SIDE_OUT, offset, &slot->out);
     }
-    if (keeps)
+    if (served && request->c.local->n_seats > 1 &&
+        within_quota(request, SIDE_OUT, request->blocks[SIDE_OUT]))
+        request->flags |= SLOT_RESERVED;
+    if (keeps || (request->flags & SLOT_RESERVED))
         return place_in_staging(request, SIDE_OUT, request->blocks[SIDE_OUT], &slot->out);
     /* Nobody else writes to it, but its lengths are compared with the senders'. */
     return request->c.traits.counts != COUNTS_PAIRED || publish_lengths(request, &slot->out);
@@ -246,7 +263,8 @@ void request_stage_piece(coll_request *request)
     uint64_t stride = (windowed ? c->window : c->call.count) * c->size;
     char *start = arena_at(arena, slot->in, 0);
     /* On one node, a rank's block for itself goes straight to its output. */
-    uint32_t own = c->alone && c->traits.in_blocks ? request->comm->rank : UINT32_MAX;
+    uint32_t own = c->alone && c->traits.in_blocks && !may_be_served(request) ? request->comm->rank
+                                                                              : UINT32_MAX;
 
     for (uint32_t block = 0; block < request->blocks[SIDE_IN]; block++) {
         struct stretch source = local_locate_user(c, in, block, from, piece);
@@ -293,6 +311,9 @@ bool request_post(coll_request *request)
         comm_fail(comm, request->c.seq, COLL_ENOMEM, &error);
         return false;
     }
+    if (request->direct[SIDE_IN] || request->direct[SIDE_OUT] ||
+        (request->flags & (SLOT_WINDOWED << SIDE_IN | SLOT_WINDOWED << SIDE_OUT)))
+        request->flags |= SLOT_HURRIED;
     if (request->staged == 0)
         request_stage_piece(request);
     if (request->staged == ALL_ELEMENTS)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "libcoll/client/comm.h"
 #include "libcoll/core/patience.h"
@@ -142,19 +143,36 @@ static bool combine(coll_request *request)
            local_combine(c, request->node_flags);
 }
 
+static bool drain_served(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint32_t seat = request->comm->seat;
+    bool moved = local_serve(c, seat);
+
+    if (local_drained_by(c, seat) != ALL_ELEMENTS)
+        return moved;
+    for (uint32_t block = 0; !request->direct[SIDE_OUT] && block < request->blocks[SIDE_OUT];
+         block++) {
+        struct stretch to = local_locate_user(c, &request->user[SIDE_OUT], block, 0, ALL_ELEMENTS);
+        struct stretch reserve = local_locate(c, seat, SIDE_OUT, block, 0, to.count);
+
+        if (reserve.count && reserve.at)
+            memcpy(to.at, reserve.at, reserve.count * c->size);
+    }
+    request->drained = ALL_ELEMENTS;
+    return true;
+}
+
 static bool drain(coll_request *request)
 {
     const struct local_call *c = &request->c;
     uint32_t seat = request->comm->seat;
 
-    if (request->drained == ALL_ELEMENTS || (c->alone && !all_agree(request)))
+    if (request->drained == ALL_ELEMENTS ||
+        ((c->alone || (request->flags & SLOT_RESERVED)) && !all_agree(request)))
         return false;
-    if (request->flags & SLOT_SERVED) {
-        bool moved = local_serve(c, seat);
-
-        request->drained = local_drained_by(c, seat);
-        return moved || request->drained == ALL_ELEMENTS;
-    }
+    if (local_is_served(request->flags, request->node_flags))
+        return drain_served(request);
 
     uint64_t end = request->drained + (UINT64_C(1) << c->piece_shift);
 
@@ -188,7 +206,7 @@ static bool needs_daemon(const coll_request *request, unsigned node_flags)
 {
     const struct local_call *c = &request->c;
 
-    if (node_flags & SLOT_SERVED)
+    if (local_is_served(node_flags, node_flags))
         return true;
     if (c->alone)
         return c->combines && (node_flags & SLOT_ABSENT);

@@ -48,6 +48,10 @@ enum slot_flag {
     SLOT_ABSENT = 1 << 7,    /* the call is non-blocking, so the daemon should do the shared work */
     SLOT_SERVED = 1 << 8,    /* the daemon may also hand this rank its result */
     SLOT_CAUGHT_UP = 1 << 9, /* the rank had completed all earlier calls */
+    /* The rank cannot finish until its neighbours have their output. Those that are absent are then
+     * served into a reserve: a whole SIDE_OUT that they copy from later. */
+    SLOT_HURRIED = 1 << 10,
+    SLOT_RESERVED = 1 << 11,
 };
 
 /* Work cut into pieces that anyone may claim, in order. */

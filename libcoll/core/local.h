@@ -170,11 +170,17 @@ void local_work_reset(struct work *work, uint64_t seq, bool needed);
 bool local_combine(const struct local_call *c, unsigned flags);
 
 /* Hands one rank the piece of its output that starts at element 'from'. 'user' is that rank's
- * application buffers, by side, or NULL if the rank is SLOT_SERVED. */
+ * application buffers, by side, or NULL if the rank is served. */
 void local_drain_piece(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
                        uint64_t from);
 
-/* Claims and drains one piece for a SLOT_SERVED rank. Returns false if none is ready. */
+/* Whether anyone may drain for a rank with these flags; 'any' is roll_call.any. */
+static inline bool local_is_served(unsigned flags, unsigned any)
+{
+    return (flags & SLOT_SERVED) || ((flags & SLOT_RESERVED) && (any & SLOT_HURRIED));
+}
+
+/* Claims and drains one piece for a served rank. Returns false if none is ready. */
 bool local_serve(const struct local_call *c, uint32_t seat);
 
 /* How far one rank has been handed its output. */
