@@ -61,7 +61,7 @@ $(BUILD)/obj/daemon.a: $(DAEMON)
 $(BUILD)/obj/unit.a: $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests/unit/*.c))
 	$(archive)
 
-$(BUILD)/obj/unit.a: $(call objects,libcoll/client/launcher.c libcoll/client/ancestor.c)
+$(BUILD)/obj/unit.a: $(call objects,libcoll/client/launcher.c libcoll/client/ancestor.c admin/simulate/*.c)
 
 $(BUILD)/bin/colld: $(BUILD)/obj/daemon/serve/main.o $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS))

@@ -1,0 +1,299 @@
+/* Time goes in steps, in each of which rates are fixed. Events within a step still happen at their
+ * own times: a chunk that starts in mid-step gets its rate at the next, from its true start on. */
+#include "admin/simulate/fluid.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "admin/simulate/currents.h"
+#include "daemon/fabric/route.h"
+#include "daemon/link/sim.h"
+
+#define NO_KNOT UINT32_MAX
+
+/* A stream's state. Counts are of slices. */
+struct strand {
+    uint16_t ready, started, arrived;
+    bool moving, blocked;
+    uint32_t next_blocked;
+    float delay; /* from a chunk's end to its arrival */
+};
+
+struct post {
+    uint32_t degree;  /* streams in and out */
+    uint32_t retired; /* slices */
+    uint32_t blocked; /* the first stream that waits for this window to move */
+    uint32_t turn, sends_out;
+    double frames;
+};
+
+struct fluid {
+    const struct web *web;
+    uint32_t n_slices, window;
+    double frames_each; /* the real slices that one of these stands for */
+    struct strand *strands;
+    struct post *posts;
+    uint32_t *inputs_seen, *streams_seen; /* by knot and by daemon, for each open slice */
+    struct currents currents;
+    struct agenda endings, arrivals; /* a context is a strand */
+    double clock, last_arrival;
+    double chunks, chunks_ended;
+    bool starved;
+};
+
+static bool takes_turns(const struct fluid *f, const struct knot *knot)
+{
+    return f->web->sends_at_once && knot->bytes > 0;
+}
+
+static void schedule(struct fluid *f, struct agenda *agenda, double time, uint32_t k)
+{
+    if (agenda_reserve(agenda, agenda->count + 1))
+        agenda_add(agenda, time, NULL, &f->strands[k]);
+    else
+        f->starved = true;
+}
+
+/* Each relay takes a whole frame before it passes it on. */
+static void start(struct fluid *f, uint32_t k)
+{
+    const struct fabric *fabric = f->web->fabric;
+    const struct knot *knot = &f->web->knots[k];
+    double frame = knot->bytes + (double)sizeof(struct frame), delay = 0;
+
+    f->strands[k].started++;
+    f->strands[k].moving = true;
+    f->starved |= !currents_add(&f->currents, k, frame * f->frames_each, f->clock);
+    for (uint32_t at = knot->from; !f->starved && at != knot->to;) {
+        uint32_t peer = route_next_daemon(fabric, at, knot->to, knot->ties), wire = 0;
+        bool relays = at != knot->from;
+
+        f->posts[at].frames += f->frames_each;
+        f->posts[peer].frames += f->frames_each;
+        while (!f->starved && at != peer)
+            f->starved = !currents_extend(&f->currents, wire = sim_next_wire(fabric, &at, peer));
+        delay += fabric->hop_seconds + (relays ? frame / sim_wire_rate(fabric, wire) : 0);
+    }
+    f->strands[k].delay = (float)delay;
+}
+
+static void take_turns(struct fluid *f, uint32_t vertex)
+{
+    struct post *post = &f->posts[vertex];
+
+    for (; post->turn < f->web->first_knot[vertex + 1]; post->turn++) {
+        if (!takes_turns(f, &f->web->knots[post->turn]))
+            continue;
+        if (!f->strands[post->turn].ready || post->sends_out == f->web->sends_at_once)
+            return;
+        post->sends_out++;
+        start(f, post->turn);
+    }
+}
+
+static void try_start(struct fluid *f, uint32_t k)
+{
+    const struct knot *knot = &f->web->knots[k];
+    struct strand *strand = &f->strands[k];
+    struct post *from = &f->posts[knot->from], *to = &f->posts[knot->to];
+    struct post *behind = from->retired < to->retired ? from : to;
+
+    if (takes_turns(f, knot)) {
+        take_turns(f, knot->from);
+    } else if (strand->moving || strand->blocked || strand->started == strand->ready) {
+        return;
+    } else if (strand->started < behind->retired + f->window) {
+        start(f, k);
+    } else {
+        strand->blocked = true;
+        strand->next_blocked = behind->blocked;
+        behind->blocked = k;
+    }
+}
+
+/* Counts one of 'total' for an open slice, and returns whether it was the last. */
+static bool is_last(const struct fluid *f, uint32_t *seen, uint32_t index, uint32_t slice,
+                    uint32_t total)
+{
+    uint32_t *count = &seen[(size_t)index * f->window + slice % f->window];
+
+    *count = (*count + 1) % total;
+    return *count == 0;
+}
+
+/* The knot's value for this slice has reached its consumers. */
+static void fire(struct fluid *f, uint32_t k, uint32_t slice)
+{
+    const struct knot *knots = f->web->knots;
+
+    for (uint32_t i = knots[k].first_consumer; i < knots[k + 1].first_consumer; i++) {
+        uint32_t next = f->web->consumers[i];
+
+        if (knots[next].n_inputs > 1 &&
+            !is_last(f, f->inputs_seen, next, slice, knots[next].n_inputs))
+            continue;
+        if (knots[next].to == NO_VERTEX) {
+            fire(f, next, slice);
+        } else {
+            f->strands[next].ready++;
+            try_start(f, next);
+        }
+    }
+}
+
+static void settle(struct fluid *f, uint32_t vertex, uint32_t slice)
+{
+    struct post *post = &f->posts[vertex];
+    uint32_t k = post->blocked;
+
+    if (!is_last(f, f->streams_seen, vertex, slice, post->degree))
+        return;
+    post->retired++;
+    post->blocked = NO_KNOT;
+    for (uint32_t next; k != NO_KNOT; k = next) {
+        next = f->strands[k].next_blocked;
+        f->strands[k].blocked = false;
+        try_start(f, k);
+    }
+}
+
+static void arrive(struct fluid *f, uint32_t k)
+{
+    uint32_t slice = f->strands[k].arrived++;
+
+    fire(f, k, slice);
+    settle(f, f->web->knots[k].from, slice);
+    settle(f, f->web->knots[k].to, slice);
+}
+
+static void end(struct fluid *f, uint32_t k)
+{
+    const struct knot *knot = &f->web->knots[k];
+    double arrival = f->clock + f->strands[k].delay;
+
+    f->chunks_ended++;
+    f->last_arrival = fmax(f->last_arrival, arrival);
+    if (f->n_slices > 1 || knot[0].first_consumer < knot[1].first_consumer)
+        schedule(f, &f->arrivals, arrival, k);
+    f->strands[k].moving = false;
+    f->posts[knot->from].sends_out -= takes_turns(f, knot);
+    try_start(f, k);
+}
+
+static double next_time(const struct agenda *agenda)
+{
+    return agenda->count ? agenda->heap[0].time : INFINITY;
+}
+
+/* At least to the next event, and so far that one current in 'resolution' is likely to end. */
+static double step_end(const struct fluid *f, double now, double resolution)
+{
+    const struct currents *c = &f->currents;
+    double next = next_time(&f->arrivals), endings_per_second = 0;
+
+    for (const struct current *current = c->items; current < c->items + c->count; current++) {
+        const struct knot *knot = &f->web->knots[current->owner];
+
+        next = fmin(next, current_end(current));
+        endings_per_second += current->rate / (knot->bytes + (double)sizeof(struct frame));
+    }
+    if (!c->count)
+        return fmax(next, now);
+    return fmax(next, now + (double)c->count * f->frames_each / endings_per_second / resolution);
+}
+
+static void step_to(struct fluid *f, double time)
+{
+    struct currents *c = &f->currents;
+
+    for (const struct current *current = c->items; current < c->items + c->count; current++)
+        if (current_end(current) <= time)
+            schedule(f, &f->endings, current_end(current), current->owner);
+    currents_advance(c, time);
+    while (fmin(next_time(&f->endings), next_time(&f->arrivals)) <= time) {
+        bool ends = next_time(&f->endings) <= next_time(&f->arrivals);
+        struct appointment event = agenda_take(ends ? &f->endings : &f->arrivals);
+
+        f->clock = event.time;
+        (ends ? end : arrive)(f, (uint32_t)((struct strand *)event.context - f->strands));
+    }
+}
+
+static void begin(struct fluid *f)
+{
+    const struct web *web = f->web;
+
+    for (uint32_t vertex = 0; vertex < web->fabric->n_daemons; vertex++)
+        f->posts[vertex] = (struct post){.blocked = NO_KNOT, .turn = web->first_knot[vertex]};
+    for (uint32_t k = 0; k < web->n_knots; k++) {
+        if (web->knots[k].to == NO_VERTEX)
+            continue;
+        f->posts[web->knots[k].from].degree++;
+        f->posts[web->knots[k].to].degree++;
+        f->strands[k].ready = web->knots[k].n_inputs ? 0 : (uint16_t)f->n_slices;
+        f->chunks += f->n_slices;
+    }
+    for (uint32_t k = 0; k < web->n_knots; k++)
+        if (f->strands[k].ready)
+            try_start(f, k);
+}
+
+static double flow(struct fluid *f, double resolution, struct progress *progress)
+{
+    double seconds = 0;
+
+    begin(f);
+    for (double now = 0; !f->starved && (f->currents.count || f->arrivals.count);) {
+        currents_share(&f->currents);
+        now = step_end(f, now, resolution);
+        step_to(f, now);
+        progress_show(progress, "simulating", f->chunks_ended / f->chunks);
+    }
+    for (uint32_t vertex = 0; vertex < f->web->fabric->n_daemons; vertex++)
+        seconds = fmax(seconds, f->posts[vertex].frames * f->web->fabric->chunk_seconds);
+    return fmax(seconds, f->last_arrival);
+}
+
+static int run_slices(const struct web *web, uint32_t n_slices, double resolution,
+                      struct progress *progress, double *seconds)
+{
+    size_t window = min_u64(web->window, n_slices), n_daemons = web->fabric->n_daemons;
+    struct fluid f = {.web = web,
+                      .n_slices = n_slices,
+                      .window = (uint32_t)window,
+                      .frames_each = n_slices == 1 ? (double)web->n_slices : 1,
+                      .strands = calloc(web->n_knots + 1, sizeof(*f.strands)),
+                      .posts = calloc(n_daemons, sizeof(*f.posts)),
+                      .inputs_seen = calloc(window * web->n_knots + 1, sizeof(uint32_t)),
+                      .streams_seen = calloc(window * n_daemons, sizeof(uint32_t))};
+
+    f.starved = !currents_init(&f.currents, web->fabric) || !f.strands || !f.posts ||
+                !f.inputs_seen || !f.streams_seen;
+    if (!f.starved)
+        *seconds = flow(&f, resolution, progress);
+    currents_clear(&f.currents);
+    agenda_clear(&f.endings);
+    agenda_clear(&f.arrivals);
+    free(f.strands);
+    free(f.posts);
+    free(f.inputs_seen);
+    free(f.streams_seen);
+    return f.starved ? -ENOMEM : 0;
+}
+
+int fluid_run(const struct web *web, double resolution, struct progress *progress, double *seconds)
+{
+    uint32_t third = FLUID_SLICES_MAX / 3;
+    double shorter, longer;
+
+    /* Where nothing is forwarded, a stream's slices flow as one. */
+    if (!web->forwards || web->n_slices <= FLUID_SLICES_MAX)
+        return run_slices(web, web->forwards ? (uint32_t)web->n_slices : 1, resolution, progress,
+                          seconds);
+    if (run_slices(web, third, resolution, progress, &shorter) < 0 ||
+        run_slices(web, 2 * third, resolution, progress, &longer) < 0)
+        return -ENOMEM;
+    *seconds = shorter + (longer - shorter) * (double)(web->n_slices - third) / third;
+    return 0;
+}
