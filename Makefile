@@ -88,7 +88,7 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o \
 	$(call link,-lm -pthread)
 
 # Parts with build rules of their own.
-include $(wildcard libcoll/*/rules.mk bench/rules.mk)
+include $(wildcard libcoll/*/rules.mk bench/rules.mk tests/rules.mk)
 
 deps:
 	etc/install-deps build $(if $(filter test lint,$(MAKECMDGOALS)),test)

@@ -267,13 +267,11 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 /* ---- Listening ---- */
 
-static void add_client(struct server *server, int fd)
+void clients_add(struct server *server, int fd, struct ucred peer)
 {
     struct client *client = calloc(1, sizeof(*client));
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
 
-    if (!client || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+    if (!client ||
         !(client->event = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, client))) {
         free(client);
         close(fd);
@@ -321,7 +319,13 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
                 turn_away(server);
             return;
         }
-        add_client(server, fd);
+
+        struct ucred peer;
+
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0)
+            clients_add(server, fd, peer);
+        else
+            close(fd);
     }
 }
 

@@ -32,6 +32,8 @@ static inline struct client *client_of(struct join *join)
 bool client_is_admin(const struct client *client);
 
 int clients_listen(struct server *server, struct error *err);
+/* Takes over a non-blocking connection from that process. */
+void clients_add(struct server *server, int fd, struct ucred peer);
 void clients_tick(struct server *server);
 void clients_close(struct server *server);
 

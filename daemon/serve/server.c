@@ -170,14 +170,17 @@ static int connect_layers(struct server *server, struct error *err)
 
 /* ---- The loop ---- */
 
-static void on_tick(evutil_socket_t fd, short what, void *context)
+void server_tick(struct server *server, uint64_t now_ns)
 {
-    struct server *server = context;
+    cluster_tick(server->cluster, now_ns);
+    clients_tick(server);
+}
 
+static void on_tick(evutil_socket_t fd, short what, void *server)
+{
     (void)fd;
     (void)what;
-    cluster_tick(server->cluster, clock_ns());
-    clients_tick(server);
+    server_tick(server, clock_ns());
 }
 
 static void on_signal(evutil_socket_t signal, short what, void *context)
@@ -188,7 +191,7 @@ static void on_signal(evutil_socket_t signal, short what, void *context)
 }
 
 /* Frames leave before ranks are woken, since a woken rank may take this processor. */
-static bool run_pass(struct server *server)
+bool server_pass(struct server *server)
 {
     bool busy = peers_poll(server->peers);
 
@@ -207,7 +210,7 @@ static void loop(struct server *server)
     struct patience patience = {0};
 
     for (unsigned idle = IDLE_PASSES; !server->stopping;) {
-        bool busy = run_pass(server), sleep = false;
+        bool busy = server_pass(server), sleep = false;
 
         idle = busy ? 0 : idle + (idle < IDLE_PASSES);
         /* Also straight after work: those who got it can run before this daemon looks for more. */
@@ -241,7 +244,7 @@ static int serve(struct server *server, struct error *err)
     return rc;
 }
 
-static void shut_down(struct server *server)
+void server_close(struct server *server)
 {
     struct peers *peers = server->peers;
 
@@ -260,24 +263,31 @@ static void shut_down(struct server *server)
     free(server->fabric_text);
 }
 
-int server_run(const struct options *options, struct error *err)
+int server_open(struct server *server, const struct options *options, struct error *err)
 {
-    struct server server = {.options = options, .listener = -1};
+    *server = (struct server){.options = options, .listener = -1};
+    list_init(&server->clients);
+    list_init(&server->hosts);
+    list_init(&server->hot_hosts);
 
-    list_init(&server.clients);
-    list_init(&server.hosts);
-    list_init(&server.hot_hosts);
-
-    int rc = find_self(&server, err);
+    int rc = find_self(server, err);
 
     if (rc == 0) {
-        log_open(server_name(&server));
-        server.base = event_base_new();
-        rc = server.base ? connect_layers(&server, err)
-                         : fail(err, -ENOMEM, "cannot create the event loop; check ulimit -n");
+        log_open(server_name(server));
+        server->base = event_base_new();
+        rc = server->base ? connect_layers(server, err)
+                          : fail(err, -ENOMEM, "cannot create the event loop; check ulimit -n");
     }
+    return rc;
+}
+
+int server_run(const struct options *options, struct error *err)
+{
+    struct server server;
+    int rc = server_open(&server, options, err);
+
     if (rc == 0)
         rc = serve(&server, err);
-    shut_down(&server);
+    server_close(&server);
     return rc;
 }

@@ -37,6 +37,13 @@ struct server {
 /* Serves until SIGTERM or SIGINT. Returns 0, or a negative errno if it could not start. */
 int server_run(const struct options *options, struct error *err);
 
+/* The steps of server_run(), for a caller with a loop of its own and no socket. Close a server even
+ * if it failed to open. A pass returns whether it found work. */
+int server_open(struct server *server, const struct options *options, struct error *err);
+bool server_pass(struct server *server);
+void server_tick(struct server *server, uint64_t now_ns);
+void server_close(struct server *server);
+
 /* Prepares memory for RDMA, or with 0 bytes ends that. A failure costs only speed, and is logged.
  */
 void server_pin(struct server *server, void *start, size_t bytes);

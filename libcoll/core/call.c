@@ -9,7 +9,7 @@
 #define BLOCK_WINDOW_MIN_BYTES (8 * KIB)
 
 const struct call_traits call_traits[CALL_KINDS] = {
-    [CALL_BARRIER] = {"barrier", CALL_BARRIER},
+    [CALL_BARRIER] = {"barrier", .base = CALL_BARRIER},
     [CALL_BCAST] = {"bcast", CALL_BCAST, .rooted = true},
     [CALL_REDUCE] = {"reduce", CALL_REDUCE, .reduces = true, .rooted = true},
     [CALL_ALLREDUCE] = {"allreduce", CALL_ALLREDUCE, .reduces = true},
@@ -28,7 +28,7 @@ const struct call_traits call_traits[CALL_KINDS] = {
                         .out_blocks = true},
     [CALL_REDUCE_SCATTERV] = {"reduce_scatterv", CALL_REDUCE_SCATTER, COUNTS_SHARED,
                               .reduces = true, .in_blocks = true},
-    [CALL_INVALID] = {"a collective with invalid arguments", CALL_BARRIER},
+    [CALL_INVALID] = {"a collective with invalid arguments", .base = CALL_BARRIER},
 };
 
 static const char *const type_names[TYPE_COUNT] = {
