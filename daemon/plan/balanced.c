@@ -96,17 +96,11 @@ static bool automatic(const struct job *job)
     return !algorithm_shift.automatic(job);
 }
 
-static uint32_t unlimited(const struct job *job)
-{
-    (void)job;
-    return 0;
-}
-
 const struct algorithm algorithm_balanced = {
     .name = "balanced",
     .kinds = KINDS_ALLTOALL,
     .automatic = automatic,
-    .sends_at_once = unlimited,
+    .sends_at_once = pairs_sends_at_once,
     .measure = pairs_measure,
     .build = build,
 };

@@ -4,8 +4,6 @@
 #include "daemon/plan/grid.h"
 #include "daemon/plan/pairs.h"
 
-#define SHIFT_SENDS_AT_ONCE 2
-
 static uint32_t step_between(const struct job *job, uint32_t from, uint32_t to, uint32_t places)
 {
     const uint32_t *slot = job->view->members, n = job->fabric->n_hosts;
@@ -47,12 +45,6 @@ static bool shift_is_automatic(const struct job *job)
     return has_one_link(job->fabric, job->view->members[0]) && !is_grid(job->fabric);
 }
 
-/* Only large, equal blocks keep the members in step. */
-static uint32_t sends_at_once(const struct job *job)
-{
-    return job->traits->counts == COUNTS_EQUAL && !job_is_staged(job) ? SHIFT_SENDS_AT_ONCE : 0;
-}
-
 const struct algorithm algorithm_direct = {
     .name = "direct",
     .kinds = KIND(ALLREDUCE) | KINDS_SHARED_BLOCKS | KINDS_ROOTED_BLOCKS | KIND(GATHERV) |
@@ -67,7 +59,7 @@ const struct algorithm algorithm_shift = {
     .name = "shift",
     .kinds = KINDS_ALLTOALL,
     .automatic = shift_is_automatic,
-    .sends_at_once = sends_at_once,
+    .sends_at_once = pairs_sends_at_once,
     .measure = pairs_measure,
     .build = build,
 };
@@ -76,7 +68,7 @@ const struct algorithm algorithm_blind_shift = {
     .name = "blind-shift",
     .kinds = KINDS_ALLTOALL,
     .blind = true,
-    .sends_at_once = sends_at_once,
+    .sends_at_once = pairs_sends_at_once,
     .measure = pairs_measure,
     .build = build,
 };

@@ -11,6 +11,9 @@
 #define SHIFTS_MIN 3
 #define GOLDEN_SECTION 0.6180339887498949
 
+/* A second chunk keeps a single link busy while the first is replaced. */
+#define SENDS_AT_ONCE_MIN 2
+
 struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to)
 {
     const struct job *job = b->job;
@@ -108,4 +111,17 @@ void pairs_measure(const struct job *job, struct meter *meter)
     }
     if (shifts < n - 1 && job->kind == CALL_ALLTOALL)
         meter_set_busiest(meter, pairs_grid_blocks(job) * busiest_grid_link(job->fabric));
+}
+
+/* One for each link, since with more, relayed chunks would wait behind all of a host's own. Small
+ * or unequal blocks do not keep members in step, and so have no limit. */
+uint32_t pairs_sends_at_once(const struct job *job)
+{
+    uint32_t most = SENDS_AT_ONCE_MIN;
+
+    if (job->traits->counts != COUNTS_EQUAL || job_is_staged(job))
+        return 0;
+    for (uint32_t member = 0; member < job->view->n_members && !job->fabric->overlay; member++)
+        most = max_u64(most, job->fabric->vertices[job->view->members[member]].n_arcs);
+    return most;
 }

@@ -17,6 +17,9 @@ void pairs_in(struct builder *b, uint32_t from);
 
 void pairs_measure(const struct job *job, struct meter *meter);
 
+/* The default limit of an all-to-all. */
+uint32_t pairs_sends_at_once(const struct job *job);
+
 /* If the members fill a grid of real links, the blocks between two of them; otherwise 0. */
 double pairs_grid_blocks(const struct job *job);
 

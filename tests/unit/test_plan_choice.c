@@ -144,7 +144,9 @@ static void test_wishes(void **state)
     assert_false(choice.automatic);
     assert_true(choice.seconds > plan_test_choice(view, &call, "a2at").seconds);
     plan_test_check("a2at", view, &call, &choice);
-    assert_string_equal(plan_test_choice(view, &call, NULL).algorithm, "balanced");
+    choice = plan_test_choice(view, &call, NULL);
+    assert_string_equal(choice.algorithm, "balanced");
+    assert_int_equal(choice.sends_at_once, 4);
     wish.algorithm = "ring";
     assert_int_equal(choice_make(view, &call, &wish, &choice), -EDOM);
     wish.algorithm = "telepathy";
