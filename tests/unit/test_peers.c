@@ -1,6 +1,7 @@
 /* Connections between daemons, over real sockets on loopback. */
 #include <errno.h>
 #include <event2/event.h>
+#include <linux/filter.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -432,14 +433,15 @@ static void running_out_of_descriptors_only_delays(void **state)
     close(fd);
 }
 
-static void daemons_move_to_the_named_network(void **state)
+/* The daemons meet on other addresses, and 127.0.0.1 is the fast network. */
+static void start_pair_with_network(uint64_t silence_ns)
 {
     static struct network network = {.prefix_bits = 32};
     static struct fabric fabric;
     union address fast;
 
-    (void)state;
     lab_open("mesh:2");
+    lab.silence_ns = silence_ns;
     assert_true(address_parse("127.0.0.1", &fast));
     memcpy(&network.address, &fast, sizeof(fast));
     lab_set_address(0, "127.0.0.2");
@@ -450,11 +452,49 @@ static void daemons_move_to_the_named_network(void **state)
     lab.nodes[0].fabric = lab.nodes[1].fabric = &fabric;
     lab_start(0);
     lab_start(1);
+}
+
+static bool on_fast_network(uint32_t node)
+{
+    return lab_status(node, !node).up && strstr(lab_status(node, !node).address, "127.0.0.1:");
+}
+
+static void daemons_move_to_the_named_network(void **state)
+{
+    (void)state;
+    start_pair_with_network(20 * SECOND);
     exchange(0, 1);
     for (uint32_t node = 0; node < 2; node++) {
         assert_changes(node, !node, 1, 0);
-        assert_non_null(strstr(lab_status(node, !node).address, "127.0.0.1:"));
+        assert_true(on_fast_network(node));
     }
+}
+
+/* Has this process's sockets on 127.0.0.1 drop every packet, or none. */
+static void cut_fast_network(bool cut)
+{
+    struct sock_filter keep = BPF_STMT(BPF_RET | BPF_K, cut ? 0 : UINT32_MAX);
+    struct sock_fprog program = {1, &keep};
+    union address fast = lab_address(0), bound;
+
+    for (int fd = STDERR_FILENO + 1; fd < FD_SETSIZE; fd++)
+        if (getsockname(fd, &bound.any, &(socklen_t){sizeof(bound)}) == 0 &&
+            address_same_host(&fast.any, &bound.any))
+            setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
+
+static void a_dead_fast_network_is_avoided_until_it_returns(void **state)
+{
+    (void)state;
+    start_pair_with_network(200 * MILLISECOND);
+    cut_fast_network(true);
+    exchange(0, 1);
+    assert_false(on_fast_network(0) && on_fast_network(1));
+    assert_true(lab_says(0, 1, "TCP to 127.0.0.1:"));
+    assert_true(lab_says(1, 0, "no answer"));
+    cut_fast_network(false);
+    LAB_UNTIL(on_fast_network(0) && on_fast_network(1));
+    exchange(0, 1);
 }
 
 static void keep_result(void *context, const struct lookup_result *result)
@@ -532,6 +572,7 @@ int main(void)
         LAB_TEST(an_unfinished_handshake_has_a_deadline),
         LAB_TEST(running_out_of_descriptors_only_delays),
         LAB_TEST(daemons_move_to_the_named_network),
+        LAB_TEST(a_dead_fast_network_is_avoided_until_it_returns),
         LAB_TEST(names_are_looked_up_beside_the_loop),
         LAB_TEST(a_taken_port_is_an_error),
         LAB_TEST(rdma_never_falls_back),
