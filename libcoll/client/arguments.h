@@ -24,4 +24,12 @@ struct arguments {
 /* Fills in all of 'request'. On an error it owns nothing. */
 int arguments_read(coll_request *request, coll_comm *comm, const struct arguments *arguments);
 
+/* ---- quick.c ---- */
+
+/* Offers a blocking request, fresh from arguments_read(), as a model for later calls. */
+void quick_learn(const coll_request *request, const struct arguments *arguments);
+
+/* Runs a blocking call that repeats a model. False, with nothing done, for any other. */
+bool quick_run(coll_comm *comm, const struct arguments *arguments, int *code);
+
 #endif

@@ -39,12 +39,13 @@ static int run(coll_comm *comm, const struct arguments *arguments)
     coll_request request;
     int code = comm_check(comm);
 
-    if (code)
+    if (code || quick_run(comm, arguments, &code))
         return code;
     code = arguments_read(&request, comm, arguments);
     if (code)
         return comm_skip_call(comm, code);
     request.blocking = true;
+    quick_learn(&request, arguments);
     request_start(&request);
     return request_finish(&request);
 }

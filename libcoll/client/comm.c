@@ -63,6 +63,7 @@ void comm_destroy(coll_comm *comm)
         close(comm->events);
     free(local->arenas);
     free(local->ranks);
+    free(comm->models);
     free(comm->origins);
     free(comm->survivors);
     free(comm);

@@ -6,6 +6,9 @@
 #include "libcoll/core/list.h"
 #include "libcoll/core/local.h"
 
+#define COMM_MODELS 8
+#define QUICK_SPINS 128
+
 struct coll_comm {
     struct session *session;
     uint64_t handle;
@@ -26,7 +29,7 @@ struct coll_comm {
     uint32_t signature;
     struct list unfinished; /* requests, oldest first */
     /* A failure that only this process knows of; the others are on the board. */
-    uint64_t fails_from;
+    _Atomic uint64_t fails_from;
     int code;
     struct error error;
     uint64_t abandoned_from; /* the first call that this rank saw fail */
@@ -38,9 +41,10 @@ struct coll_comm {
 
     /* Guarded by the process's list of communicators that have non-blocking requests. */
     struct list busy;
-    size_t n_requests;
+    _Atomic size_t n_requests;
     bool freed;
 
+    coll_request *models; /* COMM_MODELS of them, or NULL; see quick.c */
     coll_comm *next_lingering;
 };
 
@@ -70,6 +74,33 @@ static inline struct slot *request_slot(const coll_request *request)
     return local_slot(request->c.local, request->comm->seat, request->c.seq);
 }
 
+static inline uint64_t comm_first_failed(const coll_comm *comm)
+{
+    return min_u64(comm->fails_from, shared_load(&comm->local.board->fails_from));
+}
+
+/* Gives the request its number and signature. */
+static inline void comm_enrol(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    uint64_t words[2];
+
+    __builtin_memcpy(words, &request->c.call, sizeof(words));
+    request->c.seq = comm->next_seq++;
+    comm->signature =
+        (uint32_t)hash_mix(comm->signature ^ words[0] << 17 ^ words[0] >> 47, words[1]);
+    request->signature = comm->signature;
+}
+
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 /* ---- post.c ---- */
 
 /* Sets up the request's shared buffers and posts it, unless it must wait for earlier calls to free
@@ -91,13 +122,17 @@ void request_delete(coll_request *request);
 /* Gives a request that has its arguments the next place in the order, and does what it can. */
 void request_start(coll_request *request);
 
+/* Takes over a blocking request that quick.c has posted, and returns its outcome. */
+int request_adopt(coll_request *request);
+
+/* Tells sleepers and listeners that this rank has completed a call. */
+void comm_announce_completion(coll_comm *comm);
+
 /* Waits for the request, and returns its outcome. */
 int request_finish(coll_request *request);
 
 /* Fails calls from 'seq' on, here and, through the daemon, on all ranks. The lock is held. */
 void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *error);
-
-uint64_t comm_first_failed(const coll_comm *comm);
 
 /* The error of call 'seq', with its sentence in last_error; COLL_OK if it has not failed. */
 int comm_error(const coll_comm *comm, uint64_t seq);

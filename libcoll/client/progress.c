@@ -22,15 +22,6 @@ static size_t n_spare;
 static _Atomic size_t n_busy;
 static _Atomic(void (*)(void)) wait_hook;
 
-static void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
 static bool comm_try_lock(coll_comm *comm)
 {
     return !atomic_exchange_explicit(&comm->locked, true, memory_order_acquire);
@@ -45,11 +36,6 @@ void comm_lock(coll_comm *comm)
 void comm_unlock(coll_comm *comm)
 {
     atomic_store_explicit(&comm->locked, false, memory_order_release);
-}
-
-uint64_t comm_first_failed(const coll_comm *comm)
-{
-    return min_u64(comm->fails_from, shared_load(&comm->local.board->fails_from));
 }
 
 int comm_error(const coll_comm *comm, uint64_t seq)
@@ -213,6 +199,12 @@ static bool needs_daemon(const coll_request *request, unsigned node_flags)
     return shared_load(&c->local->board->finished) <= c->seq;
 }
 
+static void ring(coll_comm *comm)
+{
+    if (!atomic_exchange(&comm->local.board->watched, 1))
+        session_ring(comm->session, comm->handle);
+}
+
 /* Tells whoever sleeps about this rank's progress. Until all have posted, none can use it. */
 static void announce(coll_request *request)
 {
@@ -238,9 +230,18 @@ static void announce(coll_request *request)
     if (sleepers && (request->c.alone || request->done || request->agreed || is_bulk(request) ||
                      request->c.traits.counts != COUNTS_EQUAL))
         board_wake(board);
-    if (!watched && (listened || needs_daemon(request, flags)) &&
-        !atomic_exchange(&board->watched, 1))
-        session_ring(comm->session, comm->handle);
+    if (!watched && (listened || needs_daemon(request, flags)))
+        ring(comm);
+}
+
+void comm_announce_completion(coll_comm *comm)
+{
+    struct board *board = comm->local.board;
+
+    atomic_thread_fence(memory_order_seq_cst);
+    board_wake(board);
+    if (atomic_load_explicit(&board->listened, memory_order_relaxed))
+        ring(comm);
 }
 
 static void finish(coll_request *request)
@@ -485,15 +486,10 @@ void comm_release(coll_comm *comm)
 void request_start(coll_request *request)
 {
     coll_comm *comm = request->comm;
-    uint64_t words[2];
     bool settle = !request->blocking && !request->detached;
 
-    __builtin_memcpy(words, &request->c.call, sizeof(words));
     comm_lock(comm);
-    request->c.seq = comm->next_seq++;
-    comm->signature =
-        (uint32_t)hash_mix(comm->signature ^ words[0] << 17 ^ words[0] >> 47, words[1]);
-    request->signature = comm->signature;
+    comm_enrol(request);
     list_add(&comm->unfinished, &request->unfinished);
     advance_all(comm);
     /* Only staging cannot be left to the daemon. */
@@ -506,6 +502,19 @@ int request_finish(coll_request *request)
 {
     wait_for(request);
     return outcome(request);
+}
+
+int request_adopt(coll_request *request)
+{
+    coll_comm *comm = request->comm;
+
+    request->posted = true;
+    request->staged = ALL_ELEMENTS;
+    comm_lock(comm);
+    list_add(&comm->unfinished, &request->unfinished);
+    announce(request);
+    comm_unlock(comm);
+    return request_finish(request);
 }
 
 static int complete(coll_request *request)

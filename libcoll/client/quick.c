@@ -1,0 +1,102 @@
+/* The short way for a blocking call on one node whose input fits its slot. Such a call costs little
+ * more than one cache miss, so checking its arguments and stepping it as a request would double its
+ * time. The first call of a kind goes the long way, and leaves a model for those that repeat it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "libcoll/client/arguments.h"
+
+static coll_request *model_for(coll_comm *comm, const struct arguments *a)
+{
+    return &comm->models[(a->kind + a->count) % COMM_MODELS];
+}
+
+void quick_learn(const coll_request *request, const struct arguments *a)
+{
+    const struct local_call *c = &request->c;
+    coll_comm *comm = request->comm;
+
+    /* Only where every rank's input fits: a neighbour with staging would read this slot's counters.
+     */
+    if (c->alone && !c->combines && c->traits.counts == COUNTS_EQUAL &&
+        c->call.count * c->size * (c->traits.in_blocks ? c->local->size : 1) <= SLOT_INLINE_BYTES &&
+        (comm->models || (comm->models = calloc(COMM_MODELS, sizeof(*request)))))
+        memcpy(model_for(comm, a), request, sizeof(*request));
+}
+
+static bool repeats(const coll_request *model, const struct arguments *a)
+{
+    const struct call *call = &model->c.call;
+    uintptr_t in = (uintptr_t)a->in.start, out = (uintptr_t)a->out.start;
+    const uint64_t *spans = model->spans;
+
+    if (!model->comm || call->count != a->count || call->kind != a->kind || call->type != a->type ||
+        call->op != a->op || call->root != (uint32_t)a->root)
+        return false;
+    if ((spans[SIDE_IN] && !in) || (spans[SIDE_OUT] && !out))
+        return false;
+    return in >= out + spans[SIDE_OUT] || out >= in + spans[SIDE_IN] ||
+           (in == out && spans[SIDE_IN] == spans[SIDE_OUT]);
+}
+
+/* With no request about, no other thread touches the communicator, so this takes no lock. */
+static bool is_quiet(coll_comm *comm)
+{
+    if (comm->n_requests || !list_empty(&comm->unfinished) ||
+        comm->next_seq >= comm_first_failed(comm))
+        return false;
+    if (comm->next_seq - comm->reclaimed >= BOARD_SLOTS)
+        comm_reclaim(comm);
+    return comm->next_seq - comm->reclaimed < BOARD_SLOTS;
+}
+
+static void post(coll_request *model)
+{
+    coll_comm *comm = model->comm;
+
+    comm_enrol(model);
+
+    struct slot *slot = request_slot(model);
+
+    if (model->spans[SIDE_IN])
+        memcpy(slot->data, model->user[SIDE_IN].start, model->spans[SIDE_IN]);
+    slot->call = model->c.call;
+    shared_store(&slot->stamp, stamp_make(model->c.seq, comm->signature,
+                                          SLOT_INLINE | SLOT_STAGED | SLOT_CAUGHT_UP));
+}
+
+static bool all_arrive(const coll_request *model)
+{
+    unsigned spins = model->comm->spins ? QUICK_SPINS : 0;
+
+    while (!local_roll_call(model->c.local, model->c.seq).agreed) {
+        if (spins-- == 0)
+            return false;
+        relax();
+    }
+    return true;
+}
+
+bool quick_run(coll_comm *comm, const struct arguments *a, int *code)
+{
+    coll_request *model = comm->models ? model_for(comm, a) : NULL;
+
+    if (!model || !repeats(model, a) || !is_quiet(comm))
+        return false;
+    model->user[SIDE_IN].start = (char *)a->in.start;
+    model->user[SIDE_OUT].start = (char *)a->out.start;
+    post(model);
+    if (model->drained != ALL_ELEMENTS && !all_arrive(model)) {
+        coll_request request;
+
+        memcpy(&request, model, sizeof(request));
+        *code = request_adopt(&request);
+        return true;
+    }
+    if (model->blocks[SIDE_OUT])
+        local_drain_piece(&model->c, comm->seat, model->user, 0);
+    shared_store(&comm->local.board->seats[comm->seat].completed, comm->next_seq);
+    comm_announce_completion(comm);
+    *code = COLL_OK;
+    return true;
+}
