@@ -23,7 +23,7 @@ struct choice {
     uint64_t slice;
     uint64_t chunk_bytes; /* the largest chunk */
     double seconds;       /* predicted, without the gate */
-    double score;         /* those seconds plus a charge for CPU work; the least wins */
+    double score;         /* those plus charges for CPU work and stalls; the least wins */
 };
 
 /* What the caller insists on. A zero leaves that to the planner. */

@@ -12,6 +12,9 @@
 /* A frame's CPU time is taken from the application, so it counts this many times. */
 #define FRAME_WORK_WEIGHT 4
 
+/* Daemons are never quite in step, so a call loses about this many chunks' time on some link. */
+#define STALLED_CHUNKS 2
+
 #define CHUNK_LIMIT (8.0 * MIB)
 #define CHUNK_MAX (512.0 * KIB)
 #define CHUNK_MIN (4.0 * KIB)
@@ -107,7 +110,8 @@ static void try_slices(const struct pricing *p, const struct wish *wish, struct 
     while (slice > 1 && too_large(p, wish, slice))
         slice /= 2;
     do {
-        double score = seconds_for(p, job->call.count, slice) + work_charge(p, slice);
+        double score = seconds_for(p, job->call.count, slice) + work_charge(p, slice) +
+                       STALLED_CHUNKS * largest_chunk(p, slice) / p->work.link_rate;
 
         if (cost_is_less(score, best->score)) {
             best->score = score;

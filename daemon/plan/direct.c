@@ -34,10 +34,11 @@ static uint32_t count_parts(const struct job *job)
     return job->kind == CALL_ALLREDUCE ? job->view->n_members : 1;
 }
 
+/* Long streams from all to all contend for each link, where those of a ring do not. */
 static bool direct_is_automatic(const struct job *job)
 {
     return job->traits->rooted ||
-           (automatic_unless_relayed(job) && (job_has_blocks(job) || automatic_if_large(job)));
+           (automatic_unless_relayed(job) && job_has_blocks(job) && job_is_staged(job));
 }
 
 static bool shift_is_automatic(const struct job *job)
