@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "libcoll/client/launcher.h"
+#include "libcoll/core/clock.h"
 
 #define JOIN_TIMEOUT_NS (300 * SECOND)
 #define TIMEOUT_MAX_SECONDS 1000000000
@@ -38,6 +39,12 @@ static int read_timeout(uint64_t *timeout_ns)
                       text);
     *timeout_ns = seconds * SECOND + fraction;
     return COLL_OK;
+}
+
+/* How long the daemon may take over what it does at once, or by a deadline of 'timeout_ns'. */
+static uint64_t daemon_limit(uint64_t timeout_ns)
+{
+    return min_u64(timeout_ns ? timeout_ns : JOIN_TIMEOUT_NS, INT64_MAX) + SESSION_GRACE_NS;
 }
 
 coll_id comm_derive_key(coll_id key, uint64_t a, uint64_t b)
@@ -108,12 +115,16 @@ static int meet_neighbours(coll_comm *comm)
 }
 
 /* Waits for the daemon's answer, and gives up if the next call of 'parent' can no longer work. */
-static int await_members(int connection, const coll_comm *parent)
+static int await_members(const coll_comm *comm, int connection, const coll_comm *parent,
+                         uint64_t timeout_ns)
 {
     struct pollfd answer = {.fd = connection, .events = POLLIN};
+    uint64_t start = clock_ns();
     int code = COLL_OK;
 
     while (!code && poll(&answer, 1, (int)div_ceil(comm_sleep_limit(0), MILLISECOND)) <= 0) {
+        if (clock_ns() - start >= daemon_limit(timeout_ns))
+            return session_give_up(comm->session, connection);
         comm_help_others();
         if (parent)
             code = comm_error(parent, parent->next_seq);
@@ -127,8 +138,7 @@ static void leave(coll_comm *comm)
 {
     struct error kept = last_error;
 
-    session_call(comm->session, (struct request){.kind = REQUEST_LEAVE, .handle = comm->handle},
-                 NULL);
+    session_tell(comm->session, (struct request){.kind = REQUEST_LEAVE, .handle = comm->handle});
     last_error = kept;
 }
 
@@ -137,14 +147,15 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
     struct reply reply;
     int connection, board, code;
 
-    if ((code = read_timeout(&comm->timeout_ns)) || (code = session_get(&comm->session)))
+    if ((code = read_timeout(&comm->timeout_ns)) ||
+        (code = session_get(&comm->session, daemon_limit(comm->timeout_ns))))
         return code;
     /* Survivors wait for late ranks as collectives do. */
     request->join.timeout_ns = comm->timeout_ns  ? comm->timeout_ns
                                : request->handle ? UINT64_MAX
                                                  : JOIN_TIMEOUT_NS;
     if ((code = session_ask(comm->session, request, &connection)) ||
-        (code = await_members(connection, parent)) ||
+        (code = await_members(comm, connection, parent, request->join.timeout_ns)) ||
         (code = session_answer(connection, &reply, &board)))
         return code;
     comm->handle = reply.id;
@@ -190,8 +201,10 @@ static int join(const struct launch *who, const coll_comm *parent, coll_comm **j
 int coll_connect(void)
 {
     struct session *session;
+    uint64_t timeout_ns;
+    int code = read_timeout(&timeout_ns);
 
-    return session_get(&session);
+    return code ? code : session_get(&session, daemon_limit(timeout_ns));
 }
 
 int coll_init(coll_comm **world)

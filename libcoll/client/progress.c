@@ -54,7 +54,7 @@ void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *erro
     struct request request = {.kind = REQUEST_FAIL, .handle = comm->handle, .fail = {seq, code}};
 
     /* The daemon words the failure best, since it knows which ranks are late. */
-    if (comm->session->state == SESSION_LIVE && session_call(comm->session, request, NULL) == 0)
+    if (comm->session->state == SESSION_LIVE && session_tell(comm->session, request) == 0)
         return;
     if (seq < comm->fails_from) {
         comm->fails_from = seq;

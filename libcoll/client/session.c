@@ -8,6 +8,9 @@
 #include <unistd.h>
 
 #include "libcoll/client/launcher.h"
+#include "libcoll/core/clock.h"
+
+#define REPLY_POLL_MS 100
 
 struct neighbour {
     struct arena arena;
@@ -113,6 +116,34 @@ int session_call(struct session *session, struct request request, int *fd)
     return code ? code : session_answer(connection, &reply, fd);
 }
 
+int session_give_up(const struct session *session, int connection)
+{
+    close(connection);
+    return refuse(COLL_ETIMEOUT,
+                  "the daemon at %s does not answer; see whether it is stopped, and read its log",
+                  session->address.sun_path);
+}
+
+static int await_reply(const struct session *session, int connection, uint64_t timeout_ns)
+{
+    struct pollfd reply = {.fd = connection, .events = POLLIN};
+
+    for (uint64_t start = clock_ns(); poll(&reply, 1, REPLY_POLL_MS) <= 0;)
+        if (clock_ns() - start >= timeout_ns)
+            return session_give_up(session, connection);
+    return COLL_OK;
+}
+
+int session_tell(struct session *session, struct request request)
+{
+    struct reply reply;
+    int connection, code = session_ask(session, &request, &connection);
+
+    if (code || (code = await_reply(session, connection, SESSION_GRACE_NS)))
+        return code;
+    return session_answer(connection, &reply, NULL);
+}
+
 static void pin_range(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin)
 {
     struct session *session = CONTAINER_OF(heap, struct session, heap);
@@ -125,13 +156,14 @@ static void pin_range(struct heap *heap, uint64_t offset, uint64_t bytes, bool p
     last_error = kept;
 }
 
-static int open_session(struct session *session)
+static int open_session(struct session *session, uint64_t timeout_ns)
 {
     struct request request = {.kind = REQUEST_SESSION};
     struct reply reply;
     int arena, code = launcher_socket(&session->address, &last_error);
 
-    if (code || (code = session_ask(session, &request, &session->socket)))
+    if (code || (code = session_ask(session, &request, &session->socket)) ||
+        (code = await_reply(session, session->socket, timeout_ns)))
         return code;
     code = read_reply(session->socket, &reply, &arena);
     if (code) {
@@ -144,10 +176,10 @@ static int open_session(struct session *session)
     return COLL_OK;
 }
 
-static int add_session(void)
+static int add_session(uint64_t timeout_ns)
 {
     struct session *session = calloc(1, sizeof(*session));
-    int code = session ? open_session(session) : refuse(COLL_ENOMEM, "out of memory");
+    int code = session ? open_session(session, timeout_ns) : refuse(COLL_ENOMEM, "out of memory");
 
     if (code) {
         free(session);
@@ -160,10 +192,10 @@ static int add_session(void)
     return COLL_OK;
 }
 
-int session_get(struct session **session)
+int session_get(struct session **session, uint64_t timeout_ns)
 {
     pthread_mutex_lock(&lock);
-    int code = newest && session_alive(newest) ? COLL_OK : add_session();
+    int code = newest && session_alive(newest) ? COLL_OK : add_session(timeout_ns);
 
     *session = newest;
     pthread_mutex_unlock(&lock);

@@ -10,6 +10,8 @@
 #include "libcoll/core/protocol.h"
 #include "libcoll/core/table.h"
 
+#define SESSION_GRACE_NS (2 * SECOND)
+
 extern _Thread_local struct error last_error;
 
 #define refuse(code, ...) fail(&last_error, code, __VA_ARGS__)
@@ -32,8 +34,8 @@ struct session {
     struct table neighbours; /* by session id */
 };
 
-/* The live session; connects if there is none. */
-int session_get(struct session **session);
+/* The live session; connects if there is none, waiting for the daemon up to 'timeout_ns'. */
+int session_get(struct session **session, uint64_t timeout_ns);
 
 /* The newest session, from which 'older' leads to the rest. */
 struct session *session_newest(void);
@@ -49,6 +51,13 @@ int session_answer(int connection, struct reply *reply, int *fd);
 
 /* Both of these, for a reply that holds at most a descriptor. */
 int session_call(struct session *session, struct request request, int *fd);
+
+/* As session_call(), for a request that the caller can go on without: a daemon that takes longer
+ * than SESSION_GRACE_NS gives COLL_ETIMEOUT, and still carries it out later. */
+int session_tell(struct session *session, struct request request);
+
+/* Gives up on a reply: closes the connection and returns COLL_ETIMEOUT. */
+int session_give_up(const struct session *session, int connection);
 
 /* Tells the daemon to look at a group's board. */
 void session_ring(struct session *session, uint64_t handle);

@@ -45,7 +45,8 @@ void fenced_alloc(struct fenced *buffer, coll_comm *comm, enum memory memory, si
     }
     /* Page faults would take most of the time of a test with gigabytes. */
     if (bytes >= HUGE_BYTES)
-    madvise(buffer->start - (uintptr_t)buffer->start % page_size(), buffer->span, MADV_HUGEPAGE);
+        madvise(buffer->start - (uintptr_t)buffer->start % page_size(), buffer->span,
+                MADV_HUGEPAGE);
     memset(buffer->start, FENCE_BYTE, buffer->span);
 }
 
