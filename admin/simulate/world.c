@@ -362,7 +362,7 @@ static void find_stall(struct world *world)
 
         if (sim_starved(world->sim))
             give_up(world, -ENOMEM, station, "the simulation ran out of memory");
-        if (station->flow && flow_oldest(station->flow, NO_VERTEX) != UINT64_MAX)
+        if (station->flow && flow_oldest(station->flow) != UINT64_MAX)
             give_up(world, -EDEADLK, station, "it waits for a frame that never comes");
     }
 }

@@ -3,7 +3,6 @@
 
 #include "daemon/cluster/node.h"
 
-#define SHUN_NS (3 * SECOND)
 #define TRIM_TICKS 8
 
 /* ---- Messages ---- */
@@ -47,24 +46,64 @@ static void send_reports(void *context, uint32_t peer, const void *batch, size_t
 }
 
 static const size_t shortest[MESSAGE_KINDS] = {
-    [MESSAGE_WAITING] = sizeof(struct waiting),     [MESSAGE_OBJECTION] = sizeof(struct notice),
-    [MESSAGE_MISSING] = sizeof(struct notice),      [MESSAGE_REFUSAL] = sizeof(struct notice),
-    [MESSAGE_HOLDS] = sizeof(struct holds),         [MESSAGE_FORM] = sizeof(struct charter),
-    [MESSAGE_INSTALL] = sizeof(struct charter),     [MESSAGE_INSTALLED] = sizeof(struct failure),
-    [MESSAGE_FAIL] = sizeof(struct failure),        [MESSAGE_VERDICT] = sizeof(struct failure),
-    [MESSAGE_VIEW] = sizeof(struct proposal),       [MESSAGE_VIEW_READY] = sizeof(struct readiness),
-    [MESSAGE_STALLED] = sizeof(uint64_t),           [MESSAGE_QUESTION] = sizeof(struct question),
+    [MESSAGE_WAITING] = sizeof(struct waiting),
+    [MESSAGE_OBJECTION] = sizeof(struct notice),
+    [MESSAGE_MISSING] = sizeof(struct notice),
+    [MESSAGE_REFUSAL] = sizeof(struct notice),
+    [MESSAGE_HOLDS] = sizeof(struct holds),
+    [MESSAGE_FORM] = sizeof(struct charter),
+    [MESSAGE_INSTALL] = sizeof(struct charter),
+    [MESSAGE_INSTALLED] = sizeof(struct installation),
+    [MESSAGE_FAIL] = sizeof(struct failure),
+    [MESSAGE_VERDICT] = sizeof(struct failure),
+    [MESSAGE_VIEW] = sizeof(struct proposal),
+    [MESSAGE_VIEW_READY] = sizeof(struct readiness),
+    [MESSAGE_STALLED] = sizeof(uint64_t),
+    [MESSAGE_QUESTION] = sizeof(struct question),
     [MESSAGE_TESTIMONY] = sizeof(struct statement),
+    [MESSAGE_CLOSE] = sizeof(uint64_t),
 };
 
-static void to_leader(struct cluster *cluster, struct group *group, const struct message *message)
+void cluster_dismiss(struct cluster *cluster, uint32_t to, uint64_t group)
 {
-    uint32_t party = group ? group_party(group, message->from) : NO_PARTY;
+    uint64_t incarnation = cluster_incarnation(cluster);
+
+    cluster_send(cluster, to, MESSAGE_CLOSE, group, &incarnation, sizeof(incarnation));
+}
+
+static uint32_t live_party(const struct group *group, uint32_t vertex)
+{
+    uint32_t party = group ? group_party(group, vertex) : NO_PARTY;
+
+    return party == NO_PARTY || group->parties[party].lost ? NO_PARTY : party;
+}
+
+uint32_t cluster_sender(struct cluster *cluster, struct group *group, uint32_t from, uint64_t id)
+{
+    uint32_t party = live_party(group, from);
 
     if (party == NO_PARTY)
-        cluster_send(cluster, message->from, MESSAGE_CLOSE, message->group, NULL, 0);
-    else if (group_leads_for(group, party))
+        cluster_dismiss(cluster, from, id);
+    return party;
+}
+
+/* Parties notice a leader's death at different times, so its successor may not lead yet. */
+static void to_leader(struct cluster *cluster, struct group *group, const struct message *message)
+{
+    uint32_t party = cluster_sender(cluster, group, message->from, message->group);
+
+    if (party != NO_PARTY && group->lead)
         leader_on_message(group, party, message);
+}
+
+static void to_party(struct cluster *cluster, struct group *group, const struct message *message)
+{
+    uint32_t party = message->kind == MESSAGE_LOSSES || message->kind == MESSAGE_INSTALL
+                         ? cluster_sender(cluster, group, message->from, message->group)
+                         : live_party(group, message->from);
+
+    if (party != NO_PARTY)
+        group_on_message(group, party, message);
 }
 
 static void dispatch(struct cluster *cluster, const struct message *message)
@@ -87,8 +126,16 @@ static void dispatch(struct cluster *cluster, const struct message *message)
         break;
     case MESSAGE_FORM:
     case MESSAGE_INSTALL:
-        group_on_charter(cluster, group, message);
+        if (group)
+            to_party(cluster, group, message);
+        else
+            group_on_charter(cluster, message);
         break;
+    case MESSAGE_HOLDS:
+        if (group)
+            group_on_holds(group, message->payload);
+        break;
+    case MESSAGE_PRESENT:
     case MESSAGE_INSTALLED:
     case MESSAGE_FAIL:
     case MESSAGE_LEFT:
@@ -98,8 +145,7 @@ static void dispatch(struct cluster *cluster, const struct message *message)
         to_leader(cluster, group, message);
         break;
     default:
-        if (group)
-            group_on_message(group, message);
+        to_party(cluster, group, message);
     }
 }
 
@@ -148,8 +194,7 @@ static bool is_usable(void *context, uint32_t peer)
     /* A detour still goes straight to a drained neighbour if that is where the frame ends. */
     if (link)
         return (link->flags & LINK_UP) && !cluster_is_drained(cluster, peer);
-    return cluster->shunned_ns[peer] <= cluster->now_ns &&
-           linkstate_reaches(cluster->linkstate, peer);
+    return !cluster->shunned[peer] && linkstate_reaches(cluster->linkstate, peer);
 }
 
 static uint32_t detour(void *context, uint32_t to)
@@ -161,14 +206,13 @@ void cluster_link_changed(struct cluster *cluster, uint32_t peer, uint32_t flags
 {
     bool up = flags & LINK_UP;
 
-    if (!linkstate_set(cluster->linkstate, peer, flags)) {
-        cluster->shunned_ns[peer] = up ? 0 : cluster->now_ns + SHUN_NS;
-        /* Frames in transit may have been lost, and their senders must hear of it. */
-        if (!up)
-            linkstate_touch(cluster->linkstate);
-    }
-    if (!up)
-        transit_reset(&cluster->transit, peer);
+    if (!linkstate_set(cluster->linkstate, peer, flags))
+        cluster->shunned[peer] = !up;
+    if (up)
+        return;
+    transit_reset(&cluster->transit, peer);
+    /* Even if the link was known to be down, frames went with it. Their senders must hear of it. */
+    linkstate_touch(cluster->linkstate);
 }
 
 bool cluster_has_lost(const struct cluster *cluster, uint32_t vertex, uint64_t incarnation,
@@ -241,7 +285,13 @@ void cluster_tick(struct cluster *cluster, uint64_t now_ns)
     if (cluster->resend_ticks) {
         cluster->resend_ticks--;
         engine_resend(cluster->engine);
+        LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
+            group->roll_call_due = true;
     }
+    /* The senders may have settled on a picture of the links that this daemon got only later. */
+    if (cluster->transit.lost_frames)
+        linkstate_touch(cluster->linkstate);
+    cluster->transit.lost_frames = false;
     meetings_tick(cluster);
     rendezvous_tick(cluster);
     LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
@@ -258,22 +308,24 @@ static void forget_epoch(struct cluster *cluster)
 {
     linkstate_free(cluster->linkstate);
     free(cluster->unreachable_ns);
+    free(cluster->shunned);
 }
 
 static bool enter_epoch(struct cluster *cluster, const struct epoch *epoch)
 {
     static const struct transit_ops ops = {send_on_link, is_usable, detour};
     uint32_t n = epoch->fabric->n_daemons;
-    uint64_t incarnation = cluster->linkstate
-                               ? linkstate_incarnation(cluster->linkstate, cluster_self(cluster))
-                               : cluster->config.incarnation;
+    uint64_t incarnation =
+        cluster->linkstate ? cluster_incarnation(cluster) : cluster->config.incarnation;
     struct linkstate *linkstate =
         linkstate_create(epoch->fabric, epoch->self, incarnation, epoch->drained);
-    uint64_t *times = calloc(2 * (size_t)n, sizeof(*times));
+    uint64_t *times = calloc(n, sizeof(*times));
+    bool *shunned = calloc(n, sizeof(*shunned));
 
-    if (!linkstate || !times) {
+    if (!linkstate || !times || !shunned) {
         linkstate_free(linkstate);
         free(times);
+        free(shunned);
         return false;
     }
     transit_clear(&cluster->transit);
@@ -281,7 +333,7 @@ static bool enter_epoch(struct cluster *cluster, const struct epoch *epoch)
     cluster->config.epoch = *epoch;
     cluster->linkstate = linkstate;
     cluster->unreachable_ns = times;
-    cluster->shunned_ns = times + n;
+    cluster->shunned = shunned;
     cluster->outlook.stale = true;
     cluster->transit.fabric = epoch->fabric;
     cluster->transit.self = epoch->self;

@@ -3,7 +3,6 @@
 
 #include "daemon/cluster/node.h"
 
-#define REMINDER_TICKS 4
 #define ROUTER_ASKS_TICKS 16 /* how often a router asks whether the group still exists */
 
 struct flow *group_flow(const struct group *group)
@@ -62,6 +61,14 @@ uint32_t group_party(const struct group *group, uint32_t vertex)
     return NO_PARTY;
 }
 
+void group_renumber(struct group *group, const uint32_t *renumbered)
+{
+    for (struct standing *party = group->parties;
+         party < group->parties + group->charter->n_parties; party++)
+        if (party->vertex != NO_VERTEX)
+            party->vertex = renumbered[party->vertex];
+}
+
 void group_tell(struct group *group, uint32_t party, enum message_kind kind, const void *payload,
                 size_t bytes)
 {
@@ -95,12 +102,12 @@ static const struct host_ops *host_ops(const struct group *group)
     return group->cluster->config.host_ops;
 }
 
-static struct attendance attendance_of(const struct group *group)
+struct attendance group_attendance(const struct group *group)
 {
     if (group->host)
         return host_ops(group)->attendance(group->host);
 
-    uint64_t oldest = group->flow ? flow_oldest(group->flow, NO_VERTEX) : NO_SEQ;
+    uint64_t oldest = group->flow ? flow_oldest(group->flow) : NO_SEQ;
 
     return (struct attendance){oldest, oldest, 0, true};
 }
@@ -152,97 +159,6 @@ static void on_broken(void *context, uint64_t seq, const char *why)
     error_set(&failure.error, "the daemon on node %s cannot run the call: %s",
               cluster_name(group->cluster, cluster_self(group->cluster)), why);
     group_fail(group, &failure);
-}
-
-/* ---- Losing parties ---- */
-
-static void fail_for_loss(struct group *group, uint32_t party)
-{
-    uint32_t vertex = group->parties[party].vertex, rank = 0;
-    const char *name = cluster_name(group->cluster, vertex);
-    struct failure failure = {.seq = NO_SEQ, .code = COLL_EPEER};
-
-    if (!group_party_is_host(group, party)) {
-        /* A router matters only to the calls that go through it. */
-        failure.seq = group->flow ? flow_oldest(group->flow, vertex) : NO_SEQ;
-        error_set(&failure.error,
-                  "router %s, which was aggregating the call, died, restarted or cannot be reached",
-                  name);
-    } else if (group->host) {
-        while (rank + 1 < group->charter->size && charter_party_of(group->charter)[rank] != party)
-            rank++;
-        failure.seq = attendance_of(group).oldest;
-        error_set(&failure.error,
-                  "rank %u is lost: its node %s died, restarted its daemon or cannot be reached",
-                  rank, name);
-    }
-    group_fail(group, &failure);
-}
-
-static void follow_next_leader(struct group *group)
-{
-    while (group->leader < group->charter->n_hosts && group->parties[group->leader].lost)
-        group->leader++;
-    if (group->leader >= group->charter->n_hosts)
-        group->leader = NO_PARTY;
-    group->leader_fails_from = NO_SEQ;
-}
-
-static void lose(struct group *group, uint32_t party)
-{
-    if (party == group->self || group->parties[party].lost)
-        return;
-    group->parties[party].lost = true;
-    if (party == group->leader)
-        follow_next_leader(group);
-    if (group->lead)
-        leader_on_loss(group, party);
-    fail_for_loss(group, party);
-}
-
-/* A party that was given up may be alive, and must learn of it so that it waits no longer. */
-static void check_parties(struct group *group)
-{
-    struct cluster *cluster = group->cluster;
-
-    for (uint32_t i = 0; i < group->charter->n_parties; i++) {
-        const struct standing *party = &group->parties[i];
-
-        if (cluster_has_lost(cluster, party->vertex, group->charter->parties[i].incarnation,
-                             group->formed_ns))
-            lose(group, i);
-        else if (party->lost && cluster->ticks % REMINDER_TICKS == 0)
-            group_tell(group, i, MESSAGE_CLOSE, NULL, 0);
-        if (party->lost && !group_party_is_host(group, i))
-            fail_for_loss(group, i);
-    }
-    if (group->leader == group->self && !group->lead)
-        leader_start(group, true);
-}
-
-/* Parties notice a leader's death at slightly different times. One that goes on taking this daemon
- * for the leader has lost parties that this one has not, and the two cannot work together. */
-bool group_leads_for(struct group *group, uint32_t party)
-{
-    struct standing *standing = &group->parties[party];
-    uint64_t now = group->cluster->now_ns, grace = group->cluster->config.grace_ns;
-
-    if (group->lead || standing->lost)
-        return !standing->lost;
-    if (!standing->misled_ns || now - standing->misled_ns > 2 * ROUTER_ASKS_TICKS * CLUSTER_TICK_NS)
-        standing->misled_since_ns = now;
-    standing->misled_ns = now;
-    if (now - standing->misled_since_ns > grace)
-        lose(group, party);
-    return false;
-}
-
-void group_renumber(struct group *group, const uint32_t *renumbered)
-{
-    for (struct standing *party = group->parties;
-         party < group->parties + group->charter->n_parties; party++)
-        if (party->vertex != NO_VERTEX)
-            party->vertex = renumbered[party->vertex];
 }
 
 /* ---- Installation ---- */
@@ -320,8 +236,7 @@ static int install(struct group *group, struct error *err)
     int code = 0;
 
     /* A daemon that has restarted since may have new ranks, which nobody has vouched for. */
-    if (group->charter->parties[group->self].incarnation !=
-            linkstate_incarnation(cluster->linkstate, cluster_self(cluster)) ||
+    if (group->charter->parties[group->self].incarnation != cluster_incarnation(cluster) ||
         (joins && n && !meeting_claim(group, joins, n)))
         code = fail(err, COLL_EPEER, "a rank on node %s no longer waits", name);
     else if (!joins || (group->charter->n_hosts > 1 && !open_flow(group)))
@@ -335,24 +250,36 @@ static int install(struct group *group, struct error *err)
 
 static void report_installation(struct group *group)
 {
-    group_tell_leader(group, MESSAGE_INSTALLED, &group->installation, sizeof(struct failure));
+    struct installation answer = {group->installation, group->running, 0};
+
+    group_tell_leader(group, MESSAGE_INSTALLED, &answer, sizeof(answer));
 }
 
-void group_on_charter(struct cluster *cluster, struct group *group, const struct message *message)
+/* All parties must plan on the same fabric. And a successor only completes what the first leader
+ * began, since a daemon that lacks the group may have closed it. Otherwise the job meets anew. */
+static bool is_welcome(const struct cluster *cluster, const struct message *message)
 {
     const struct charter *charter = message->payload;
+
+    return charter->epoch == cluster->config.epoch.digest && charter_is_sound(cluster, message) &&
+           (message->kind == MESSAGE_FORM || message->from == charter->parties[0].vertex);
+}
+
+void group_on_charter(struct cluster *cluster, const struct message *message)
+{
     bool leads = message->kind == MESSAGE_FORM;
 
-    if (group) {
-        report_installation(group);
+    if (!is_welcome(cluster, message)) {
+        if (!leads)
+            cluster_send(cluster, message->from, MESSAGE_INSTALLED, message->group,
+                         &(struct installation){.failure.code = COLL_EPEER},
+                         sizeof(struct installation));
         return;
     }
-    /* All parties must plan on the same fabric, so the job meets anew. */
-    if (charter->epoch != cluster->config.epoch.digest && !leads)
-        cluster_send(cluster, message->from, MESSAGE_INSTALLED, message->group,
-                     &(struct failure){.code = COLL_EPEER}, sizeof(struct failure));
-    if (charter->epoch != cluster->config.epoch.digest || !charter_is_sound(cluster, message) ||
-        !(group = new_group(cluster, message)))
+
+    struct group *group = new_group(cluster, message);
+
+    if (!group)
         return;
     if (group->self == NO_PARTY || leads != (group->self == 0) ||
         (leads && !leader_start(group, false))) {
@@ -382,23 +309,33 @@ void group_close(struct group *group)
 
 void group_review(struct group *group)
 {
-    if (group->running && attendance_of(group).left)
+    if (group->running && group_attendance(group).left)
         group_tell_leader(group, MESSAGE_LEFT, NULL, 0);
     /* The survivors here may all be waiting now. */
     if (group->failure.seq != NO_SEQ)
         meetings_renew(group->cluster);
 }
 
-/* The sender is done with this daemon: the group is over, or the sender has given it up. */
-static void on_close(struct group *group, uint32_t party)
+/* The sender is done with this daemon: the group is over, or the sender has given it up. A leader
+ * that has restarted knows nothing of the group, which others may be running. */
+static void on_close(struct group *group, uint32_t party, const uint64_t *incarnation)
 {
-    if (party == group->leader && (!group->running || attendance_of(group).left))
+    if (party == group->leader && *incarnation == group->charter->parties[party].incarnation &&
+        (!group->running || group_attendance(group).left))
         group_close(group);
     else
-        lose(group, party);
+        losses_add(group, party);
 }
 
-static void on_holds(struct group *group, const struct holds *holds)
+void group_start(struct group *group)
+{
+    if (group->running || group->installation.code)
+        return;
+    group->running = true;
+    meeting_settle(group);
+}
+
+void group_on_holds(struct group *group, const struct holds *holds)
 {
     struct cluster *cluster = group->cluster;
     struct notice notice = {.job = holds->job, .code = COLL_EINVAL};
@@ -421,32 +358,28 @@ static void on_verdict(struct group *group, uint32_t party, const struct message
         group_review(group);
 }
 
-void group_on_message(struct group *group, const struct message *message)
+void group_on_message(struct group *group, uint32_t party, const struct message *message)
 {
-    uint32_t party = group_party(group, message->from);
-
-    if (message->kind == MESSAGE_HOLDS)
-        on_holds(group, message->payload);
-    if (party == NO_PARTY || group->parties[party].lost)
-        return;
-    if (message->kind == MESSAGE_GO && !group->running && !group->installation.code) {
-        group->running = true;
-        meeting_settle(group);
-    } else if (message->kind == MESSAGE_VERDICT) {
+    if (message->kind == MESSAGE_INSTALL)
+        report_installation(group);
+    else if (message->kind == MESSAGE_GO)
+        group_start(group);
+    else if (message->kind == MESSAGE_VERDICT)
         on_verdict(group, party, message);
-    } else if (message->kind == MESSAGE_CLOSE) {
-        on_close(group, party);
-    } else if (message->kind == MESSAGE_QUESTION && group->host) {
+    else if (message->kind == MESSAGE_CLOSE)
+        on_close(group, party, message->payload);
+    else if (message->kind == MESSAGE_LOSSES && party == group->leader)
+        losses_on_list(group, message);
+    else if (message->kind == MESSAGE_QUESTION && group->host)
         audit_on_question(group, message->payload);
-    } else if (message->kind == MESSAGE_VIEW && group->flow && party == 0) {
+    else if (message->kind == MESSAGE_VIEW && group->flow && party == 0)
         views_on_proposal(group, message);
-    }
 }
 
 /* A call that has not moved for a whole tick may be one that the ranks disagree about. */
 static void report_stall(struct group *group)
 {
-    uint64_t waiting = attendance_of(group).waiting, seq = group->suspected;
+    uint64_t waiting = group_attendance(group).waiting, seq = group->suspected;
     uint64_t steps = group->flow ? flow_steps(group->flow) : 0;
 
     if (waiting == group->last_waiting && steps == group->last_steps)
@@ -461,7 +394,7 @@ static void report_stall(struct group *group)
 
 void group_tick(struct group *group)
 {
-    check_parties(group);
+    losses_tick(group);
     if (group->leader == NO_PARTY) {
         group_close(group);
         return;
@@ -480,6 +413,6 @@ void group_tick(struct group *group)
     if (group->flow)
         flow_retire_views(group->flow, group->host ? UINT32_MAX : group->retired_views);
     if ((group->host || group->cluster->ticks % ROUTER_ASKS_TICKS == 0) &&
-        attendance_of(group).left)
+        group_attendance(group).left)
         group_tell_leader(group, MESSAGE_LEFT, NULL, 0);
 }

@@ -2,24 +2,18 @@
 
 #include "daemon/cluster/node.h"
 
-/* Tells the parties that are in 'state'. */
-static void tell(struct group *group, enum party_state state, enum message_kind kind,
-                 const void *payload, size_t bytes)
-{
-    for (uint32_t i = 0; i < group->charter->n_parties; i++)
-        if (group->lead->states[i] == state && !group->parties[i].lost)
-            group_tell(group, i, kind, payload, bytes);
-}
-
 static void tell_all(struct group *group, enum message_kind kind, const void *payload, size_t bytes)
 {
-    for (enum party_state state = PARTY_INSTALLING; state <= PARTY_LEFT; state++)
-        tell(group, state, kind, payload, bytes);
+    for (uint32_t i = 0; i < group->charter->n_parties; i++)
+        if (!group->parties[i].lost)
+            group_tell(group, i, kind, payload, bytes);
 }
 
 static void send_charter(struct group *group)
 {
-    tell(group, PARTY_INSTALLING, MESSAGE_INSTALL, group->charter, charter_size(group->charter));
+    for (uint32_t i = 0; i < group->charter->n_parties; i++)
+        if (group->lead->states[i] == PARTY_INSTALLING)
+            group_tell(group, i, MESSAGE_INSTALL, group->charter, charter_size(group->charter));
 }
 
 void leader_pass_verdict(struct group *group)
@@ -29,8 +23,23 @@ void leader_pass_verdict(struct group *group)
 
 static void dissolve(struct group *group)
 {
-    tell_all(group, MESSAGE_CLOSE, NULL, 0);
+    for (uint32_t i = 0; i < group->charter->n_parties; i++)
+        if (!group->parties[i].lost)
+            cluster_dismiss(group->cluster, group->parties[i].vertex, group->id);
     group->lead->dissolved = true;
+}
+
+/* All have answered. One refusal calls the group off, unless some party is running it already. */
+static void conclude_installation(struct group *group)
+{
+    if (group->lead->refused && !group->running) {
+        dissolve(group);
+        return;
+    }
+    for (uint32_t party = 0; party < group->charter->n_parties; party++)
+        if (group->lead->states[party] == PARTY_REFUSED)
+            losses_add(group, party);
+    tell_all(group, MESSAGE_GO, NULL, 0);
 }
 
 /* No rank starts before every party knows the group, so no frame ever comes too early. */
@@ -44,8 +53,8 @@ static void set_state(struct group *group, uint32_t party, enum party_state stat
     lead->states[party] = (uint8_t)state;
     if (group_party_is_host(group, party))
         lead->present += (uint32_t)((state == PARTY_PRESENT) - (was == PARTY_PRESENT));
-    if (was == PARTY_INSTALLING && --lead->installing == 0 && !group->running)
-        tell_all(group, MESSAGE_GO, NULL, 0);
+    if (was == PARTY_INSTALLING && --lead->installing == 0)
+        conclude_installation(group);
     if (!lead->installing && !lead->present)
         dissolve(group);
 }
@@ -91,18 +100,26 @@ void leader_on_loss(struct group *group, uint32_t party)
 static void on_installed(struct group *group, uint32_t party, const struct message *message)
 {
     struct failure failure = failure_read(message);
+    struct lead *lead = group->lead;
 
-    if (group->lead->dissolved)
+    if (lead->dissolved)
         return;
-    if (!group->lead->installing) {
+    if (((const struct installation *)message->payload)->running)
+        group_start(group);
+    if (!failure.code && !lead->installing) {
         group_tell(group, party, MESSAGE_GO, NULL, 0);
-    } else if (failure.code) {
+    } else if (!failure.code) {
+        set_state(group, party, PARTY_PRESENT);
+    } else if (!lead->installing) {
+        losses_add(group, party);
+    } else if (lead->successor) {
+        lead->refused = true;
+        set_state(group, party, PARTY_REFUSED);
+    } else {
         failure.seq = 0;
         if (failure.code != COLL_EPEER)
             group_fail(group, &failure);
         dissolve(group);
-    } else {
-        set_state(group, party, PARTY_PRESENT);
     }
 }
 
@@ -120,6 +137,8 @@ void leader_on_message(struct group *group, uint32_t party, const struct message
 
     if (message->kind == MESSAGE_INSTALLED) {
         on_installed(group, party, message);
+    } else if (message->kind == MESSAGE_PRESENT) {
+        losses_tell(group, party);
     } else if (message->kind == MESSAGE_LEFT) {
         if (group_party_is_host(group, party))
             set_state(group, party, PARTY_LEFT);

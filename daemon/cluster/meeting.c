@@ -84,7 +84,7 @@ static void announce(struct cluster *cluster, struct meeting *meeting)
     waiting->job = meeting->job;
     waiting->base = meeting->base;
     waiting->value = UINT64_MAX;
-    waiting->incarnation = linkstate_incarnation(cluster->linkstate, cluster_self(cluster));
+    waiting->incarnation = cluster_incarnation(cluster);
     if (meeting->place != NO_VERTEX && (meeting->place != place || total == 0))
         cluster_send(cluster, meeting->place, MESSAGE_WAITING, 0, waiting, sizeof(*waiting));
     LIST_EACH (join, &meeting->joins, struct join, in_meeting) {

@@ -17,12 +17,14 @@ enum message_kind {
     /* Between a group's leader and its parties. */
     MESSAGE_FORM,      /* struct charter, from where the job met */
     MESSAGE_INSTALL,   /* struct charter */
-    MESSAGE_INSTALLED, /* struct failure; code 0 for done */
+    MESSAGE_INSTALLED, /* struct installation */
     MESSAGE_GO,
     MESSAGE_FAIL,    /* struct failure, to the leader */
     MESSAGE_VERDICT, /* struct failure, from it */
     MESSAGE_LEFT,
-    MESSAGE_CLOSE,
+    MESSAGE_CLOSE, /* the sender's incarnation */
+    MESSAGE_PRESENT,
+    MESSAGE_LOSSES,     /* the parties that the leader has given up */
     MESSAGE_VIEW,       /* struct proposal */
     MESSAGE_VIEW_READY, /* struct readiness */
     MESSAGE_STALLED,    /* a call's number */
@@ -95,6 +97,11 @@ static inline uint32_t *charter_origins(const struct charter *charter)
 {
     return charter->survivors ? charter_party_of(charter) + charter->size : NULL;
 }
+
+struct installation {
+    struct failure failure; /* code 0 for done */
+    uint32_t running, zero;
+};
 
 /* The leader's word on views: the last that it committed, and a higher one if it proposes that. */
 struct proposal {

@@ -5,6 +5,7 @@
  *     rendezvous.c   the node where a job's ranks find each other
  *     group.c        a party's side of a group: installation, failure and the end
  *     leader.c       the leader's side of the same
+ *     losses.c       giving parties up
  *     views.c        moving a group to a new view
  *     audit.c         finding the ranks that disagree about a call */
 #ifndef CLUSTER_NODE_H
@@ -35,8 +36,6 @@ struct outlook {
 struct standing {
     uint32_t vertex; /* NO_VERTEX once it has left the fabric */
     bool lost;       /* for good, whatever its daemon does later */
-    uint64_t misled_since_ns,
-        misled_ns; /* when it first and last took this daemon for the leader */
 };
 
 struct cluster {
@@ -50,7 +49,7 @@ struct cluster {
     unsigned resend_ticks;
     uint64_t busy_tick;       /* the last at which there were groups */
     uint64_t *unreachable_ns; /* by daemon: since when, or 0 */
-    uint64_t *shunned_ns;     /* by daemon: until when the direct connection is not tried */
+    bool *shunned;            /* by daemon: the connection on demand has failed, and is not back */
 
     struct outlook outlook;
 
@@ -75,7 +74,7 @@ struct group {
     uint32_t retired_views;
     bool holding;
     struct failure installation; /* this node's answer to the charter */
-    bool running;
+    bool running, roll_call_due;
 
     struct failure failure;
     uint64_t leader_fails_from; /* as far as this node has heard */
@@ -91,12 +90,13 @@ enum party_state {
     PARTY_INSTALLING,
     PARTY_PRESENT,
     PARTY_LEFT,
+    PARTY_REFUSED, /* to install the group for a successor */
 };
 
 struct lead {
     struct audit *audit;
     struct change *change;
-    bool dissolved;
+    bool dissolved, refused;
     bool successor;               /* an earlier leader may have started the group on some parties */
     uint32_t installing, present; /* 'present' counts hosts only */
     uint8_t states[];             /* by party */
@@ -110,6 +110,11 @@ static inline const struct fabric *cluster_fabric(const struct cluster *cluster)
 static inline uint32_t cluster_self(const struct cluster *cluster)
 {
     return cluster->config.epoch.self;
+}
+
+static inline uint64_t cluster_incarnation(const struct cluster *cluster)
+{
+    return linkstate_incarnation(cluster->linkstate, cluster_self(cluster));
 }
 
 static inline bool cluster_is_drained(const struct cluster *cluster, uint32_t vertex)
@@ -132,6 +137,13 @@ static inline bool job_equal(const struct job *a, const struct job *b)
 /* To any daemon, this one included. The message is handled later, never inside this call. */
 void cluster_send(struct cluster *cluster, uint32_t to, enum message_kind kind, uint64_t group,
                   const void *payload, size_t bytes);
+
+/* Tells a daemon that this one will have no more to do with it in that group. */
+void cluster_dismiss(struct cluster *cluster, uint32_t to, uint64_t group);
+
+/* The sender's party in a group, which may be NULL. NO_PARTY if it has none or is lost, and then it
+ * is dismissed. */
+uint32_t cluster_sender(struct cluster *cluster, struct group *group, uint32_t from, uint64_t id);
 
 /* Whether a daemon that a group took in at 'since_ns' has died or restarted. */
 bool cluster_has_lost(const struct cluster *cluster, uint32_t vertex, uint64_t incarnation,
@@ -161,9 +173,13 @@ void rendezvous_clear(struct cluster *cluster);
 
 /* ---- group.c ---- */
 
-/* 'group' is NULL unless the charter is a repetition. */
-void group_on_charter(struct cluster *cluster, struct group *group, const struct message *message);
-void group_on_message(struct group *group, const struct message *message);
+/* Of a group that is new here. */
+void group_on_charter(struct cluster *cluster, const struct message *message);
+void group_on_holds(struct group *group, const struct holds *holds);
+void group_on_message(struct group *group, uint32_t party, const struct message *message);
+/* Admits the local ranks. Every party has installed the group. */
+void group_start(struct group *group);
+struct attendance group_attendance(const struct group *group);
 void group_tick(struct group *group);
 void group_close(struct group *group);
 void group_tell_leader(struct group *group, enum message_kind kind, const void *payload,
@@ -175,9 +191,6 @@ void group_renumber(struct group *group, const uint32_t *renumbered);
 
 /* The index in the charter, or NO_PARTY. */
 uint32_t group_party(const struct group *group, uint32_t vertex);
-
-/* Whether the sender may treat this daemon as the group's leader. */
-bool group_leads_for(struct group *group, uint32_t party);
 
 /* A view of today's fabric, or NULL when out of memory. */
 struct view *group_make_view(const struct group *group, bool use_routers);
@@ -199,6 +212,14 @@ void leader_on_loss(struct group *group, uint32_t party);
 void leader_tick(struct group *group);
 /* Tells all parties of the group's failure. */
 void leader_pass_verdict(struct group *group);
+
+/* ---- losses.c ---- */
+
+void losses_add(struct group *group, uint32_t party);
+/* The leader sends its list to one party if the list has any, or with NO_PARTY to all. */
+void losses_tell(struct group *group, uint32_t only);
+void losses_on_list(struct group *group, const struct message *message);
+void losses_tick(struct group *group);
 
 /* ---- views.c ---- */
 

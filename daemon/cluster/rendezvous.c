@@ -263,12 +263,9 @@ static bool may_survive(struct cluster *cluster, const struct message *message)
 {
     const struct waiting *waiting = message->payload;
     struct group *base = table_get(&cluster->groups, waiting->base);
-    uint32_t party = base ? group_party(base, message->from) : NO_PARTY;
+    uint32_t party = cluster_sender(cluster, base, message->from, waiting->base);
 
-    if (party == NO_PARTY)
-        cluster_send(cluster, message->from, MESSAGE_CLOSE, waiting->base, NULL, 0);
-    return party != NO_PARTY && group_leads_for(base, party) &&
-           base->lead->states[party] == PARTY_PRESENT;
+    return party != NO_PARTY && base->lead && base->lead->states[party] == PARTY_PRESENT;
 }
 
 static struct arrival *read_arrival(struct cluster *cluster, const struct message *message)

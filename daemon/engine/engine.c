@@ -260,10 +260,16 @@ struct run *flow_start(struct flow *flow, const struct call *call, uint32_t sign
     return run;
 }
 
-uint64_t flow_oldest(const struct flow *flow, uint32_t peer)
+uint64_t flow_oldest(const struct flow *flow)
+{
+    return list_empty(&flow->runs) ? UINT64_MAX
+                                   : CONTAINER_OF(flow->runs.next, struct run, in_flow)->seq;
+}
+
+uint64_t flow_oldest_with(const struct flow *flow, uint32_t peer)
 {
     LIST_EACH (run, &flow->runs, struct run, in_flow) {
-        if (peer == NO_VERTEX || run_partner(run, peer) != NO_PARTNER)
+        if (run_partner(run, peer) != NO_PARTNER)
             return run->seq;
     }
     return UINT64_MAX;

@@ -114,9 +114,10 @@ void run_feed(struct run *run, uint64_t ready);
 /* Ends the calls from 'seq' on, and ignores their frames. */
 void flow_fail(struct flow *flow, uint64_t seq);
 
-/* The oldest unfinished call, or UINT64_MAX. With 'peer' other than NO_VERTEX, only calls that
- * exchange with that daemon count. */
-uint64_t flow_oldest(const struct flow *flow, uint32_t peer);
+/* The oldest unfinished call, or UINT64_MAX. */
+uint64_t flow_oldest(const struct flow *flow);
+/* The same among the calls that exchange with a daemon; with NO_VERTEX, one that has left. */
+uint64_t flow_oldest_with(const struct flow *flow, uint32_t peer);
 
 /* Grows whenever a call advances. */
 uint64_t flow_steps(const struct flow *flow);

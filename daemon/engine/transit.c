@@ -70,6 +70,7 @@ static void forward(struct transit *transit, struct packet *packet)
         packet_push(&class->waiting, packet);
         release_waiting(transit, peer, class);
     } else if (held || peer == NO_VERTEX) {
+        transit->lost_frames |= frame->from != transit->self;
         packet_push(&transit->dropped, packet);
     } else {
         transit->ops->send(transit->context, peer, packet);
@@ -130,6 +131,7 @@ static void relay(struct transit *transit, uint32_t peer, const struct frame *fr
     if (!parcel || !whole || frame->hops == CLASSES - 1) {
         if (whole && (frame->flags & FRAME_HELD))
             return_credit(transit, peer, frame->hops, frame->length);
+        transit->lost_frames |= whole;
         parcel_free(parcel);
         return;
     }

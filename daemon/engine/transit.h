@@ -32,6 +32,7 @@ struct transit {
 
     struct table hops; /* credit, by peer */
     struct packet_queue dropped;
+    bool lost_frames; /* of other daemons, and not with a link. The owner clears it. */
 };
 
 /* Takes frames from the links. */
