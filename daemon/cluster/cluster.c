@@ -114,6 +114,12 @@ static void dispatch(struct cluster *cluster, const struct message *message)
     case MESSAGE_LINK_REPORTS:
         linkstate_receive(cluster->linkstate, message->from, message->payload, message->bytes);
         break;
+    case MESSAGE_QUERY:
+        query_on_question(cluster, message);
+        break;
+    case MESSAGE_ANSWER:
+        query_on_answer(cluster, message);
+        break;
     case MESSAGE_WAITING:
         rendezvous_on_waiting(cluster, message);
         break;
@@ -294,6 +300,7 @@ void cluster_tick(struct cluster *cluster, uint64_t now_ns)
     cluster->transit.lost_frames = false;
     meetings_tick(cluster);
     rendezvous_tick(cluster);
+    queries_tick(cluster);
     LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
         group_tick(group);
     if (!list_empty(&cluster->all_groups))
@@ -355,6 +362,7 @@ struct cluster *cluster_create(const struct cluster_config *config, uint64_t now
     list_init(&cluster->meetings);
     list_init(&cluster->gatherings);
     list_init(&cluster->all_groups);
+    list_init(&cluster->queries);
     cluster->engine = engine_create(&cluster->transit);
     if (!cluster->engine || !enter_epoch(cluster, &config->epoch)) {
         cluster_free(cluster);
@@ -388,6 +396,7 @@ bool cluster_reconfigure(struct cluster *cluster, const struct epoch *epoch)
         renumbered[vertex] = found < epoch->fabric->n_daemons ? found : NO_VERTEX;
     }
     renumbered[cluster_self(cluster)] = epoch->self;
+    queries_end(cluster);
 
     bool entered = enter_epoch(cluster, epoch);
 

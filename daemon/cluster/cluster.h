@@ -83,6 +83,9 @@ struct cluster_config {
     /* Queues a packet on the link to an adjacent daemon. */
     void (*send)(void *context, uint32_t peer, struct packet *packet);
     void (*pin)(void *context, void *start, size_t bytes); /* see struct pool */
+    /* Answers a question of query.h, in memory from malloc(). *bytes is the length of the question,
+     * and then of the answer. Without this, or if it returns NULL, the daemon stays silent. */
+    void *(*answer)(void *context, const void *question, size_t *bytes);
     void *context;
 };
 
@@ -132,6 +135,9 @@ const uint32_t *group_origins(const struct group *group);
 
 /* Fails the calls from failure->seq on, on every node. */
 void group_fail(struct group *group, const struct failure *failure);
+
+/* Its 'seq' is NO_SEQ while no call fails. */
+const struct failure *group_failure(const struct group *group);
 
 /* The attendance has changed, so the group may be ready to end. */
 void group_review(struct group *group);

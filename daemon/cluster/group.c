@@ -144,6 +144,11 @@ void group_fail(struct group *group, const struct failure *failure)
         group_tell_leader(group, MESSAGE_FAIL, failure, sizeof(*failure));
 }
 
+const struct failure *group_failure(const struct group *group)
+{
+    return &group->failure;
+}
+
 static void on_suspect(void *context, uint64_t seq)
 {
     struct group *group = context;

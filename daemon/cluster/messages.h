@@ -30,6 +30,10 @@ enum message_kind {
     MESSAGE_STALLED,    /* a call's number */
     MESSAGE_QUESTION,   /* struct question */
     MESSAGE_TESTIMONY,  /* struct statement */
+
+    /* Between any two daemons. The frame's 'group' names the query. */
+    MESSAGE_QUERY,
+    MESSAGE_ANSWER,
     MESSAGE_KINDS,
 };
 

@@ -7,7 +7,8 @@
  *     leader.c       the leader's side of the same
  *     losses.c       giving parties up
  *     views.c        moving a group to a new view
- *     audit.c         finding the ranks that disagree about a call */
+ *     query.c        asking every daemon a question
+ *     audit.c        finding the ranks that disagree about a call */
 #ifndef CLUSTER_NODE_H
 #define CLUSTER_NODE_H
 
@@ -59,6 +60,9 @@ struct cluster {
     uint64_t groups_formed;
     struct table groups;
     struct list all_groups;
+
+    struct list queries;
+    uint64_t queries_started;
 };
 
 struct group {
@@ -229,6 +233,14 @@ const struct outlook *cluster_outlook(struct cluster *cluster);
 void views_review(struct group *group, bool repeat);
 void views_on_readiness(struct group *group, uint32_t party, const struct readiness *readiness);
 void views_on_proposal(struct group *group, const struct message *message);
+
+/* ---- query.c ---- */
+
+void query_on_question(struct cluster *cluster, const struct message *message);
+void query_on_answer(struct cluster *cluster, const struct message *message);
+void queries_tick(struct cluster *cluster);
+/* Ends them with the answers that they have. */
+void queries_end(struct cluster *cluster);
 
 /* ---- audit.c ---- */
 

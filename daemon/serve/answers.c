@@ -16,8 +16,7 @@ static const char *name_of(const struct server *server, uint32_t vertex)
     return server->fabric->vertices[vertex].name;
 }
 
-/* Files and paths may hold bytes that are not UTF-8, which JSON cannot. */
-static json_t *text(const char *bytes)
+json_t *answer_text(const char *bytes)
 {
     json_t *string = json_string(bytes ? bytes : "");
     char *plain = string || !bytes ? NULL : strdup(bytes);
@@ -33,8 +32,8 @@ static json_t *text(const char *bytes)
 
 static json_t *answer_fabric(struct server *server)
 {
-    return json_pack("{s:o,s:o}", "origin", text(server->fabric_origin), "text",
-                     text(server->fabric_text));
+    return json_pack("{s:o,s:o}", "origin", answer_text(server->fabric_origin), "text",
+                     answer_text(server->fabric_text));
 }
 
 struct problems {
@@ -54,7 +53,7 @@ static void add_problem(struct server *server, struct problems *problems, struct
         peers_status(server->peers, peer, &status);
     if (status.wanted)
         error_set(problem, "%s: %s", problem->text, status.why);
-    json_array_append_new(problems->shown, text(problem->text));
+    json_array_append_new(problems->shown, answer_text(problem->text));
 }
 
 static void find_link_problems(struct server *server, uint32_t vertex, struct problems *problems)
@@ -137,11 +136,11 @@ static void add_own_links(struct server *server, json_t *links)
         json_t *link = describe_link(server, server->self, peer, server_link_flags(&s));
 
         json_object_update_new(
-            link, json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:I}", "address", text(s.address), "why",
-                            text(s.why), "bytes_sent", (json_int_t)s.bytes_sent, "bytes_received",
-                            (json_int_t)s.bytes_received, "frames_sent", (json_int_t)s.frames_sent,
-                            "frames_received", (json_int_t)s.frames_received, "reconnects",
-                            (json_int_t)s.reconnects));
+            link, json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:I}", "address", answer_text(s.address),
+                            "why", answer_text(s.why), "bytes_sent", (json_int_t)s.bytes_sent,
+                            "bytes_received", (json_int_t)s.bytes_received, "frames_sent",
+                            (json_int_t)s.frames_sent, "frames_received",
+                            (json_int_t)s.frames_received, "reconnects", (json_int_t)s.reconnects));
         json_array_append_new(links, link);
     }
 }

@@ -12,6 +12,7 @@
 
 #include "daemon/serve/answers.h"
 #include "daemon/serve/host.h"
+#include "daemon/serve/survey.h"
 #include "libcoll/core/clock.h"
 #include "libcoll/core/protocol.h"
 
@@ -23,6 +24,7 @@ static void free_client(struct client *client)
     list_remove(&client->in_server);
     if (client->member)
         member_release(client->member);
+    survey_free(client->survey);
     event_free(client->event);
     close(client->fd);
     free(client);
@@ -49,18 +51,19 @@ static void drop_client(struct client *client)
     free_client(client);
 }
 
-static void send_reply(int socket, const struct reply *reply, int fd)
+static bool send_reply(int socket, const struct reply *reply, int fd)
 {
-    /* If this fails the client is gone, which the end of its session shows. */
-    message_send(socket, reply, sizeof(*reply), fd, MSG_DONTWAIT);
+    return message_send(socket, reply, sizeof(*reply), fd, MSG_DONTWAIT) == 0;
 }
 
 static const struct reply success;
 
-void client_reply(struct client *client, const struct reply *reply, int fd)
+bool client_reply(struct client *client, const struct reply *reply, int fd)
 {
-    send_reply(client->fd, reply, fd);
+    bool sent = send_reply(client->fd, reply, fd);
+
     free_client(client);
+    return sent;
 }
 
 void client_refuse(struct client *client, int code, const struct error *error)
@@ -141,12 +144,15 @@ static int start_join(struct client *client, struct member *member, const struct
         return fail(err, COLL_EINVAL,
                     "rank %u of %u is out of range; a communicator has up to %u ranks",
                     request->join.rank, request->join.size, RANKS_MAX);
+    if (member->aborted)
+        return fail(err, COLL_EABORTED, ABORTED_BY_COLLCTL);
+    memcpy(client->label.text, request->join.label.text, sizeof(client->label.text) - 1);
     client->join =
         (struct join){.uid = client->uid,
                       .rank = request->join.rank,
                       .size = request->join.size,
                       .key = request->join.key,
-                      .launched = request->join.label[0],
+                      .launched = request->join.launched,
                       .deadline_ns = now + min_u64(request->join.timeout_ns, UINT64_MAX - now)};
     if (request->handle) {
         const struct occupant *base = occupant_named(member, request->handle);
@@ -169,6 +175,8 @@ static int start_join(struct client *client, struct member *member, const struct
 static int answer_admin(struct client *client, struct request *request, struct error *err)
 {
     request->verb[sizeof(request->verb) - 1] = '\0';
+    if (survey_knows(request->verb))
+        return survey_start(client, request->verb, err);
 
     int fd = answer_create(client->server, request->verb, err);
 
@@ -190,7 +198,7 @@ static int answer_occupant(struct client *client, struct occupant *occupant,
         return COLL_OK;
     }
     if (request->kind == REQUEST_LEAVE)
-        occupant_leave(occupant, "freed the communicator");
+        occupant_leave(occupant, occupant_freed);
     else if (request->kind == REQUEST_FAIL)
         occupant_give_up(occupant, request->fail.seq, request->fail.code);
     else if (request->kind != REQUEST_EVENTS)

@@ -16,10 +16,13 @@ struct client {
         CLIENT_NEW,
         CLIENT_SESSION,
         CLIENT_JOINING,
+        CLIENT_ASKING,
     } state;
     uint64_t since_ns;
-    struct member *member; /* a reference, unless the client is new */
+    struct member *member; /* a reference, for a session or a join */
     struct join join;
+    struct label label; /* of the join */
+    struct survey *survey;
 };
 
 static inline struct client *client_of(struct join *join)
@@ -37,8 +40,9 @@ void clients_add(struct server *server, int fd, struct ucred peer);
 void clients_tick(struct server *server);
 void clients_close(struct server *server);
 
-/* Each answers and frees a client, whose join, if it has one, is no longer with the cluster. */
-void client_reply(struct client *client, const struct reply *reply, int fd);
+/* Each answers and frees a client, whose join, if it has one, is no longer with the cluster. The
+ * first returns false if the client had stopped listening. */
+bool client_reply(struct client *client, const struct reply *reply, int fd);
 void client_refuse(struct client *client, int code, const struct error *error);
 
 #endif

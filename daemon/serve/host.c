@@ -10,7 +10,11 @@
 
 #include "daemon/cluster/audit.h"
 #include "daemon/serve/clients.h"
+#include "daemon/serve/jobs.h"
 #include "daemon/serve/transfer.h"
+#include "libcoll/core/clock.h"
+
+const char occupant_freed[] = "freed the communicator";
 
 static void free_host(struct host *host)
 {
@@ -98,6 +102,7 @@ static void close_host(void *context)
 {
     struct host *host = context;
 
+    jobs_remember(host);
     for (uint32_t seat = 0; seat < host->local.n_seats; seat++)
         if (is_present(&host->occupants[seat]))
             vacate(&host->occupants[seat]);
@@ -116,7 +121,7 @@ static struct host *new_host(struct server *server, struct group *group, uint32_
     *host = (struct host){.server = server,
                           .group = group,
                           .flow = group_flow(group),
-
+                          .awaited = NO_SEQ,
                           .board_fd = -1,
                           .n_waiting = n,
                           .fails_from = NO_CALL,
@@ -149,8 +154,10 @@ static void *open_host(void *context, struct group *group, struct join *const *j
 
     for (uint32_t seat = 0; rc == 0 && seat < n; seat++)
         rc = take_seat(host, seat, joins[seat]) ? 0 : -ENOMEM;
-    if (rc == 0)
+    if (rc == 0) {
+        host->label = client_of(joins[0])->label;
         return host;
+    }
     error_set(err,
               "the daemon cannot create a communicator's memory: %s; raise its limits on memory "
               "and open files",
@@ -163,12 +170,13 @@ static void *open_host(void *context, struct group *group, struct join *const *j
 static void admit(void *context, struct join *join)
 {
     struct host *host = context;
-    struct reply reply = {
-        .id = host->occupants[local_seat_of(&host->local, join->granted_rank)].handle,
-        .joined = {join->granted_rank, host->local.size, host->local.n_seats,
-                   group_value(host->group)}};
+    struct occupant *occupant = &host->occupants[local_seat_of(&host->local, join->granted_rank)];
+    struct reply reply = {.id = occupant->handle,
+                          .joined = {join->granted_rank, host->local.size, host->local.n_seats,
+                                     group_value(host->group)}};
 
-    client_reply(client_of(join), &reply, host->board_fd);
+    if (!client_reply(client_of(join), &reply, host->board_fd) && is_present(occupant))
+        occupant_leave(occupant, "stopped waiting");
     /* Thousands of communicators must not take thousands of descriptors. */
     if (--host->n_waiting == 0) {
         close(host->board_fd);
@@ -231,6 +239,7 @@ void occupant_leave(struct occupant *occupant, const char *how)
               " of this communicator",
               occupant_rank(occupant), server_name(host->server), occupant->member->pid, how,
               failure.seq + 1);
+    occupant->left = how;
     vacate(occupant);
     group_fail(host->group, &failure);
     host_rung(host);
@@ -302,7 +311,10 @@ static struct attendance attendance(void *context)
     /* A rank that waits on its descriptor must look at COLL_TIMEOUT now and then. */
     if (waiting && host->n_listening)
         host_has_news(host);
-    return (struct attendance){oldest, waiting ? seq : NO_SEQ, host->n_present,
+    if (waiting && seq != host->awaited)
+        host->awaited_since_ns = clock_ns();
+    host->awaited = waiting ? seq : NO_SEQ;
+    return (struct attendance){oldest, host->awaited, host->n_present,
                                !host->n_present && !waiting};
 }
 

@@ -5,6 +5,7 @@
 
 #include "daemon/serve/member.h"
 #include "libcoll/core/local.h"
+#include "libcoll/core/protocol.h"
 
 /* A process in a seat. */
 struct occupant {
@@ -12,8 +13,9 @@ struct occupant {
     struct host *host;
     struct member *member;
     uint64_t handle;
-    int events;   /* the daemon's end of coll_comm_fd(), or -1 */
-    uint32_t run; /* which of the node's runs of consecutive ranks it is in */
+    const char *left; /* how, or NULL */
+    int events;       /* the daemon's end of coll_comm_fd(), or -1 */
+    uint32_t run;     /* which of the node's runs of consecutive ranks it is in */
 };
 
 struct past_call {
@@ -26,6 +28,9 @@ struct host {
     struct list in_server, hot;
     struct group *group; /* NULL once closed; the host then waits for its transfers */
     struct flow *flow;   /* NULL if the group has one node */
+
+    struct label label;
+    uint64_t awaited, awaited_since_ns; /* the last attendance's waiting call */
 
     struct local local;
     int board_fd;
@@ -52,7 +57,10 @@ static inline uint32_t occupant_rank(const struct occupant *occupant)
     return occupant->host->local.ranks[occupant - occupant->host->occupants];
 }
 
-/* 'how' completes "rank 3 on node n1 ...". Calls that the rank had not completed fail. */
+extern const char occupant_freed[]; /* how a rank leaves in good order */
+
+/* 'how' is kept, and completes "rank 3 on node n1 ...". Calls that the rank had not completed fail.
+ */
 void occupant_leave(struct occupant *occupant, const char *how);
 
 /* The rank ends the calls from 'seq' on, with COLL_ETIMEOUT, COLL_EABORTED or COLL_ENOMEM. */

@@ -5,12 +5,15 @@
 #include "daemon/serve/server.h"
 #include "libcoll/core/arena.h"
 
+#define ABORTED_BY_COLLCTL "the job was ended with collctl abort"
+
 struct member {
     struct server *server;
     uint64_t id; /* random, so that only those who were told it can name it */
     uint32_t uid;
     int pid;
     unsigned references;
+    bool aborted; /* by collctl, so it joins no more groups */
     struct arena arena;
     struct table pins;     /* addresses, by offset */
     struct list occupants; /* its seats in groups */

@@ -12,6 +12,7 @@
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/log.h"
+#include "daemon/serve/survey.h"
 #include "libcoll/core/patience.h"
 
 /* Passes without work before the daemon sleeps. It yields between them, so on a shared processor
@@ -151,6 +152,7 @@ static int connect_layers(struct server *server, struct error *err)
         .host_ops = &host_ops,
         .send = send_packet,
         .pin = pin_pool,
+        .answer = survey_answer,
         .context = server};
     struct peers_config peers = {.base = server->base,
                                  .fabric = server->fabric,
@@ -256,6 +258,7 @@ void server_close(struct server *server)
         packet->done(packet);
     cluster_free(server->cluster);
     table_clear(&server->occupants);
+    json_decref(server->ended);
     if (server->base)
         event_base_free(server->base);
     log_open("");

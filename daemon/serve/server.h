@@ -2,6 +2,8 @@
 #ifndef SERVE_SERVER_H
 #define SERVE_SERVER_H
 
+#include <jansson.h>
+
 #include "daemon/cluster/cluster.h"
 #include "daemon/serve/options.h"
 #include "daemon/serve/peers.h"
@@ -32,6 +34,9 @@ struct server {
     struct list hosts, hot_hosts;
     struct table occupants; /* by handle */
     uint64_t last_handle;
+
+    /* jobs.c */
+    json_t *ended; /* the last groups, oldest first; NULL before the first */
 };
 
 /* Serves until SIGTERM or SIGINT. Returns 0, or a negative errno if it could not start. */

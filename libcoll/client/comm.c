@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "libcoll/client/launcher.h"
@@ -114,23 +114,38 @@ static int meet_neighbours(coll_comm *comm)
     return code;
 }
 
-/* Waits for the daemon's answer, and gives up if the next call of 'parent' can no longer work. */
-static int await_members(const coll_comm *comm, int connection, const coll_comm *parent,
-                         uint64_t timeout_ns)
+/* Why a join must stop waiting, or COLL_OK. 'aborts' is the parent's count when the join began. */
+static int interruption(const struct request *request, const coll_comm *parent, unsigned aborts)
+{
+    if (!parent)
+        return COLL_OK;
+    if (!request->handle)
+        return comm_error(parent, parent->next_seq);
+    return parent->aborts == aborts
+               ? COLL_OK
+               : refuse(COLL_EABORTED, "rank %u called coll_abort", parent->rank);
+}
+
+static int await_members(const coll_comm *comm, int connection, const struct request *request,
+                         const coll_comm *parent, unsigned aborts)
 {
     struct pollfd answer = {.fd = connection, .events = POLLIN};
     uint64_t start = clock_ns();
     int code = COLL_OK;
 
     while (!code && poll(&answer, 1, (int)div_ceil(comm_sleep_limit(0), MILLISECOND)) <= 0) {
-        if (clock_ns() - start >= daemon_limit(timeout_ns))
+        if (clock_ns() - start >= daemon_limit(request->join.timeout_ns))
             return session_give_up(comm->session, connection);
         comm_help_others();
-        if (parent)
-            code = comm_error(parent, parent->next_seq);
+        code = interruption(request, parent, aborts);
     }
-    if (code)
-        close(connection);
+    if (!code)
+        return code;
+    /* Either the answer is here by now, or the daemon learns that it cannot be sent. */
+    shutdown(connection, SHUT_RD);
+    if (recv(connection, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
+        return COLL_OK;
+    close(connection);
     return code;
 }
 
@@ -145,6 +160,7 @@ static void leave(coll_comm *comm)
 static int attach(coll_comm *comm, struct request *request, const coll_comm *parent)
 {
     struct reply reply;
+    unsigned aborts = parent ? parent->aborts : 0;
     int connection, board, code;
 
     if ((code = read_timeout(&comm->timeout_ns)) ||
@@ -155,7 +171,7 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
                                : request->handle ? UINT64_MAX
                                                  : JOIN_TIMEOUT_NS;
     if ((code = session_ask(comm->session, request, &connection)) ||
-        (code = await_members(comm, connection, parent, request->join.timeout_ns)) ||
+        (code = await_members(comm, connection, request, parent, aborts)) ||
         (code = session_answer(connection, &reply, &board)))
         return code;
     comm->handle = reply.id;
@@ -176,6 +192,9 @@ int comm_join(struct request *request, const coll_comm *parent, coll_comm **join
 
     if (!comm)
         return refuse(COLL_ENOMEM, "out of memory for a communicator");
+    if (parent)
+        request->join.label = parent->label;
+    comm->label = request->join.label;
     comm->key = request->join.key;
     comm->events = -1;
     comm->fails_from = comm->abandoned_from = NO_CALL;
@@ -190,11 +209,13 @@ int comm_join(struct request *request, const coll_comm *parent, coll_comm **join
     return code;
 }
 
-static int join(const struct launch *who, const coll_comm *parent, coll_comm **joined)
+static int join(const struct launch *who, bool launched, const coll_comm *parent,
+                coll_comm **joined)
 {
-    struct request request = {.kind = REQUEST_JOIN, .join = {who->job, who->rank, who->size}};
+    struct request request = {.kind = REQUEST_JOIN,
+                              .join = {who->job, who->rank, who->size, .launched = launched}};
 
-    memcpy(request.join.label, who->label, sizeof(request.join.label));
+    memcpy(request.join.label.text, who->label, sizeof(request.join.label.text));
     return comm_join(&request, parent, joined);
 }
 
@@ -222,7 +243,7 @@ int coll_init(coll_comm **world)
     if (code)
         return code;
     launch.job = comm_derive_key(launch.job, worlds, 0);
-    code = join(&launch, NULL, world);
+    code = join(&launch, true, NULL, world);
     worlds += !code;
     return code;
 }
@@ -236,6 +257,30 @@ int coll_id_create(coll_id *id)
     return COLL_OK;
 }
 
+static struct launch own_launch;
+
+static void detect_own_launch(void)
+{
+    struct error ignored;
+
+    if (launcher_detect(&own_launch, &ignored) != COLL_OK)
+        own_launch.size = 0;
+}
+
+/* The launcher's label. Ranks that were started one by one have only their id in common. */
+static void label_by_id(struct launch *who)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    coll_id digest = comm_derive_key(who->job, 0, 0);
+
+    pthread_once(&once, detect_own_launch);
+    if (own_launch.size > 1)
+        memcpy(who->label, own_launch.label, sizeof(who->label));
+    else
+        snprintf(who->label, sizeof(who->label), "%.40s %02x%02x%02x",
+                 program_invocation_short_name, digest.bytes[0], digest.bytes[1], digest.bytes[2]);
+}
+
 int coll_comm_create(const coll_id *id, int rank, int size, coll_comm **comm)
 {
     if (!id || !comm)
@@ -246,7 +291,11 @@ int coll_comm_create(const coll_id *id, int rank, int size, coll_comm **comm)
                       "coll_comm_create: rank %d of %d is out of range; the size is 1 to %u, and "
                       "ranks count from 0",
                       rank, size, RANKS_MAX);
-    return join(&(struct launch){(uint32_t)rank, (uint32_t)size, *id, ""}, NULL, comm);
+
+    struct launch who = {(uint32_t)rank, (uint32_t)size, *id, ""};
+
+    label_by_id(&who);
+    return join(&who, false, NULL, comm);
 }
 
 struct choice {
@@ -273,7 +322,7 @@ static struct launch place_in_part(const coll_comm *comm, const struct choice *a
 static int join_part(coll_comm *comm, const struct choice *all, coll_comm **part)
 {
     struct launch who = place_in_part(comm, all);
-    int code = all[comm->rank].color < 0 ? COLL_OK : join(&who, comm, part);
+    int code = all[comm->rank].color < 0 ? COLL_OK : join(&who, false, comm, part);
 
     if (code)
         return comm_skip_call(comm, code);
@@ -365,6 +414,7 @@ int coll_abort(coll_comm *comm)
     if (code)
         return code;
     error_set(&error, "rank %u called coll_abort", comm->rank);
+    comm->aborts++;
     comm_lock(comm);
     comm_fail(comm, 0, COLL_EABORTED, &error);
     comm_unlock(comm);

@@ -17,9 +17,11 @@ struct coll_comm {
     uint64_t timeout_ns; /* 0: wait for late ranks without limit */
     bool spins;          /* each rank here can have a processor to itself */
     coll_id key;
-    uint64_t rounds;   /* of coll_shrink() and coll_agree() */
-    uint64_t value;    /* that the ranks agreed on when they joined */
-    uint32_t *origins; /* for survivors: each one's rank in the earlier communicator */
+    struct label label;
+    _Atomic unsigned aborts; /* calls of coll_abort() by this process */
+    uint64_t rounds;         /* of coll_shrink() and coll_agree() */
+    uint64_t value;          /* that the ranks agreed on when they joined */
+    uint32_t *origins;       /* for survivors: each one's rank in the earlier communicator */
     uint32_t *survivors, n_survivors; /* of this one, as last found */
     int events;                       /* coll_comm_fd(), or -1 */
 
@@ -158,8 +160,8 @@ void comm_destroy(coll_comm *comm);
 
 coll_id comm_derive_key(coll_id key, uint64_t a, uint64_t b);
 
-/* Sends a REQUEST_JOIN, and waits for the communicator. Gives up if 'parent', which may be NULL,
- * fails meanwhile. */
+/* Sends a REQUEST_JOIN, and waits for the communicator, which inherits the label of 'parent' unless
+ * that is NULL. A split gives up if the parent fails, and survivors if this process aborts it. */
 int comm_join(struct request *request, const coll_comm *parent, coll_comm **joined);
 
 /* ---- calls.c ---- */

@@ -285,6 +285,7 @@ static bool advance_all(coll_comm *comm)
     LIST_EACH (request, &comm->unfinished, coll_request, unfinished) {
         if (request->c.seq >= comm_first_failed(comm)) {
             request->failed = true;
+            shared_store(&comm->local.board->seats[comm->seat].saw_failure, true);
             comm->abandoned_from = min_u64(comm->abandoned_from, request->c.seq);
             finish(request);
             moved = true;

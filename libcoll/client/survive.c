@@ -15,7 +15,7 @@ static int meet_survivors(coll_comm *comm, uint64_t value, coll_comm **alive)
         return refuse(COLL_EPEER, "the daemon of rank %u is gone, so the others go on without it",
                       comm->rank);
 
-    int code = comm_join(&request, NULL, alive);
+    int code = comm_join(&request, comm, alive);
 
     if (code)
         return code;

@@ -88,6 +88,7 @@ _Static_assert(sizeof(struct slot) == 256, "a slot is four cache lines");
 
 struct seat {
     alignas(128) shared_word completed; /* this rank is done with all calls before this one */
+    shared_word saw_failure; /* for collctl jobs: a call that failed may never have been posted */
     alignas(128) uint32_t rank;
     uint64_t session;
     struct slot slots[BOARD_SLOTS];

@@ -28,6 +28,11 @@ enum request_kind {
     REQUEST_ADMIN, /* reply: the descriptor is a file that holds the answer, in JSON */
 };
 
+/* A job's name for people, such as "slurm 4711.0". */
+struct label {
+    char text[64];
+};
+
 struct request {
     uint32_t version; /* stays first in every version */
     uint32_t kind;
@@ -38,7 +43,8 @@ struct request {
             coll_id key;
             uint32_t rank, size;
             uint64_t timeout_ns, value;
-            char label[64];
+            struct label label;
+            uint32_t launched; /* by coll_init() */
         } join;
         struct {
             uint64_t seq;

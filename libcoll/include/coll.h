@@ -37,7 +37,7 @@ enum {
     COLL_EPEER = -4,     /* a rank or node that the call needs is gone */
     COLL_ETIMEOUT = -5,  /* COLL_TIMEOUT ran out */
     COLL_ENOMEM = -6,    /* memory, descriptors or a quota ran out */
-    COLL_EABORTED = -7,  /* a rank called coll_abort() */
+    COLL_EABORTED = -7,  /* by coll_abort() or collctl abort */
     COLL_EVERSION = -8,  /* the library and the daemon cannot talk */
 };
 
@@ -108,7 +108,8 @@ int coll_split(coll_comm *comm, int color, int key, coll_comm **part);
 /* Local. Refuses while requests are unfinished, unless the communicator failed. Accepts NULL. */
 int coll_comm_free(coll_comm *comm);
 
-/* Fails every rank's unfinished and later calls with COLL_EABORTED. Any thread may call it. */
+/* Fails every rank's unfinished and later calls with COLL_EABORTED. Any thread may call it. It also
+ * ends a wait of this process in coll_shrink() or coll_agree() on 'comm', but no later one. */
 int coll_abort(coll_comm *comm);
 
 int coll_rank(const coll_comm *comm);
