@@ -49,8 +49,7 @@ uint32_t group_late_ranks(const struct group *group, uint64_t seq, uint32_t *low
 uint32_t group_party(const struct group *group, uint32_t vertex)
 {
     const struct charter *charter = group->charter;
-    const struct party *found = bsearch(&(struct party){.vertex = vertex}, charter->parties,
-                                        charter->n_parties, sizeof(*found), party_compare);
+    const struct party *found = charter_find(charter, vertex);
 
     if (found && group->parties[found - charter->parties].vertex == vertex)
         return (uint32_t)(found - charter->parties);
@@ -240,9 +239,7 @@ static int install(struct group *group, struct error *err)
     struct join **joins = calloc(n + 1, sizeof(*joins));
     int code = 0;
 
-    /* A daemon that has restarted since may have new ranks, which nobody has vouched for. */
-    if (group->charter->parties[group->self].incarnation != cluster_incarnation(cluster) ||
-        (joins && n && !meeting_claim(group, joins, n)))
+    if (joins && n && !meeting_claim(group, joins, n))
         code = fail(err, COLL_EPEER, "a rank on node %s no longer waits", name);
     else if (!joins || (group->charter->n_hosts > 1 && !open_flow(group)))
         code = fail(err, COLL_ENOMEM, "the daemon on node %s is out of memory", name);
@@ -260,14 +257,23 @@ static void report_installation(struct group *group)
     group_tell_leader(group, MESSAGE_INSTALLED, &answer, sizeof(answer));
 }
 
-/* All parties must plan on the same fabric. And a successor only completes what the first leader
- * began, since a daemon that lacks the group may have closed it. Otherwise the job meets anew. */
+/* All parties must plan on the same fabric, and a daemon that has restarted may have ranks that
+ * nobody has vouched for. A successor only completes what the first leader began, since a daemon
+ * that lacks the group may have closed it. In each case the job meets anew. */
 static bool is_welcome(const struct cluster *cluster, const struct message *message)
 {
     const struct charter *charter = message->payload;
 
-    return charter->epoch == cluster->config.epoch.digest && charter_is_sound(cluster, message) &&
-           (message->kind == MESSAGE_FORM || message->from == charter->parties[0].vertex);
+    if (charter->epoch != cluster->config.epoch.digest || !charter_is_sound(cluster, message))
+        return false;
+
+    const struct party *self = charter_find(charter, cluster_self(cluster));
+
+    if (!self || self->incarnation != cluster_incarnation(cluster))
+        return false;
+    if (message->kind == MESSAGE_FORM)
+        return self == charter->parties;
+    return self != charter->parties && message->from == charter->parties[0].vertex;
 }
 
 void group_on_charter(struct cluster *cluster, const struct message *message)
@@ -286,8 +292,7 @@ void group_on_charter(struct cluster *cluster, const struct message *message)
 
     if (!group)
         return;
-    if (group->self == NO_PARTY || leads != (group->self == 0) ||
-        (leads && !leader_start(group, false))) {
+    if (leads && !leader_start(group, false)) {
         group_close(group);
         return;
     }
@@ -345,7 +350,7 @@ void group_on_holds(struct group *group, const struct holds *holds)
     struct cluster *cluster = group->cluster;
     struct notice notice = {.job = holds->job, .code = COLL_EINVAL};
 
-    if (!group->host || holds->claimant >= cluster_fabric(cluster)->n_hosts ||
+    if (!group->host || !group->running || holds->claimant >= cluster_fabric(cluster)->n_hosts ||
         !host_ops(group)->holds_rank(group->host, holds->rank))
         return;
     error_set(&notice.error, CLAIMED_TWICE, holds->rank,

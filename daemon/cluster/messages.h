@@ -2,6 +2,8 @@
 #ifndef CLUSTER_MESSAGES_H
 #define CLUSTER_MESSAGES_H
 
+#include <stdlib.h>
+
 #include "daemon/cluster/cluster.h"
 
 enum message_kind {
@@ -90,6 +92,13 @@ static inline size_t charter_size(const struct charter *charter)
 {
     return sizeof(*charter) + charter->n_parties * sizeof(struct party) +
            charter->size * sizeof(uint32_t) * (charter->survivors ? 2 : 1);
+}
+
+/* NULL if the daemon is no party. */
+static inline const struct party *charter_find(const struct charter *charter, uint32_t vertex)
+{
+    return bsearch(&(struct party){.vertex = vertex}, charter->parties, charter->n_parties,
+                   sizeof(struct party), party_compare);
 }
 
 static inline uint32_t *charter_party_of(const struct charter *charter)

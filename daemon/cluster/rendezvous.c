@@ -177,9 +177,7 @@ static void add_parties(struct cluster *cluster, const struct gathering *gatheri
 static void add_ranks(struct charter *charter, const uint32_t *hosts, uint32_t size)
 {
     for (uint32_t origin = 0, rank = 0; origin < size; origin++) {
-        const struct party *party =
-            bsearch(&(struct party){.vertex = hosts[origin]}, charter->parties, charter->n_hosts,
-                    sizeof(*party), party_compare);
+        const struct party *party = charter_find(charter, hosts[origin]);
 
         if (!party)
             continue;
