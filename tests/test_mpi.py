@@ -14,6 +14,7 @@ from typing import NamedTuple
 import pytest
 
 import applications
+from cluster import Cluster, switched
 from testnet.mpi import find_mpi
 from testnet.sandbox import unavailable
 
@@ -172,6 +173,14 @@ def test_sessions(mpi):
 def test_errors_reach_the_communicators_handler(mpi):
     result = mpi("errors", "arguments", "mismatch", "one-bad-rank", "many", hosts=(0, 1))
     assert stats(result).passed == 0
+
+
+def test_dead_daemon_ends_the_job_with_a_sentence(mpi, build):
+    with Cluster(build, switched(2)) as mpi.cluster:
+        daemon = mpi.cluster.daemons.pop(1)
+        result = mpi("errors", "kill", hosts=(0, 1), VICTIM=daemon.pid)
+    assert result.returncode != 0 and "WRONG" not in result.stderr
+    assert re.search(r"^coll: .*(daemon|n1)", result.stderr, re.M), result.stderr
 
 
 def test_fatal_handler_prints_the_sentence(mpi):

@@ -54,6 +54,24 @@ CONTEST(alltoallv, coll_alltoallv(direct, &in, one, zero, &out, one, zero, COLL_
         MPI_Alltoallv(&in, mpi_one, mpi_zero, MPI_DOUBLE, &out, mpi_one, mpi_zero, MPI_DOUBLE,
                       MPI_COMM_WORLD))
 
+static int start_and_wait_direct(void)
+{
+    coll_request *request;
+
+    return coll_iallreduce(direct, &in, &out, 1, COLL_F64, COLL_SUM, &request) ||
+           coll_wait(request);
+}
+
+static int start_and_wait_adapted(void)
+{
+    MPI_Request request;
+    int error = MPI_Iallreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+
+    return error | MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+CONTEST(iallreduce, start_and_wait_direct(), start_and_wait_adapted())
+
 static int by_value(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -100,6 +118,7 @@ int main(int argc, char **argv)
     MEASURE(allreduce);
     MEASURE(allgather);
     MEASURE(alltoallv);
+    MEASURE(iallreduce);
     coll_comm_free(direct);
     return MPI_Finalize();
 }

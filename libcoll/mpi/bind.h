@@ -10,6 +10,8 @@
 
 #define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 /* The adapter is loaded at start-up, so its thread-local data needs no call to reach. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

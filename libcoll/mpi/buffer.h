@@ -5,7 +5,6 @@
 
 #include "libcoll/mpi/datatype.h"
 
-/* All zero is a buffer that this rank does not use. */
 struct buffer {
     char *data;
     size_t span;             /* bytes from 'data' to the end of its last block */
@@ -22,7 +21,20 @@ struct buffer {
     bool staged, owns_type;
 };
 
-/* Describes the program's memory. 'buffer' is zero but for its layout. Varied blocks without
+/* Makes a buffer that this rank does not use. Field by field, since compilers clear a whole
+ * struct with a string instruction that is slow to start. */
+static inline void buffer_init(struct buffer *buffer)
+{
+    buffer->data = NULL;
+    buffer->span = buffer->bytes = buffer->block_bytes = 0;
+    buffer->counts = buffer->displs = NULL;
+    buffer->offsets = NULL;
+    buffer->layout.size = buffer->layout.extent = 0;
+    buffer->blocks = 0;
+    buffer->staged = buffer->owns_type = false;
+}
+
+/* Describes the program's memory, by a layout that the caller has set. Varied blocks without
  * displacements follow one another. */
 int buffer_open(struct buffer *buffer, const struct side *side, enum extent extent, bool wide,
                 int ranks);

@@ -32,14 +32,8 @@ static struct channel *open_channels;
 static _Atomic int keyval = MPI_KEYVAL_INVALID;
 static enum reason world = NOT_STARTED; /* the verdict on MPI_COMM_WORLD */
 
-/* Reading an attribute costs more than the rest of a call, so each thread remembers its last.
- * Handles are reused, so freeing any communicator ends the era in which that holds. */
-static _Atomic uint64_t era = 1;
-static THREAD_LOCAL struct {
-    uint64_t era;
-    MPI_Comm comm;
-    struct channel *channel;
-} last;
+_Atomic uint64_t channel_era = 1;
+THREAD_LOCAL struct channel_memo channel_memo;
 
 void channel_hold(struct channel *channel)
 {
@@ -69,7 +63,7 @@ void channel_close_all(void)
     }
     pthread_mutex_unlock(&lock);
     world = NOT_STARTED;
-    era++;
+    channel_era++;
 }
 
 /* A duplicate has the same members, so it keeps a refusal. Otherwise it needs a group of its own.
@@ -90,7 +84,7 @@ static int on_free(MPI_Comm comm, int key, void *value, void *unused)
     struct channel *channel = value;
 
     (void)comm, (void)key, (void)unused;
-    era++;
+    channel_era++;
     if (channel->reason == OFFLOADED) {
         channel->comm = MPI_COMM_SELF;
         channel_release(channel);
@@ -282,17 +276,13 @@ static struct channel *look_up(MPI_Comm comm, bool may_wait, int *error)
 
 struct channel *channel_find(MPI_Comm comm, bool may_wait, int *error)
 {
-    uint64_t now = era;
+    uint64_t era = channel_era;
+    struct channel *channel = channel_recall(comm);
 
-    if (last.comm == comm && last.era == now)
-        return last.channel;
-
-    struct channel *channel = look_up(comm, may_wait, error);
-
-    if (channel->reason != NOT_SET_UP && channel->reason != NOT_STARTED) {
-        last.era = now;
-        last.comm = comm;
-        last.channel = channel;
-    }
+    if (channel)
+        return channel;
+    channel = look_up(comm, may_wait, error);
+    if (channel->reason != NOT_SET_UP && channel->reason != NOT_STARTED)
+        channel_memo = (struct channel_memo){era, comm, channel};
     return channel;
 }

@@ -23,6 +23,24 @@ int channel_admit(MPI_Comm comm, bool is_world);
  * fails only under COLL_REQUIRE, and *error is then an MPI code, already raised. */
 struct channel *channel_find(MPI_Comm comm, bool may_wait, int *error);
 
+/* Reading an attribute costs more than the rest of a call, so each thread remembers its last.
+ * Handles are reused, so freeing any communicator ends the era in which that holds. */
+struct channel_memo {
+    uint64_t era;
+    MPI_Comm comm;
+    struct channel *channel;
+};
+
+extern _Atomic uint64_t channel_era;
+extern THREAD_LOCAL struct channel_memo channel_memo;
+
+/* The channel of 'comm' if this thread found it last, and otherwise NULL. */
+static inline struct channel *channel_recall(MPI_Comm comm)
+{
+    return channel_memo.comm == comm && channel_memo.era == channel_era ? channel_memo.channel
+                                                                        : NULL;
+}
+
 void channel_hold(struct channel *channel);
 void channel_release(struct channel *channel);
 

@@ -1,22 +1,12 @@
 /* MPI's collective calls. Each is listed once, and defined in its blocking, non-blocking and
  * large-count forms. */
-#include "libcoll/mpi/progress.h"
 #include "libcoll/mpi/report.h"
 #include "libcoll/mpi/request.h"
+#include "libcoll/mpi/shortcut.h"
 #include "libcoll/mpi/stats.h"
 
 /* No MPI code is negative. */
 #define PASS_ON (-1)
-
-static int run(struct transfer *transfer)
-{
-    progress_drives_mpi = true;
-
-    int result = transfer_start(transfer, NULL);
-
-    progress_drives_mpi = false;
-    return transfer_finish(transfer, result);
-}
 
 /* Returns an MPI code, already raised, or PASS_ON. The call blocks if 'request' is NULL. */
 static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
@@ -33,7 +23,8 @@ static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
     if (transfer.reason == OFFLOADED)
         error = transfer_open(&transfer, call, channel);
     if (transfer.reason == OFFLOADED && error == MPI_SUCCESS)
-        error = request ? pending_start(&transfer, request) : run(&transfer);
+        error = request ? pending_start(&transfer, request)
+                        : transfer_finish(&transfer, fabric_run(&transfer.call, channel->coll));
     if (settings.stats)
         stats_count(call->kind, transfer.reason, transfer.bytes, since);
     if (transfer.reason != OFFLOADED)
@@ -45,15 +36,38 @@ static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
     return error_raise(comm, error);
 }
 
+/* The same for a blocking call, but PASS_ON leaves the call to offload(). */
+ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
+{
+    struct channel *channel = channel_recall(comm);
+    struct shortcut_arrays arrays[2];
+    struct fabric_call direct;
+    size_t bytes;
+
+    if (!channel || channel->reason != OFFLOADED ||
+        !shortcut(call, channel, arrays, &direct, &bytes))
+        return PASS_ON;
+
+    uint64_t since = settings.stats ? stats_clock() : 0;
+    int result = fabric_run(&direct, channel->coll);
+
+    if (settings.stats)
+        stats_count(call->kind, OFFLOADED, bytes, since);
+    return result == COLL_OK ? MPI_SUCCESS : error_raise(comm, error_from_coll(result));
+}
+
 #define LIST(...) __VA_ARGS__
 
 /* The Fortran layers convert handles and sentinels and then call PMPI_name, so that is the entry
- * point for Fortran. Anyone else who calls it, MPI itself included, is asking for MPI. */
-#define DEFINE(name, parameters, arguments, fields, usable, request)                               \
+ * point for Fortran. Anyone else who calls it, MPI itself included, is asking for MPI.
+ * The call is built twice, so that the compiler may take the first for a constant. */
+#define DEFINE(name, parameters, arguments, fields, blocks, request)                               \
     int MPI_##name(LIST parameters)                                                                \
     {                                                                                              \
-        int error = (usable) ? offload(&(struct call){LIST fields}, comm, request) : PASS_ON;      \
+        int error = (blocks) ? offload_quickly(&(struct call){LIST fields}, comm) : PASS_ON;       \
                                                                                                    \
+        if (error == PASS_ON && ((blocks) || (request)))                                           \
+            error = offload(&(struct call){LIST fields}, comm, request);                           \
         return error == PASS_ON ? PMPI(name)(LIST arguments) : error;                              \
     }                                                                                              \
     int PMPI_##name(LIST parameters)                                                               \
@@ -67,7 +81,7 @@ static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
     DEFINE(name, (LIST parameters MPI_Comm comm), (LIST arguments comm), (__VA_ARGS__), true,      \
            NULL)                                                                                   \
     DEFINE(iname, (LIST parameters MPI_Comm comm, MPI_Request * request),                          \
-           (LIST arguments comm, request), (__VA_ARGS__), request != NULL, request)
+           (LIST arguments comm, request), (__VA_ARGS__), false, request)
 
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
@@ -84,12 +98,12 @@ static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
 #define SENDV_ARGS in, in_counts, in_displs, in_type
 #define RECVV_ARGS out, out_counts, out_displs, out_type
 
-#define SEND_SIDE .send = {in, in_type, in_count, NULL, NULL}
-#define RECV_SIDE .recv = {out, out_type, out_count, NULL, NULL}
-#define SENDV_SIDE .send = {in, in_type, 0, in_counts, in_displs}
-#define RECVV_SIDE .recv = {out, out_type, 0, out_counts, out_displs}
+#define SEND_SIDE .send = &(struct side){in, in_type, in_count, NULL, NULL}
+#define RECV_SIDE .recv = &(struct side){out, out_type, out_count, NULL, NULL}
+#define SENDV_SIDE .send = &(struct side){in, in_type, 0, in_counts, in_displs}
+#define RECVV_SIDE .recv = &(struct side){out, out_type, 0, out_counts, out_displs}
 #define BOTH_SIDES(in, out) \
-    .send = {in, type, count, NULL, NULL}, .recv = {out, type, count, NULL, NULL}
+    .send = &(struct side){in, type, count, NULL, NULL}, .recv = &(struct side){out, type, count, NULL, NULL}
 
 #define REDUCTION(name, iname, Count, KIND) \
     COLLECTIVE(name, iname, (const void *in, void *out, Count count, MPI_Datatype type, MPI_Op op,), \
@@ -109,7 +123,7 @@ static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
     COLLECTIVE(Reduce_scatter##c, Ireduce_scatter##c, \
                (const void *in, void *out, const Count counts[], MPI_Datatype type, MPI_Op op,), \
                (in, out, counts, type, op,), .kind = REDUCE_SCATTER, .wide = is_wide, \
-               .send = {in, type, 0, counts, NULL}, .recv = {out, type, 0, NULL, NULL}, .op = op) \
+               .send = &(struct side){in, type, 0, counts, NULL}, .recv = &(struct side){out, type, 0, NULL, NULL}, .op = op) \
     COLLECTIVE(Gather##c, Igather##c, (SEND(Count), RECV(Count), int root,), \
                (SEND_ARGS, RECV_ARGS, root,), .kind = GATHER, SEND_SIDE, RECV_SIDE, .root = root) \
     COLLECTIVE(Scatter##c, Iscatter##c, (SEND(Count), RECV(Count), int root,), \

@@ -9,8 +9,6 @@
 #define LOGICAL (BIT(COLL_LAND) | BIT(COLL_LOR) | BIT(COLL_LXOR))
 #define LOCATING (BIT(COLL_MINLOC) | BIT(COLL_MAXLOC))
 #define NONE (-1)
-#define SLOT_BITS 8
-#define SLOTS (1u << SLOT_BITS)
 
 enum family {
     SIGNED,
@@ -38,18 +36,8 @@ static const struct {
     [REAL_PAIR] = {LOCATING, {NONE, NONE, NONE, COLL_F32_LOC, COLL_F64_LOC}},
 };
 
-/* Open addressing. A slot with no 'ops' is empty. */
-static struct element elements[SLOTS];
-static MPI_Op operations[COLL_MAXLOC + 1];
-
-static struct element *slot_of(MPI_Datatype type)
-{
-    size_t slot = (uint64_t)(uintptr_t)type * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS);
-
-    while (elements[slot].ops && elements[slot].handle != type)
-        slot = (slot + 1) % SLOTS;
-    return &elements[slot];
-}
+struct element elements[ELEMENT_SLOTS];
+MPI_Op operations[COLL_MAXLOC + 1];
 
 static void learn(enum family family, const MPI_Datatype *types, size_t count)
 {
@@ -63,7 +51,7 @@ static void learn(enum family family, const MPI_Datatype *types, size_t count)
         PMPI(Type_get_extent_x)(*type, &lower, &extent);
         for (unsigned log2 = 0; log2 < ARRAY_LEN(families[family].by_extent); log2++)
             if (extent == 1 << log2 && families[family].by_extent[log2] != NONE)
-                *slot_of(*type) = (struct element){
+                *element_slot(*type) = (struct element){
                     .handle = *type,
                     .type = families[family].by_extent[log2],
                     .ops = families[family].ops,
@@ -100,7 +88,7 @@ void datatypes_learn(void)
     LEARN(COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16);
 #endif
     /* libcoll's index has 32 bits, as this pair's has when its value does. */
-    if (slot_of(MPI_INTEGER)->size == sizeof(int32_t))
+    if (element_slot(MPI_INTEGER)->size == sizeof(int32_t))
         LEARN(INTEGER_PAIR, MPI_2INTEGER);
 
     const MPI_Op known[ARRAY_LEN(operations)] = {
@@ -205,29 +193,18 @@ static bool inspect(MPI_Datatype type, struct layout *layout)
 
 bool layout_of(MPI_Datatype type, struct layout *layout)
 {
-    const struct element *known = slot_of(type);
+    const struct element *known = element_of(type);
 
-    if (!known->ops)
+    if (!known)
         return inspect(type, layout);
     *layout = (struct layout){known->size, known->extent, known->size == known->extent, known};
     return true;
 }
 
-enum reason layout_reduction(struct layout *layout, MPI_Op op, coll_op *found)
+void layout_count_padding(struct layout *layout)
 {
-    const struct element *element = layout->element;
-    size_t index = 0;
-
-    while (index < ARRAY_LEN(operations) && operations[index] != op)
-        index++;
-    if (index == ARRAY_LEN(operations))
-        return USER_OPERATION;
-    if (!element || !(element->ops & BIT(index)))
-        return UNKNOWN_REDUCTION;
-    if (element->size != element->extent) {
-        layout->size = element->extent;
+    if (layout->element->size != layout->element->extent) {
+        layout->size = layout->element->extent;
         layout->dense = true;
     }
-    *found = (coll_op)index;
-    return OFFLOADED;
 }

@@ -125,8 +125,22 @@ int error_from_coll(int result)
     return error_make(class, "%s", coll_last_error());
 }
 
+/* Open MPI's fatal handler sends its message to mpirun, which often loses it as the job ends. */
+static void print_if_fatal(MPI_Comm comm, int code)
+{
+    char sentence[MPI_MAX_ERROR_STRING];
+    MPI_Errhandler handler;
+    int length;
+
+    PMPI(Comm_get_errhandler)(comm, &handler);
+    if (handler == MPI_ERRORS_ARE_FATAL && PMPI(Error_string)(code, sentence, &length) == 0)
+        print_line(sentence);
+    PMPI(Errhandler_free)(&handler);
+}
+
 int error_raise(MPI_Comm comm, int code)
 {
+    print_if_fatal(comm, code);
     PMPI(Comm_call_errhandler)(comm, code);
     return code;
 }

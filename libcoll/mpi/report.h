@@ -8,10 +8,10 @@
 
 /* Print "coll: " and a line. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void die(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 
 /* Makes an MPI error code of 'class' for which MPI_Error_string() gives the sentence. */
-int error_make(int class, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int error_make(int class, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));
 
 /* The same for 'result', which libcoll has just returned to this thread. */
 int error_from_coll(int result);

@@ -66,7 +66,7 @@ int pending_start(struct transfer *transfer, MPI_Request *handle)
     if (!pending || buffer_keep_type(&transfer->recv) != MPI_SUCCESS)
         die("out of memory for a request");
 
-    int result = transfer_start(transfer, &request);
+    int result = fabric_start(&transfer->call, transfer->channel->coll, &request);
 
     if (result != COLL_OK) {
         free(pending);
@@ -106,6 +106,6 @@ bool pending_advance(struct pending *pending, bool wait)
         PMPI(Grequest_complete)(pending->handle);
     }
     if (settings.stats)
-        stats_add_time(pending->transfer.kind, since);
+        stats_add_time(pending->transfer.call.kind, since);
     return done;
 }

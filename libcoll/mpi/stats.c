@@ -69,7 +69,7 @@ static void print_table(void)
         const struct tally *tally = &tallies[kind];
 
         if (tally->calls[OFFLOADED])
-            say("  %-20s %10" PRIu64 " %15" PRIu64 " %11.6f", shapes[kind].name,
+            say("  %-20s %10" PRIu64 " %15" PRIu64 " %11.6f", shape_of(kind).name,
                 tally->calls[OFFLOADED], tally->bytes, (double)tally->nanoseconds / 1e9);
     }
 }
@@ -79,7 +79,7 @@ static void print_reasons(void)
     for (int kind = 0; kind < KINDS; kind++)
         for (int reason = OFFLOADED + 1; reason < REASONS; reason++)
             if (tallies[kind].calls[reason])
-                say("  %-20s %10" PRIu64 " passed: %s", shapes[kind].name,
+                say("  %-20s %10" PRIu64 " passed: %s", shape_of(kind).name,
                     tallies[kind].calls[reason], reasons[reason]);
 }
 

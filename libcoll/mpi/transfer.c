@@ -9,11 +9,6 @@
             return failure;                                                                        \
     } while (0)
 
-static bool is_in_place(const struct side *side)
-{
-    return side->base == MPI_IN_PLACE; /* NOLINT(performance-no-int-to-ptr): MPI's constant */
-}
-
 static bool is_empty(const struct side *side, bool wide, int ranks)
 {
     for (int rank = 0; side->counts && rank < ranks; rank++)
@@ -24,7 +19,7 @@ static bool is_empty(const struct side *side, bool wide, int ranks)
 
 static bool overlap(const struct buffer *a, const struct buffer *b)
 {
-    return a->bytes && b->bytes && a->data < b->data + b->span && b->data < a->data + a->span;
+    return spans_overlap(a->data, a->span, b->data, b->span);
 }
 
 static int find_layout(MPI_Datatype type, struct layout *layout)
@@ -39,15 +34,15 @@ static int find_layout(MPI_Datatype type, struct layout *layout)
 static int open_side(struct transfer *t, const struct call *call, struct buffer *buffer,
                      const struct side *side, enum extent extent)
 {
-    const struct shape *shape = &shapes[t->kind];
+    const struct shape shape = shape_of(call->kind);
 
-    if (is_in_place(side))
+    if (side_is_in_place(side))
         return error_make(MPI_ERR_BUFFER, "MPI_%s does not take MPI_IN_PLACE there on rank %d",
-                          shape->name, t->channel->rank);
-    if (extent == VARIED_BLOCKS && (!side->counts || (!side->displs && !shape->reduces)))
-        return error_make(MPI_ERR_ARG, "MPI_%s was given a null array", shape->name);
+                          shape.name, t->channel->rank);
+    if (extent == VARIED_BLOCKS && (!side->counts || (!side->displs && !shape.reduces)))
+        return error_make(MPI_ERR_ARG, "MPI_%s was given a null array", shape.name);
     /* A reduction's layout is known by now. MPICH lets an empty buffer go without a datatype. */
-    if (!shape->reduces && !is_empty(side, call->wide, t->channel->size))
+    if (!shape.reduces && !is_empty(side, call->wide, t->channel->size))
         TRY(find_layout(side->type, &buffer->layout));
     TRY(buffer_open(buffer, side, extent, call->wide, t->channel->size));
     if (buffer->bytes > t->bytes)
@@ -58,20 +53,25 @@ static int open_side(struct transfer *t, const struct call *call, struct buffer 
         return buffer_stage(buffer);
     if (!buffer->data)
         return error_make(MPI_ERR_BUFFER, "MPI_%s was given a null buffer for %zu bytes",
-                          shape->name, buffer->bytes);
+                          shape.name, buffer->bytes);
     return MPI_SUCCESS;
+}
+
+static struct fabric_buffer as_given_to_libcoll(const struct buffer *buffer)
+{
+    return (struct fabric_buffer){buffer->data, buffer->counts, buffer->displs};
 }
 
 static int fill_send(struct transfer *t)
 {
-    t->in = t->send.data;
+    t->call.in = as_given_to_libcoll(&t->send);
     return t->send.staged ? buffer_pack(&t->send, 0, t->send.blocks, t->channel->comm)
                           : MPI_SUCCESS;
 }
 
 static int open_send(struct transfer *t, const struct call *call, const struct side *side)
 {
-    TRY(open_side(t, call, &t->send, side, shapes[t->kind].send));
+    TRY(open_side(t, call, &t->send, side, shape_of(call->kind).send));
     return fill_send(t);
 }
 
@@ -89,10 +89,10 @@ static int separate(struct transfer *t)
 
 static int open_recv(struct transfer *t, const struct call *call, const struct side *side)
 {
-    TRY(open_side(t, call, &t->recv, side, shapes[t->kind].recv));
+    TRY(open_side(t, call, &t->recv, side, shape_of(call->kind).recv));
     if (overlap(&t->send, &t->recv))
         TRY(separate(t));
-    t->out = t->recv.data;
+    t->call.out = as_given_to_libcoll(&t->recv);
     return MPI_SUCCESS;
 }
 
@@ -105,12 +105,14 @@ static size_t own_bytes(const struct transfer *t, const struct buffer *buffer)
 /* The input is in the receive buffer: this rank's block of it if gathering, or else all of it. */
 static int open_in_place(struct transfer *t, const struct call *call)
 {
-    const struct shape *shape = &shapes[t->kind];
-    bool gathers = shape->send != shape->recv;
+    const struct shape shape = shape_of(call->kind);
+    bool gathers = shape.send != shape.recv;
     int first = gathers ? t->channel->rank : 0;
 
-    TRY(open_recv(t, call, &call->recv));
-    t->in = gathers ? buffer_block(&t->recv, first) : t->out;
+    TRY(open_recv(t, call, call->recv));
+    t->call.in = t->call.out;
+    if (gathers)
+        t->call.in.data = buffer_block(&t->recv, first);
     if (!t->recv.staged)
         return MPI_SUCCESS;
     return buffer_pack(&t->recv, first, gathers ? first + 1 : t->recv.blocks, t->channel->comm);
@@ -119,9 +121,9 @@ static int open_in_place(struct transfer *t, const struct call *call)
 /* In place, MPI wants the result at the start of the input, so it comes through a staged copy. */
 static int open_reduce_scatter(struct transfer *t, const struct call *call)
 {
-    struct side send = call->send, recv = call->recv;
+    struct side send = *call->send, recv = *call->recv;
 
-    if (is_in_place(&send))
+    if (side_is_in_place(&send))
         send.base = recv.base;
     TRY(open_send(t, call, &send));
     if (send.counts)
@@ -135,53 +137,53 @@ static int open_reduce_scatter(struct transfer *t, const struct call *call)
 
 static int open_buffers(struct transfer *t, const struct call *call)
 {
-    const struct shape *shape = &shapes[t->kind];
+    const struct shape shape = shape_of(call->kind);
     int rank = t->channel->rank;
-    bool root = rank == call->root;
-    bool sends = root || !shape->root_sends;
-    bool receives = t->kind == BCAST ? !root : root || !shape->root_receives;
+    bool sends = call_sends(call, rank), receives = call_receives(call, rank);
 
-    if (shape->reduces && shape->send != ONE_BLOCK)
+    if (shape.reduces && shape.send != ONE_BLOCK)
         return open_reduce_scatter(t, call);
-    if (receives && !shape->root_sends && is_in_place(&call->send))
+    if (receives && !shape.root_sends && side_is_in_place(call->send))
         return open_in_place(t, call);
     if (sends)
-        TRY(open_send(t, call, &call->send));
-    if (root && shape->root_sends && is_in_place(&call->recv)) {
-        t->out = buffer_block(&t->send, rank);
+        TRY(open_send(t, call, call->send));
+    if (sends && shape.root_sends && side_is_in_place(call->recv)) {
+        t->call.out.data = buffer_block(&t->send, rank);
         return MPI_SUCCESS;
     }
-    if (!receives || (t->kind == EXSCAN && rank == 0))
+    if (!receives || (call->kind == EXSCAN && rank == 0))
         return MPI_SUCCESS;
-    TRY(open_recv(t, call, &call->recv));
+    TRY(open_recv(t, call, call->recv));
     if (sends && own_bytes(t, &t->send) != own_bytes(t, &t->recv))
         return error_make(MPI_ERR_TRUNCATE,
                           "in MPI_%s, rank %d sends itself %zu bytes but expects %zu; MPI needs "
                           "the two to be equal",
-                          shape->name, rank, own_bytes(t, &t->send), own_bytes(t, &t->recv));
+                          shape.name, rank, own_bytes(t, &t->send), own_bytes(t, &t->recv));
     return MPI_SUCCESS;
 }
 
 static int prepare(struct transfer *t, const struct call *call)
 {
-    const struct shape *shape = &shapes[t->kind];
+    const struct shape shape = shape_of(call->kind);
     unsigned log2_unit = 0;
 
-    if (t->kind == BARRIER)
+    if (call->kind == BARRIER)
         return MPI_SUCCESS;
-    if (shape->reduces) {
-        TRY(find_layout(call->send.type, &t->send.layout));
-        if ((t->reason = layout_reduction(&t->send.layout, call->op, &t->op)) != OFFLOADED)
+    if (shape.reduces) {
+        TRY(find_layout(call->send->type, &t->send.layout));
+        t->reason = reduction_of(t->send.layout.element, call->op, &t->call.op);
+        if (t->reason != OFFLOADED)
             return MPI_SUCCESS;
+        layout_count_padding(&t->send.layout);
         t->recv.layout = t->send.layout;
-        t->type = t->send.layout.element->type;
+        t->call.type = t->send.layout.element->type;
         log2_unit = t->send.layout.element->log2_unit;
     }
     if (call->root < 0 || call->root >= t->channel->size)
         return error_make(MPI_ERR_ROOT, "MPI_%s was given root %d, but the ranks are 0 to %d",
-                          shape->name, call->root, t->channel->size - 1);
+                          shape.name, call->root, t->channel->size - 1);
     TRY(open_buffers(t, call));
-    t->count = own_bytes(t, t->recv.blocks ? &t->recv : &t->send) >> log2_unit;
+    t->call.count = own_bytes(t, t->recv.blocks ? &t->recv : &t->send) >> log2_unit;
     return MPI_SUCCESS;
 }
 
@@ -196,14 +198,11 @@ int transfer_open(struct transfer *t, const struct call *call, struct channel *c
     coll_request *none;
 
     t->channel = channel;
-    t->kind = call->kind;
     t->reason = OFFLOADED;
-    t->root = call->root;
-    t->type = COLL_U8;
-    t->count = t->bytes = 0;
-    t->in = t->out = NULL;
-    t->send = (struct buffer){0};
-    t->recv = (struct buffer){0};
+    t->call = (struct fabric_call){.kind = call->kind, .root = call->root, .type = COLL_U8};
+    t->bytes = 0;
+    buffer_init(&t->send);
+    buffer_init(&t->recv);
 
     int error = prepare(t, call);
 
@@ -213,52 +212,6 @@ int transfer_open(struct transfer *t, const struct call *call, struct channel *c
         coll_ibcast(channel->coll, NULL, 0, COLL_U8, -1, &none);
     }
     return error;
-}
-
-#define START(name, ...) (request ? coll_i##name(__VA_ARGS__, request) : coll_##name(__VA_ARGS__))
-
-int transfer_start(const struct transfer *t, coll_request **request)
-{
-    coll_comm *comm = t->channel->coll;
-    const struct buffer *recv = &t->recv, *send = t->send.blocks ? &t->send : recv;
-
-    switch (t->kind) {
-    case BCAST:
-        return START(bcast, comm, send->data, t->count, t->type, t->root);
-    case REDUCE:
-        return START(reduce, comm, t->in, t->out, t->count, t->type, t->op, t->root);
-    case ALLREDUCE:
-        return START(allreduce, comm, t->in, t->out, t->count, t->type, t->op);
-    case SCAN:
-        return START(scan, comm, t->in, t->out, t->count, t->type, t->op);
-    case EXSCAN:
-        return START(exscan, comm, t->in, t->out, t->count, t->type, t->op);
-    case GATHER:
-        return START(gather, comm, t->in, t->out, t->count, t->type, t->root);
-    case SCATTER:
-        return START(scatter, comm, t->in, t->out, t->count, t->type, t->root);
-    case ALLGATHER:
-        return START(allgather, comm, t->in, t->out, t->count, t->type);
-    case ALLTOALL:
-        return START(alltoall, comm, t->in, t->out, t->count, t->type);
-    case REDUCE_SCATTER_BLOCK:
-        return START(reduce_scatter, comm, t->in, t->out, t->count, t->type, t->op);
-    case GATHERV:
-        return START(gatherv, comm, t->in, t->count, t->out, recv->counts, recv->displs, t->type,
-                     t->root);
-    case SCATTERV:
-        return START(scatterv, comm, t->in, send->counts, send->displs, t->out, t->count, t->type,
-                     t->root);
-    case ALLGATHERV:
-        return START(allgatherv, comm, t->in, t->out, recv->counts, recv->displs, t->type);
-    case ALLTOALLV:
-        return START(alltoallv, comm, t->in, send->counts, send->displs, t->out, recv->counts,
-                     recv->displs, t->type);
-    case REDUCE_SCATTER:
-        return START(reduce_scatterv, comm, t->in, t->out, send->counts, t->type, t->op);
-    default:
-        return START(barrier, comm);
-    }
 }
 
 int transfer_finish(struct transfer *t, int result)

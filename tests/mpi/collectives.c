@@ -53,6 +53,7 @@ struct round {
     MPI_Comm comm;
     int rank, size, root, scale;
     bool varied, in_place, blocking, wide;
+    bool plain; /* this rank uses MPI_INT, and no negative displacement */
     struct buffer in, out;
     MPI_Request request;
 };
@@ -100,9 +101,9 @@ static int value(const struct round *r, int source, int block, int i)
     return mix(((uint64_t)r->number << 40) + ((uint64_t)source << 32) + (block << 24) + i, 1000000);
 }
 
-static const struct form *draw_form(void)
+static const struct form *draw_form(const struct round *r)
 {
-    return draw(&own_state, 3) ? &forms[draw(&own_state, ARRAY_LEN(forms))] : &forms[0];
+    return &forms[r->plain ? 0 : draw(&own_state, ARRAY_LEN(forms))];
 }
 
 /* Varied blocks lie in reverse order, apart, and on both sides of the base address. */
@@ -110,7 +111,7 @@ static void lay_out(const struct round *r, struct buffer *b, int blocks, int onl
 {
     int items = 0;
 
-    b->form = r->kind >= REDUCE && b == &r->out ? r->in.form : draw_form();
+    b->form = r->kind >= REDUCE && b == &r->out ? r->in.form : draw_form(r);
     for (int n = 0; n < blocks; n++) {
         int block = displaced ? blocks - 1 - n : n;
 
@@ -118,12 +119,15 @@ static void lay_out(const struct round *r, struct buffer *b, int blocks, int onl
         b->displs[block] = items;
         items += b->counts[block] + displaced;
     }
+
+    int before_base = displaced && !r->plain ? items / 2 : 0;
+
     for (int block = 0; block < blocks; block++) {
-        b->displs[block] -= displaced ? items / 2 : 0;
+        b->displs[block] -= before_base;
         b->wide_counts[block] = b->counts[block];
         b->wide_displs[block] = b->displs[block];
     }
-    b->origin = 4 + (displaced ? items / 2 * b->form->extent : 0);
+    b->origin = 4 + before_base * b->form->extent;
     b->length = items * b->form->extent + 8;
     b->memory = zeroed(b->length, sizeof(int));
     b->wanted = zeroed(b->length, sizeof(int));
@@ -260,6 +264,7 @@ static void begin(struct round *r, int number, MPI_Comm comm)
     r->scale = scales[draw(&shared_state, ARRAY_LEN(scales))];
     r->in_place = draw(&shared_state, 2);
     r->blocking = draw(&shared_state, 2);
+    r->plain = draw(&own_state, 2);
     r->wide = draw(&own_state, 2);
     r->varied = kind == GATHERV || kind == SCATTERV || kind == ALLGATHERV || kind == ALLTOALLV ||
                 kind == SCATTERED_SUMV;
@@ -309,7 +314,7 @@ int main(int argc, char **argv)
         if (number >= depth)
             finish(&window[number % depth]);
         if (number < rounds)
-            begin(&window[number % depth], number, comms[draw(&shared_state, ARRAY_LEN(comms))]);
+            begin(&window[number % depth], number, comms[mix(seed + number / 5, ARRAY_LEN(comms))]);
     }
     return MPI_Finalize();
 }

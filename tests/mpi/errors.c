@@ -1,4 +1,6 @@
 /* Errors reach the right communicator's handler, with a sentence. The world's stays fatal. */
+#include <signal.h>
+
 #include "tests/mpi/check.h"
 
 static int handled, handled_class;
@@ -143,11 +145,24 @@ static void fatal(void)
     CHECK(false, "the fatal handler returned");
 }
 
+/* The test gives the process id of rank 1's daemon. */
+static void kill_daemon(void)
+{
+    const char *victim = getenv("VICTIM");
+
+    CHECK(victim, "VICTIM is not set");
+    check_sum(WORLD);
+    if (rank_in(WORLD) == 1)
+        kill((pid_t)strtol(victim, NULL, 10), SIGKILL);
+    for (;;)
+        check_sum(WORLD);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"arguments", bad_arguments},   {"many", many_errors}, {"mismatch", mismatch},
-        {"one-bad-rank", one_bad_rank}, {"fatal", fatal},
+        {"one-bad-rank", one_bad_rank}, {"fatal", fatal},      {"kill", kill_daemon},
     };
 
     return run_scenarios(argc, argv, scenarios, ARRAY_LEN(scenarios), MPI_THREAD_SINGLE);
