@@ -85,6 +85,8 @@ static json_t *report_json(const struct report *report)
     json_t *object = scenario_json(report->scenario), *baselines = json_object();
 
     json_object_update_new(object, outcome_json(&report->outcome));
+    if (report->outcome.level == LEVEL_FLOW)
+        json_object_set_new(object, "link_seconds", json_real(report->outcome.link_seconds));
     for (const struct baseline *b = report->baselines; b < report->baselines + report->n_baselines;
          b++)
         json_object_set_new(baselines, b->algorithm,
@@ -103,6 +105,9 @@ static enum status print_report(const struct report *report)
     printf("  algorithm  %s\n", describe_choice(&s->choice).text);
     printf("  simulated  %s, at %s level%s\n", format_seconds(seconds).text,
            level_names[report->outcome.level], report->outcome.checked ? ", results checked" : "");
+    if (report->outcome.level == LEVEL_FLOW && report->outcome.link_seconds < seconds)
+        paint(YELLOW, "             set by the daemons' work for each frame; the links need %s\n",
+              format_seconds(report->outcome.link_seconds).text);
     printf("  predicted  %s\n", format_seconds(s->choice.seconds).text);
     if (bound > 0)
         printf("  bound      %s, so the call takes %.3f times that\n", format_seconds(bound).text,
@@ -124,11 +129,14 @@ static enum status simulate_scenario(const struct scenario *s)
 {
     struct simulation simulation = {s->view, s->call, s->wished ? &s->wish : NULL, .calls = 1};
     struct report report = {.scenario = s};
+    const char *skew = command_option(s->command, "skew");
     struct error err;
 
     if (read_level(s->command, &simulation.level) != STATUS_OK ||
         number_option(s->command, "calls", 1, CALLS_MAX, &simulation.calls) != STATUS_OK)
         return STATUS_USAGE;
+    if (skew && parse_seconds(skew, &simulation.skew_seconds, &err) < 0)
+        return complain(STATUS_USAGE, "--skew: %s", err.text);
     if (run_one(simulation, &report.outcome, &err) < 0 ||
         (command_option(s->command, "baselines") && run_baselines(simulation, &report, &err) < 0))
         return complain(STATUS_PROBLEM, "%s", err.text);
@@ -147,6 +155,7 @@ const struct verb verb_simulate = {
     .options = {SCENARIO_OPTIONS,
                 {"level", "LEVEL", "chunk or flow; by default chunk, unless that would take long"},
                 {"calls", "N", "make this many calls back to back, and give the time of each"},
+                {"skew", "TIME", "hosts start up to this late"},
                 {"baselines", NULL, "also run the algorithms that know no topology"}},
     .run = run_simulate,
 };

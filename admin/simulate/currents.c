@@ -1,18 +1,22 @@
 #include "admin/simulate/currents.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/link/sim.h"
 
-/* Shares that differ only by rounding count as one. */
-#define SHARE_TOLERANCE (1 + 1e-9)
+/* Wires wait on shelves, by the leading bits of their fair share as a float. Shares on one shelf
+ * differ by 0.1% at most, and count as one. That is several times faster than a heap. */
+#define SHELF_SHIFT 13
+#define SHELVES (1u << (31 - SHELF_SHIFT))
 
 /* One wire while rates are shared out. */
 struct basin {
     double spare;
-    uint32_t open; /* currents that have no rate yet */
-    uint32_t first_rider, n_riders;
+    struct basin *next; /* on its shelf */
+    uint32_t open;      /* currents that have no rate yet */
+    uint32_t first_rider, n_riders, shelf;
 };
 
 bool currents_init(struct currents *c, const struct fabric *fabric)
@@ -21,8 +25,9 @@ bool currents_init(struct currents *c, const struct fabric *fabric)
 
     *c = (struct currents){.fabric = fabric,
                            .basins = calloc(n, sizeof(*c->basins)),
+                           .shelves = calloc(SHELVES, sizeof(*c->shelves)),
                            .used = calloc(n, sizeof(*c->used))};
-    return c->basins && c->used && agenda_reserve(&c->by_share, n);
+    return c->basins && c->shelves && c->used;
 }
 
 void currents_clear(struct currents *c)
@@ -30,9 +35,9 @@ void currents_clear(struct currents *c)
     free(c->items);
     free(c->wires);
     free(c->basins);
+    free(c->shelves);
     free(c->used);
     free(c->riders);
-    agenda_clear(&c->by_share);
 }
 
 bool currents_add(struct currents *c, uint32_t owner, double bytes, double since)
@@ -70,8 +75,8 @@ bool currents_extend(struct currents *c, uint32_t wire)
     return true;
 }
 
-/* Lists the currents of each wire, and puts the wires in order of their fair shares. */
-static void gather_riders(struct currents *c)
+/* Lists the currents of each wire, and returns how many wires have any. */
+static uint32_t gather_riders(struct currents *c)
 {
     uint32_t n_used = 0, n_riders = 0;
 
@@ -81,59 +86,99 @@ static void gather_riders(struct currents *c)
     for (uint32_t i = 0; i < n_used; i++) {
         struct basin *basin = &c->basins[c->used[i]];
 
-        *basin = (struct basin){sim_wire_rate(c->fabric, c->used[i]), basin->open, n_riders, 0};
+        *basin = (struct basin){sim_wire_rate(c->fabric, c->used[i]), .open = basin->open,
+                                .first_rider = n_riders};
         n_riders += basin->open;
-        agenda_add(&c->by_share, basin->spare / basin->open, NULL, basin);
     }
     for (uint32_t i = 0; i < c->count; i++) {
         struct current *current = &c->items[i];
+        const uint32_t *wires = c->wires + current->first_wire, *end = wires + current->n_wires;
 
         current->rate = 0;
-        for (uint32_t w = 0; w < current->n_wires; w++) {
-            struct basin *basin = &c->basins[c->wires[current->first_wire + w]];
+        for (; wires < end; wires++) {
+            struct basin *basin = &c->basins[*wires];
 
             c->riders[basin->first_rider + basin->n_riders++] = i;
         }
     }
+    return n_used;
 }
 
-/* Gives the wire's open currents its fair share, and returns how many they were. */
-static size_t fill(struct currents *c, const struct basin *full)
+static double share_of(const struct basin *basin)
 {
-    double share = full->spare / full->open;
-    size_t settled = 0;
+    return basin->spare / basin->open;
+}
 
-    for (uint32_t i = 0; full->open; i++) {
-        struct current *current = &c->items[c->riders[full->first_rider + i]];
+static uint32_t shelf_of(const struct basin *basin)
+{
+    float share = (float)share_of(basin);
+    uint32_t bits;
+
+    memcpy(&bits, &share, sizeof(bits));
+    return bits >> SHELF_SHIFT & (SHELVES - 1);
+}
+
+static void shelve(struct currents *c, struct basin *basin)
+{
+    basin->shelf = shelf_of(basin);
+    basin->next = c->shelves[basin->shelf];
+    c->shelves[basin->shelf] = basin;
+}
+
+/* Gives the wire's open currents this rate, and returns how many they were. */
+static size_t fill(struct currents *c, const struct basin *full, double rate)
+{
+    size_t settled = full->open;
+
+    for (const uint32_t *rider = c->riders + full->first_rider; full->open; rider++) {
+        struct current *current = &c->items[*rider];
+        const uint32_t *wires = c->wires + current->first_wire, *end = wires + current->n_wires;
 
         if (current->rate > 0)
             continue;
-        current->rate = share;
-        settled++;
-        for (uint32_t w = 0; w < current->n_wires; w++) {
-            struct basin *basin = &c->basins[c->wires[current->first_wire + w]];
-
-            basin->spare -= share;
-            basin->open--;
+        current->rate = rate;
+        for (; wires < end; wires++) {
+            c->basins[*wires].spare -= rate;
+            c->basins[*wires].open--;
         }
     }
     return settled;
 }
 
-/* Progressive filling. A wire's share only grows, so one that is out of date just goes back in. */
+/* A wire's share only grows, so one that has outgrown this shelf just moves to a later one. */
+static size_t fill_shelf(struct currents *c, uint32_t shelf)
+{
+    double least = INFINITY;
+    size_t settled = 0;
+
+    for (const struct basin *basin = c->shelves[shelf]; basin; basin = basin->next)
+        if (basin->open && share_of(basin) < least)
+            least = share_of(basin);
+    for (struct basin *basin = c->shelves[shelf], *next; basin; basin = next) {
+        next = basin->next;
+        if (basin->open && shelf_of(basin) > shelf)
+            shelve(c, basin);
+        else
+            settled += fill(c, basin, least);
+    }
+    c->shelves[shelf] = NULL;
+    return settled;
+}
+
+/* Progressive filling: the wire with the least fair share settles its currents first. */
 void currents_share(struct currents *c)
 {
-    gather_riders(c);
-    for (size_t open = c->count; open;) {
-        struct appointment least = agenda_take(&c->by_share);
-        struct basin *basin = least.context;
+    uint32_t n_used = gather_riders(c), shelf = SHELVES;
 
-        if (basin->open && basin->spare / basin->open > least.time * SHARE_TOLERANCE)
-            agenda_add(&c->by_share, basin->spare / basin->open, NULL, basin);
-        else if (basin->open)
-            open -= fill(c, basin);
+    for (uint32_t i = 0; i < n_used; i++) {
+        shelve(c, &c->basins[c->used[i]]);
+        shelf = (uint32_t)min_u64(shelf, c->basins[c->used[i]].shelf);
     }
-    c->by_share.count = 0;
+    for (size_t open = c->count; open; shelf++)
+        if (c->shelves[shelf])
+            open -= fill_shelf(c, shelf);
+    for (uint32_t i = 0; i < n_used; i++)
+        c->shelves[c->basins[c->used[i]].shelf] = NULL;
 }
 
 void currents_advance(struct currents *c, double time)
@@ -144,7 +189,7 @@ void currents_advance(struct currents *c, double time)
     for (size_t i = 0; i < c->count; i++) {
         struct current current = c->items[i];
 
-        if (current_end(&current) <= time)
+        if (current_ends_by(&current, time))
             continue;
         current.bytes -= (time - current.since) * current.rate;
         current.since = time;

@@ -3,7 +3,8 @@
 #define SIMULATE_CURRENTS_H
 
 #include "daemon/fabric/fabric.h"
-#include "daemon/link/sim_agenda.h"
+
+#define SAME_TIME 1e-9 /* times that differ by this share differ only by rounding */
 
 struct current {
     uint32_t owner;               /* the caller's own number */
@@ -20,7 +21,7 @@ struct currents {
 
     struct basin *basins;    /* by wire */
     uint32_t *used, *riders; /* the wires with currents, and the currents of each */
-    struct agenda by_share;
+    struct basin **shelves;
 };
 
 /* Functions that return a bool are false when out of memory. */
@@ -36,6 +37,11 @@ void currents_share(struct currents *currents);
 static inline double current_end(const struct current *current)
 {
     return current->since + current->bytes / current->rate;
+}
+
+static inline bool current_ends_by(const struct current *current, double time)
+{
+    return current_end(current) <= time * (1 + SAME_TIME);
 }
 
 /* Moves all currents on to 'time' at their rates, and drops those that end by then. */

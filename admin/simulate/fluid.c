@@ -7,8 +7,10 @@
 #include <stdlib.h>
 
 #include "admin/simulate/currents.h"
+#include "admin/simulate/skew.h"
 #include "daemon/fabric/route.h"
 #include "daemon/link/sim.h"
+#include "daemon/link/sim_agenda.h"
 
 #define NO_KNOT UINT32_MAX
 
@@ -21,6 +23,7 @@ struct strand {
 };
 
 struct post {
+    bool late;
     uint32_t degree;  /* streams in and out */
     uint32_t retired; /* slices */
     uint32_t blocked; /* the first stream that waits for this window to move */
@@ -28,15 +31,24 @@ struct post {
     double frames;
 };
 
+/* The context of the first is a post, and of the others a strand. */
+enum event_kind {
+    WAKING,
+    ENDING,
+    ARRIVAL,
+    EVENT_KINDS,
+};
+
 struct fluid {
     const struct web *web;
+    const struct fluid_options *options;
     uint32_t n_slices, window;
     double frames_each; /* the real slices that one of these stands for */
     struct strand *strands;
     struct post *posts;
     uint32_t *inputs_seen, *streams_seen; /* by knot and by daemon, for each open slice */
     struct currents currents;
-    struct agenda endings, arrivals; /* a context is a strand */
+    struct agenda events[EVENT_KINDS];
     double clock, last_arrival;
     double chunks, chunks_ended;
     bool starved;
@@ -47,10 +59,10 @@ static bool takes_turns(const struct fluid *f, const struct knot *knot)
     return f->web->sends_at_once && knot->bytes > 0;
 }
 
-static void schedule(struct fluid *f, struct agenda *agenda, double time, uint32_t k)
+static void schedule(struct fluid *f, enum event_kind kind, double time, void *context)
 {
-    if (agenda_reserve(agenda, agenda->count + 1))
-        agenda_add(agenda, time, NULL, &f->strands[k]);
+    if (agenda_reserve(&f->events[kind], f->events[kind].count + 1))
+        agenda_add(&f->events[kind], time, NULL, context);
     else
         f->starved = true;
 }
@@ -99,6 +111,8 @@ static void try_start(struct fluid *f, uint32_t k)
     struct post *from = &f->posts[knot->from], *to = &f->posts[knot->to];
     struct post *behind = from->retired < to->retired ? from : to;
 
+    if (from->late)
+        return;
     if (takes_turns(f, knot)) {
         take_turns(f, knot->from);
     } else if (strand->moving || strand->blocked || strand->started == strand->ready) {
@@ -158,6 +172,14 @@ static void settle(struct fluid *f, uint32_t vertex, uint32_t slice)
     }
 }
 
+static void wake(struct fluid *f, uint32_t vertex)
+{
+    f->posts[vertex].late = false;
+    for (uint32_t k = f->web->first_knot[vertex]; k < f->web->first_knot[vertex + 1]; k++)
+        if (f->strands[k].ready)
+            try_start(f, k);
+}
+
 static void arrive(struct fluid *f, uint32_t k)
 {
     uint32_t slice = f->strands[k].arrived++;
@@ -175,22 +197,32 @@ static void end(struct fluid *f, uint32_t k)
     f->chunks_ended++;
     f->last_arrival = fmax(f->last_arrival, arrival);
     if (f->n_slices > 1 || knot[0].first_consumer < knot[1].first_consumer)
-        schedule(f, &f->arrivals, arrival, k);
+        schedule(f, ARRIVAL, arrival, &f->strands[k]);
     f->strands[k].moving = false;
     f->posts[knot->from].sends_out -= takes_turns(f, knot);
     try_start(f, k);
 }
 
-static double next_time(const struct agenda *agenda)
+/* The time of the next event, or INFINITY. */
+static double next_event(const struct fluid *f, enum event_kind *kind)
 {
-    return agenda->count ? agenda->heap[0].time : INFINITY;
+    double time = INFINITY;
+
+    for (enum event_kind k = 0; k < EVENT_KINDS; k++) {
+        if (f->events[k].count && f->events[k].heap[0].time < time) {
+            time = f->events[k].heap[0].time;
+            *kind = k;
+        }
+    }
+    return time;
 }
 
 /* At least to the next event, and so far that one current in 'resolution' is likely to end. */
-static double step_end(const struct fluid *f, double now, double resolution)
+static double step_end(const struct fluid *f, double now)
 {
     const struct currents *c = &f->currents;
-    double next = next_time(&f->arrivals), endings_per_second = 0;
+    enum event_kind kind;
+    double next = next_event(f, &kind), endings_per_second = 0;
 
     for (const struct current *current = c->items; current < c->items + c->count; current++) {
         const struct knot *knot = &f->web->knots[current->owner];
@@ -200,23 +232,32 @@ static double step_end(const struct fluid *f, double now, double resolution)
     }
     if (!c->count)
         return fmax(next, now);
-    return fmax(next, now + (double)c->count * f->frames_each / endings_per_second / resolution);
+    return fmax(next, now + (double)c->count * f->frames_each / endings_per_second /
+                                f->options->resolution);
 }
 
+/* Currents that end with the step end at exactly one time, or rounding would part a lockstep. */
 static void step_to(struct fluid *f, double time)
 {
     struct currents *c = &f->currents;
 
-    for (const struct current *current = c->items; current < c->items + c->count; current++)
-        if (current_end(current) <= time)
-            schedule(f, &f->endings, current_end(current), current->owner);
+    for (const struct current *current = c->items; current < c->items + c->count; current++) {
+        double end = current_end(current);
+
+        if (current_ends_by(current, time))
+            schedule(f, ENDING, end < time * (1 - SAME_TIME) ? end : time,
+                     &f->strands[current->owner]);
+    }
     currents_advance(c, time);
-    while (fmin(next_time(&f->endings), next_time(&f->arrivals)) <= time) {
-        bool ends = next_time(&f->endings) <= next_time(&f->arrivals);
-        struct appointment event = agenda_take(ends ? &f->endings : &f->arrivals);
+    for (enum event_kind kind = WAKING; next_event(f, &kind) <= time;) {
+        struct appointment event = agenda_take(&f->events[kind]);
 
         f->clock = event.time;
-        (ends ? end : arrive)(f, (uint32_t)((struct strand *)event.context - f->strands));
+        if (kind == WAKING)
+            wake(f, (uint32_t)((struct post *)event.context - f->posts));
+        else
+            (kind == ENDING ? end
+                            : arrive)(f, (uint32_t)((struct strand *)event.context - f->strands));
     }
 }
 
@@ -225,7 +266,8 @@ static void begin(struct fluid *f)
     const struct web *web = f->web;
 
     for (uint32_t vertex = 0; vertex < web->fabric->n_daemons; vertex++)
-        f->posts[vertex] = (struct post){.blocked = NO_KNOT, .turn = web->first_knot[vertex]};
+        f->posts[vertex] =
+            (struct post){.late = true, .blocked = NO_KNOT, .turn = web->first_knot[vertex]};
     for (uint32_t k = 0; k < web->n_knots; k++) {
         if (web->knots[k].to == NO_VERTEX)
             continue;
@@ -234,32 +276,33 @@ static void begin(struct fluid *f)
         f->strands[k].ready = web->knots[k].n_inputs ? 0 : (uint16_t)f->n_slices;
         f->chunks += f->n_slices;
     }
-    for (uint32_t k = 0; k < web->n_knots; k++)
-        if (f->strands[k].ready)
-            try_start(f, k);
+    for (uint32_t vertex = 0; vertex < web->fabric->n_daemons; vertex++)
+        schedule(f, WAKING, skew_of(vertex, f->options->skew_seconds), &f->posts[vertex]);
 }
 
-static double flow(struct fluid *f, double resolution, struct progress *progress)
+static struct fluid_times flow(struct fluid *f)
 {
-    double seconds = 0;
+    double frames = 0;
+    enum event_kind kind;
 
     begin(f);
-    for (double now = 0; !f->starved && (f->currents.count || f->arrivals.count);) {
+    for (double now = 0; !f->starved && (f->currents.count || next_event(f, &kind) < INFINITY);) {
         currents_share(&f->currents);
-        now = step_end(f, now, resolution);
+        now = step_end(f, now);
         step_to(f, now);
-        progress_show(progress, "simulating", f->chunks_ended / f->chunks);
+        progress_show(f->options->progress, "simulating", f->chunks_ended / f->chunks);
     }
     for (uint32_t vertex = 0; vertex < f->web->fabric->n_daemons; vertex++)
-        seconds = fmax(seconds, f->posts[vertex].frames * f->web->fabric->chunk_seconds);
-    return fmax(seconds, f->last_arrival);
+        frames = fmax(frames, f->posts[vertex].frames);
+    return (struct fluid_times){f->last_arrival, frames * f->web->fabric->chunk_seconds};
 }
 
-static int run_slices(const struct web *web, uint32_t n_slices, double resolution,
-                      struct progress *progress, double *seconds)
+static int run_slices(const struct web *web, uint32_t n_slices, const struct fluid_options *options,
+                      struct fluid_times *times)
 {
     size_t window = min_u64(web->window, n_slices), n_daemons = web->fabric->n_daemons;
     struct fluid f = {.web = web,
+                      .options = options,
                       .n_slices = n_slices,
                       .window = (uint32_t)window,
                       .frames_each = n_slices == 1 ? (double)web->n_slices : 1,
@@ -271,10 +314,10 @@ static int run_slices(const struct web *web, uint32_t n_slices, double resolutio
     f.starved = !currents_init(&f.currents, web->fabric) || !f.strands || !f.posts ||
                 !f.inputs_seen || !f.streams_seen;
     if (!f.starved)
-        *seconds = flow(&f, resolution, progress);
+        *times = flow(&f);
     currents_clear(&f.currents);
-    agenda_clear(&f.endings);
-    agenda_clear(&f.arrivals);
+    for (enum event_kind kind = 0; kind < EVENT_KINDS; kind++)
+        agenda_clear(&f.events[kind]);
     free(f.strands);
     free(f.posts);
     free(f.inputs_seen);
@@ -282,18 +325,21 @@ static int run_slices(const struct web *web, uint32_t n_slices, double resolutio
     return f.starved ? -ENOMEM : 0;
 }
 
-int fluid_run(const struct web *web, double resolution, struct progress *progress, double *seconds)
+int fluid_run(const struct web *web, const struct fluid_options *options, struct fluid_times *times)
 {
     uint32_t third = FLUID_SLICES_MAX / 3;
-    double shorter, longer;
+    struct fluid_times longer;
 
     /* Where nothing is forwarded, a stream's slices flow as one. */
     if (!web->forwards || web->n_slices <= FLUID_SLICES_MAX)
-        return run_slices(web, web->forwards ? (uint32_t)web->n_slices : 1, resolution, progress,
-                          seconds);
-    if (run_slices(web, third, resolution, progress, &shorter) < 0 ||
-        run_slices(web, 2 * third, resolution, progress, &longer) < 0)
+        return run_slices(web, web->forwards ? (uint32_t)web->n_slices : 1, options, times);
+    if (run_slices(web, third, options, times) < 0 ||
+        run_slices(web, 2 * third, options, &longer) < 0)
         return -ENOMEM;
-    *seconds = shorter + (longer - shorter) * (double)(web->n_slices - third) / third;
+
+    double further = (double)(web->n_slices - third) / third;
+
+    times->links += (longer.links - times->links) * further;
+    times->daemons += (longer.daemons - times->daemons) * further;
     return 0;
 }

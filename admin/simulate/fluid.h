@@ -11,8 +11,22 @@
 /* Longer calls are extended from two shorter ones, which together have this many slices. */
 #define FLUID_SLICES_MAX 384
 
-/* Rates are shared out anew about 'resolution' times in the life of a chunk, and at most once for
- * each event. Returns 0 or -ENOMEM. */
-int fluid_run(const struct web *web, double resolution, struct progress *progress, double *seconds);
+struct fluid_options {
+    /* Rates are shared out anew about this often in the life of a chunk, and at most once for each
+     * event. */
+    double resolution;
+    double skew_seconds;       /* see skew.h */
+    struct progress *progress; /* may be NULL */
+};
+
+/* The call takes the longer of the two. */
+struct fluid_times {
+    double links;
+    double daemons; /* the work of the busiest */
+};
+
+/* Returns 0 or -ENOMEM. */
+int fluid_run(const struct web *web, const struct fluid_options *options,
+              struct fluid_times *times);
 
 #endif

@@ -19,9 +19,9 @@
 #define FLOW_STREAMS 20e6
 #define FLOW_OPEN_STAGES 400e6
 /* The flow level takes as many steps as about this much work allows. */
-#define FLOW_WORK 1e9
+#define FLOW_WORK 4e8
 #define FLOW_HOPS 1e9
-#define RESOLUTION_MIN 6
+#define RESOLUTION_MIN 4
 #define RESOLUTION_MAX 64
 
 static double open_bytes(const struct census *census)
@@ -52,7 +52,8 @@ static bool suits_checking(const struct simulation *s, const struct census *cens
 
 static int run_chunks(const struct simulation *s, struct outcome *outcome, struct error *err)
 {
-    struct world_options options = {s->wish, outcome->checked, .progress = s->progress};
+    struct world_options options = {s->wish, outcome->checked, .skew_seconds = s->skew_seconds,
+                                    .progress = s->progress};
     struct errand *errands = calloc(s->calls, sizeof(*errands));
     struct world *world = NULL;
     int rc = errands ? world_create(s->view, &options, &world, err)
@@ -82,11 +83,15 @@ static int run_flows(const struct simulation *s, const struct choice *choice,
                     "simulate; use fewer hosts, or collctl explain",
                     choice->algorithm, census->streams, hops);
 
+    struct fluid_options options = {fmax(fmin(FLOW_WORK / hops, RESOLUTION_MAX), RESOLUTION_MIN),
+                                    s->skew_seconds, s->progress};
+    struct fluid_times times = {0};
     int rc = web_weave(s->view, &s->call, choice, s->progress, &web);
 
     if (rc == 0)
-        rc = fluid_run(&web, fmax(fmin(FLOW_WORK / hops, RESOLUTION_MAX), RESOLUTION_MIN),
-                       s->progress, &outcome->seconds);
+        rc = fluid_run(&web, &options, &times);
+    outcome->seconds = fmax(times.links, times.daemons);
+    outcome->link_seconds = times.links;
     web_clear(&web);
     return rc < 0 ? fail(err, rc, "out of memory") : 0;
 }

@@ -17,11 +17,13 @@ struct simulation {
     const struct wish *wish; /* as for choice_make() */
     enum level level;
     uint32_t calls;            /* one after the other; more than one needs the chunk level */
+    double skew_seconds;       /* hosts start up to this late */
     struct progress *progress; /* may be NULL */
 };
 
 struct outcome {
-    double seconds; /* for each call */
+    double seconds;      /* for each call */
+    double link_seconds; /* at flow level: the time if daemons had no work; otherwise 0 */
     enum level level;
     bool checked; /* the results were compared with a serial reference */
 };

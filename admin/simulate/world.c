@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "admin/simulate/skew.h"
+
 #define GROUP 1
 #define STEPS_PER_REPORT 4096
 #define PIECES 4 /* of a host's input, on average, under jitter */
@@ -14,6 +16,7 @@ struct station {
     struct transit transit;
     struct engine *engine;
     struct flow *flow;
+    bool late;
     uint32_t started, ended; /* calls of the current world_run() */
 };
 
@@ -195,7 +198,8 @@ static bool poll_station(void *context)
     struct station *station = context;
     struct world *world = station->world;
 
-    while (station->member != NO_MEMBER && !world->rc && station->started < world->n_errands &&
+    while (station->member != NO_MEMBER && !station->late && !world->rc &&
+           station->started < world->n_errands &&
            station->started - station->ended <= world->options.overlap)
         if (!start_call(station))
             give_up(world, -ENOMEM, station, "it ran out of memory");
@@ -203,6 +207,14 @@ static bool poll_station(void *context)
     bool dropped = transit_poll(&station->transit);
 
     return engine_poll(station->engine) || dropped;
+}
+
+static void on_start(void *context)
+{
+    struct station *station = context;
+
+    station->late = false;
+    sim_wake(station->world->sim, station->transit.self);
 }
 
 static int plan(void *context, const struct view *view, const struct call *call, uint32_t vertex,
@@ -380,8 +392,11 @@ int world_run(struct world *world, const struct errand *errands, uint32_t n, dou
     world->n_errands = n;
     world->share_done = 0;
     for (uint32_t vertex = 0; vertex < world->view->fabric->n_daemons; vertex++) {
-        world->stations[vertex].started = world->stations[vertex].ended = 0;
-        sim_wake(world->sim, vertex);
+        struct station *station = &world->stations[vertex];
+
+        station->started = station->ended = 0;
+        station->late = true;
+        sim_after(world->sim, skew_of(vertex, world->options.skew_seconds), on_start, station);
     }
     for (uint64_t steps = 0; !world->rc && sim_step(world->sim); steps++)
         if (steps % STEPS_PER_REPORT == 0)

@@ -18,6 +18,7 @@ struct world_options {
      * late, as the seed has it. */
     double jitter_seconds;
     uint64_t seed;
+    double skew_seconds;       /* of each world_run()'s first call; see skew.h */
     struct progress *progress; /* may be NULL */
 };
 
