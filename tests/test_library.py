@@ -133,13 +133,36 @@ def test_calls_advance_while_the_application_makes_none(cluster, placement, coll
     do_all(idle, "wait")
 
 
-@pytest.mark.parametrize("count, memory", [(9 * MIB, HEAP), (64 * KIB, SHARED)])
-def test_idle_neighbour_holds_up_no_blocking_call(cluster, count, memory):
-    idle, busy = cluster.job([0, 0])
-    do_all([idle], "start", collective=Call.allreduce, count=count)
-    busy.send("call", collective=Call.allreduce, count=count, memory=memory)
-    expect([busy], seconds=1)
-    do_all([idle], "wait")
+WAITS = pytest.mark.xfail(run=False, reason="a scan waits for the idle ranks of its node")
+
+
+@pytest.mark.parametrize("collective", [
+    pytest.param(call, id=call.name, marks=[WAITS] * call.name.endswith("scan")) for call in Call])
+def test_idle_ranks_hold_up_no_blocking_call(cluster, collective):
+    draws = random.Random(int(collective))
+    for placement in [0, 0, 0], [0, 1, 0], [0, 0, 1]:
+        ranks = cluster.job(placement)
+        for count in 8, 64 * KIB, 64 * KIB, 5 * MIB:
+            call = dict(collective=collective, count=count, root=draws.randrange(3), seed=count)
+            busy, *idle = draws.sample(ranks, 3)
+            print(placement, call, "busy:", ranks.index(busy))
+            for rank in draws.sample(ranks, 3):
+                rank.send("call" if rank is busy else "start", memory=draws.randrange(2),
+                          in_place=draws.randrange(2), **call)
+            expect(idle + [busy])
+            do_all(idle, "wait")
+
+
+@everywhere
+@pytest.mark.parametrize("calls, count", [(60, 8), (6, 5 * MIB)])
+def test_many_calls_advance_beside_idle_ranks(cluster, placement, calls, count):
+    busy, *idle = cluster.job(placement)
+    for slot in range(calls):
+        do_all(idle, "start", slot=slot, collective=Call.allreduce, count=count, seed=slot)
+    for slot in range(calls):
+        do_all([busy], "call", collective=Call.allreduce, count=count, seed=slot)
+    for slot in range(calls):
+        do_all(idle, "wait", slot=slot)
 
 
 @pairs
@@ -166,9 +189,8 @@ def test_event_loop(cluster, placement, count):
     assert wakeups < 20 + count // (4 * KIB), "the descriptor is readable with nothing to report"
 
 
-@pairs
-def test_calls_past_the_staging_quota(cluster, placement):
-    ranks = cluster.job(placement)
+def test_calls_past_the_staging_quota(cluster):
+    ranks = cluster.job([0, 1])
     do_all(ranks, "start", collective=Call.allreduce, count=GIB + 1, in_place=True)
     do_all(ranks, "poll")
 

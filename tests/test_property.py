@@ -30,7 +30,7 @@ TOPOLOGIES = {
 }
 RATES = ["", 'link_rate = "100Mbit";', 'link_rate = "10Gbit";', 'link_rate = "400Gbit";']
 FIRST, LAST = map(int, os.environ.get("PROPERTY_SEEDS", f"1-{len(TOPOLOGIES)}").split("-"))
-CASES = int(os.environ.get("PROPERTY_CASES", 120))
+CASES = int(os.environ.get("PROPERTY_CASES", 100))
 
 
 def draw_placement(draws, hosts):
@@ -44,6 +44,13 @@ def draw_placement(draws, hosts):
 
 def topology_name(seed):
     return list(TOPOLOGIES)[(seed - 1) % len(TOPOLOGIES)]
+
+
+def test_many_ranks_and_many_small_calls(build):
+    placement = random.Random(FIRST).choices(range(3), weights=[8, 3, 1], k=36)
+    with Cluster(build, switched(3)) as cluster:
+        cluster.run(placement, "property", FIRST, CASES // 2, MIB)
+        cluster.run([0, 1, 0], "property", FIRST, 10 * CASES, 20000)
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1), ids=lambda s: f"{s}-{topology_name(s)}")

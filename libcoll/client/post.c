@@ -44,6 +44,16 @@ static bool has_room(const coll_request *request)
            comm->held_bytes <= RUN_AHEAD_WINDOWS * c->window * c->size * blocks;
 }
 
+/* Staging that waits for a neighbour's non-blocking call stays until that neighbour looks, which it
+ * may do only after hearing from this rank. */
+static bool is_held_by_absent_rank(const coll_request *request)
+{
+    const coll_comm *comm = request->comm;
+
+    return request->c.seq - comm->reclaimed < BOARD_SLOTS &&
+           (local_roll_call(&comm->local, comm->reclaimed).any & SLOT_ABSENT);
+}
+
 /* The neighbours' counters are in other caches, so they are read only when it pays. */
 static bool make_room(const coll_request *request)
 {
@@ -54,7 +64,7 @@ static bool make_room(const coll_request *request)
         if (comm->held_bytes >= 4 * RECLAIM_BYTES || !has_room(request))
             comm_reclaim(comm);
     }
-    return has_room(request);
+    return has_room(request) || is_held_by_absent_rank(request);
 }
 
 static struct extent *hold(coll_request *request, uint64_t bytes)
