@@ -4,32 +4,30 @@
 
 #include "daemon/fabric/route.h"
 
-#define CLASSES 256
 #define CLASS_CREDIT_BYTES (512 * KIB) /* a frame may start while less than this is out */
 #define CLASS_RETURN_BYTES (CLASS_CREDIT_BYTES / 4)
 
 struct hop_class {
+    uint32_t peer;
     uint32_t out;  /* bytes sent, and not yet passed on by the peer */
     uint32_t owed; /* bytes from the peer that we have passed on, and not yet said so */
     struct packet_queue waiting;
 };
 
-struct hop {
-    struct hop_class classes[CLASSES];
-};
-
-static struct hop_class *class_at(struct transit *transit, uint32_t peer, uint8_t class)
+static struct hop_class *class_at(struct transit *transit, uint32_t peer, uint16_t number)
 {
-    struct hop *hop = table_get(&transit->hops, peer);
+    uint64_t key = (uint64_t)peer << 16 | number;
+    struct hop_class *class = table_get(&transit->classes, key);
 
-    if (!hop) {
-        hop = transit->ops ? calloc(1, sizeof(*hop)) : NULL;
-        if (!hop || !table_put(&transit->hops, peer, hop)) {
-            free(hop);
-            return NULL;
-        }
+    if (class)
+        return class;
+    class = transit->ops ? malloc(sizeof(*class)) : NULL;
+    if (!class || !table_put(&transit->classes, key, class)) {
+        free(class);
+        return NULL;
     }
-    return &hop->classes[class];
+    *class = (struct hop_class){.peer = peer};
+    return class;
 }
 
 static void release_waiting(struct transit *transit, uint32_t peer, struct hop_class *class)
@@ -85,7 +83,7 @@ void transit_send(struct transit *transit, struct packet *packet)
     forward(transit, packet);
 }
 
-static void return_credit(struct transit *transit, uint32_t peer, uint8_t number, uint32_t bytes)
+static void return_credit(struct transit *transit, uint32_t peer, uint16_t number, uint32_t bytes)
 {
     struct hop_class *class = class_at(transit, peer, number);
 
@@ -107,7 +105,7 @@ static void return_credit(struct transit *transit, uint32_t peer, uint8_t number
 
 static void take_credit(struct transit *transit, uint32_t peer, const struct frame *frame)
 {
-    struct hop_class *class = class_at(transit, peer, (uint8_t)frame->hop.class);
+    struct hop_class *class = class_at(transit, peer, (uint16_t)frame->hop.class);
 
     if (class) {
         /* After a reset, credit may come back that was forgiven. */
@@ -127,8 +125,10 @@ static void passed_on(struct packet *packet)
 static void relay(struct transit *transit, uint32_t peer, const struct frame *frame,
                   struct parcel *parcel, bool whole)
 {
-    /* While daemons disagree about live links, a detour can run in circles. */
-    if (!parcel || !whole || frame->hops == CLASSES - 1) {
+    /* A static route and a detour each pass a daemon once, unless daemons disagree about links. */
+    bool circles = frame->hops >= min_u64(2 * (uint64_t)transit->fabric->n_daemons, UINT16_MAX);
+
+    if (!parcel || !whole || circles) {
         if (whole && (frame->flags & FRAME_HELD))
             return_credit(transit, peer, frame->hops, frame->length);
         transit->lost_frames |= whole;
@@ -188,21 +188,20 @@ struct receiver transit_receiver(struct transit *transit)
     return (struct receiver){place, landed, transit};
 }
 
-static void drop_waiting(struct transit *transit, struct hop *hop)
+static void drop_waiting(struct transit *transit, struct hop_class *class)
 {
-    for (struct hop_class *class = hop->classes; class < hop->classes + CLASSES; class ++) {
-        for (struct packet *packet; (packet = packet_pop(&class->waiting));)
-            packet_push(&transit->dropped, packet);
-        class->out = 0;
-    }
+    for (struct packet *packet; (packet = packet_pop(&class->waiting));)
+        packet_push(&transit->dropped, packet);
+    class->out = 0;
 }
 
 void transit_reset(struct transit *transit, uint32_t peer)
 {
-    struct hop *hop = table_get(&transit->hops, peer);
+    struct hop_class *class;
 
-    if (hop)
-        drop_waiting(transit, hop);
+    for (size_t at = 0; (class = table_next(&transit->classes, &at));)
+        if (class->peer == peer)
+            drop_waiting(transit, class);
 }
 
 bool transit_poll(struct transit *transit)
@@ -216,13 +215,13 @@ bool transit_poll(struct transit *transit)
 
 void transit_clear(struct transit *transit)
 {
-    struct hop *hop;
+    struct hop_class *class;
 
     transit->ops = NULL;
-    for (size_t at = 0; (hop = table_next(&transit->hops, &at));) {
-        drop_waiting(transit, hop);
-        free(hop);
+    for (size_t at = 0; (class = table_next(&transit->classes, &at));) {
+        drop_waiting(transit, class);
+        free(class);
     }
-    table_clear(&transit->hops);
+    table_clear(&transit->classes);
     transit_poll(transit);
 }

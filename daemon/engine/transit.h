@@ -30,7 +30,7 @@ struct transit {
     void *context;
     struct receiver data, control; /* for frames that end here */
 
-    struct table hops; /* credit, by peer */
+    struct table classes; /* credit, by peer and hop count */
     struct packet_queue dropped;
     bool lost_frames; /* of other daemons, and not with a link. The owner clears it. */
 };

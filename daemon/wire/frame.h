@@ -33,10 +33,9 @@ enum frame_flag {
 };
 
 struct frame {
-    uint8_t kind;
-    uint8_t flags;
-    uint8_t hops; /* daemons passed so far, which is also the transit credit class */
-    uint8_t ties; /* see route_arc() */
+    uint8_t kind : 4, flags : 4;
+    uint8_t ties;  /* see route_arc() */
+    uint16_t hops; /* daemons passed so far, which is also the transit credit class */
     uint32_t length;
     uint32_t from, to; /* vertices at the two ends of the whole path */
     uint64_t group;

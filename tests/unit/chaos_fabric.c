@@ -40,7 +40,8 @@ static struct shape draw_shape_for(unsigned hosts)
     for (;;) {
         struct shape shape = draw_shape();
 
-        if (shape.hosts >= hosts && shape.hosts + shape.routers <= 4 + draw(NODES - 3))
+        if (shape.hosts >= hosts &&
+            shape.hosts + shape.routers <= 4 + draw(NODES - 3 - __builtin_popcount(world.retired)))
             return shape;
     }
 }
@@ -119,16 +120,18 @@ static uint32_t draw_nodes(uint32_t set, unsigned n, uint32_t allowed, uint32_t 
 static void place_nodes(struct config *config, const struct shape *shape)
 {
     const struct config *last = world.config;
-    uint32_t hosts = draw_nodes(world.ranked, shape->hosts, ALL_NODES, last->hosts);
+    uint32_t allowed = ALL_NODES & ~world.retired;
+    uint64_t drained_twelfths = config == last ? 0 : draw(4) ? draw(2) : 5;
+    uint32_t hosts = draw_nodes(world.ranked, shape->hosts, allowed, last->hosts);
     uint32_t routers =
-        draw_nodes(0, shape->routers, ALL_NODES & ~hosts, last->members & ~last->hosts);
+        draw_nodes(0, shape->routers, allowed & ~hosts, last->members & ~last->hosts);
 
     config->hosts = hosts;
     config->members = hosts | routers;
     for (uint32_t vertex = 0; hosts | routers; vertex++) {
         config->node_at[vertex] = take_node(hosts ? &hosts : &routers);
         config->vertex_of[config->node_at[vertex]->index] = vertex;
-        config->drained[vertex] = config != last && !draw(12);
+        config->drained[vertex] = draw(12) < drained_twelfths;
     }
 }
 

@@ -91,6 +91,10 @@ static void reconfigure(uint64_t spread_ns)
 {
     if (world.config == &world.configs[CONFIGS - 1])
         return;
+    if (!draw(8) && __builtin_popcount(world.ranked) > 1) {
+        world.retired |= node_bit(draw_node(world.ranked));
+        world.ranked &= ~world.retired;
+    }
     config_draw(world.config + 1);
     world.config++;
     EACH_NODE (node, world.config->members | world.config[-1].members)

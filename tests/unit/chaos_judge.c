@@ -81,6 +81,8 @@ static bool any_died(uint32_t nodes, uint64_t since_ns)
 /* Whether two of these daemons may have given each other up while both were alive. */
 static bool were_split(uint32_t nodes, uint64_t since_ns)
 {
+    if (nodes & world.retired)
+        return true;
     EACH_NODE (node, nodes)
         EACH_NODE (peer, nodes)
             if (node->ends[peer->index].estranged_ns >= since_ns ||

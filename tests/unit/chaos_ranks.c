@@ -137,7 +137,7 @@ void comms_release(enum activity activity)
             comm->agree_at = comm->limit;
         comm->limit = min_u64(comm->limit + 1 + draw(3), COMM_CALLS);
     }
-    EACH_NODE (node, world.ranked)
+    EACH_NODE (node, world.ranked | world.retired)
         node_stir(node);
 }
 

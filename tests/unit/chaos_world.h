@@ -134,7 +134,8 @@ extern struct world {
     bool links_changed;
     struct config configs[CONFIGS], *config;
     struct node nodes[NODES];
-    uint32_t ranked; /* the nodes that may have ranks, which are hosts in every configuration */
+    uint32_t ranked;  /* the nodes that may have ranks, which are hosts in every configuration */
+    uint32_t retired; /* those that were taken out of the fabric under their ranks */
 
     struct model_job jobs[JOBS];
     unsigned n_jobs;
