@@ -133,11 +133,7 @@ def test_calls_advance_while_the_application_makes_none(cluster, placement, coll
     do_all(idle, "wait")
 
 
-WAITS = pytest.mark.xfail(run=False, reason="a scan waits for the idle ranks of its node")
-
-
-@pytest.mark.parametrize("collective", [
-    pytest.param(call, id=call.name, marks=[WAITS] * call.name.endswith("scan")) for call in Call])
+@pytest.mark.parametrize("collective", Call, ids=lambda call: call.name)
 def test_idle_ranks_hold_up_no_blocking_call(cluster, collective):
     draws = random.Random(int(collective))
     for placement in [0, 0, 0], [0, 1, 0], [0, 0, 1]:

@@ -40,7 +40,7 @@ static struct place scan_place(const struct transfer *transfer, enum side side, 
         transfer->view->position_of[transfer->view->run_first[run]] - transfer->first_position;
 
     if (side == SIDE_OUT || seat >= host->local.n_seats)
-        return (struct place){seat, side, 0};
+        return (struct place){seat, SIDE_PREFIX, 0};
     return (struct place){transfer->c.keeper, side, host->occupants[seat].run};
 }
 

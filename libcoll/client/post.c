@@ -85,7 +85,7 @@ static struct extent *hold(coll_request *request, uint64_t bytes)
 static uint64_t staging_bytes(const coll_request *request, enum side side, uint32_t blocks,
                               uint64_t limit)
 {
-    const struct user_block *table = side == SIDE_PARTIAL ? NULL : request->user[side].blocks;
+    const struct user_block *table = side >= SIDE_PARTIAL ? NULL : request->user[side].blocks;
     uint64_t elements = table ? 0 : blocks * min_u64(request->c.call.count, limit);
 
     for (uint32_t block = 0; table && block < blocks; block++)
@@ -121,8 +121,7 @@ static bool within_quota(const coll_request *request, enum side side, uint32_t b
            STAGING_QUOTA;
 }
 
-static bool place_in_staging(coll_request *request, enum side side, uint32_t blocks,
-                             shared_word *word)
+static bool place_in_staging(coll_request *request, enum side side, uint32_t blocks)
 {
     const struct local_call *c = &request->c;
     uint64_t limit = ALL_ELEMENTS;
@@ -140,10 +139,10 @@ static bool place_in_staging(coll_request *request, enum side side, uint32_t blo
 
     uint64_t offset = extent->offset;
 
-    if (side != SIDE_PARTIAL && request->user[side].blocks &&
+    if (side < SIDE_PARTIAL && request->user[side].blocks &&
         !publish_blocks(request, side, limit, &offset))
         return false;
-    shared_store(word, offset);
+    shared_store(slot_offset(request_slot(request), side), offset);
     return true;
 }
 
@@ -163,18 +162,17 @@ static bool is_direct(const coll_request *request, enum side side, uint64_t *off
 
     if (request->length * request->c.size <= CALL_STAGED_BYTES || !heap->n_lent)
         return false;
-    if (side == SIDE_IN ? overwrites_input(request) : request->c.traits.base == CALL_SCAN)
+    if (side == SIDE_IN && overwrites_input(request))
         return false;
     return arena_offset(&heap->arena, request->user[side].start, request->spans[side], offset);
 }
 
-static bool place_directly(coll_request *request, enum side side, uint64_t offset,
-                           shared_word *word)
+static bool place_directly(coll_request *request, enum side side, uint64_t offset)
 {
     if (request->user[side].blocks && !publish_blocks(request, side, 0, &offset))
         return false;
     request->direct[side] = true;
-    shared_store(word, offset);
+    shared_store(slot_offset(request_slot(request), side), offset);
     return true;
 }
 
@@ -183,7 +181,7 @@ static bool may_be_served(const coll_request *request)
 {
     const struct local_call *c = &request->c;
 
-    return !request->blocking && c->traits.base != CALL_SCAN &&
+    return !request->blocking &&
            (request->length * c->size > CALL_STAGED_BYTES || c->traits.counts == COUNTS_PAIRED);
 }
 
@@ -212,24 +210,24 @@ static bool place_input(coll_request *request, struct slot *slot)
         return true;
     }
     if (is_direct(request, SIDE_IN, &offset))
-        return place_directly(request, SIDE_IN, offset, &slot->in);
+        return place_directly(request, SIDE_IN, offset);
     if (input_is_private(request))
         return true;
     request->staged = 0;
-    return place_in_staging(request, SIDE_IN, request->blocks[SIDE_IN], &slot->in);
+    return place_in_staging(request, SIDE_IN, request->blocks[SIDE_IN]);
 }
 
-static bool publish_lengths(coll_request *request, shared_word *word)
+static bool publish_lengths(coll_request *request)
 {
     uint64_t offset = 0;
 
     if (!publish_blocks(request, SIDE_OUT, 1, &offset))
         return false;
-    shared_store(word, offset);
+    shared_store(slot_offset(request_slot(request), SIDE_OUT), offset);
     return true;
 }
 
-static bool place_output(coll_request *request, struct slot *slot)
+static bool place_output(coll_request *request)
 {
     bool keeps = local_keeps_result(&request->c, request->comm->seat);
     bool served = may_be_served(request) && !(request->flags & SLOT_WINDOWED << SIDE_IN);
@@ -240,24 +238,26 @@ static bool place_output(coll_request *request, struct slot *slot)
     if ((keeps || served) && is_direct(request, SIDE_OUT, &offset)) {
         request->flags |= SLOT_EXPOSED | (served ? SLOT_SERVED : 0) |
                           (request->direct[SIDE_IN] && request->in_place ? SLOT_IN_PLACE : 0);
-        return place_directly(request, SIDE_OUT, offset, &slot->out);
+        return place_directly(request, SIDE_OUT, offset);
     }
     if (served && request->c.local->n_seats > 1 &&
         within_quota(request, SIDE_OUT, request->blocks[SIDE_OUT]))
         request->flags |= SLOT_RESERVED;
     if (keeps || (request->flags & SLOT_RESERVED))
-        return place_in_staging(request, SIDE_OUT, request->blocks[SIDE_OUT], &slot->out);
+        return place_in_staging(request, SIDE_OUT, request->blocks[SIDE_OUT]);
     /* Nobody else writes to it, but its lengths are compared with the senders'. */
-    return request->c.traits.counts != COUNTS_PAIRED || publish_lengths(request, &slot->out);
+    return request->c.traits.counts != COUNTS_PAIRED || publish_lengths(request);
 }
 
 static bool place_buffers(coll_request *request, struct slot *slot)
 {
     const struct local_call *c = &request->c;
 
-    return place_input(request, slot) && place_output(request, slot) &&
+    return place_input(request, slot) && place_output(request) &&
+           (!local_keeps_prefix(c, request->comm->seat) ||
+            place_in_staging(request, SIDE_PREFIX, 1)) &&
            (c->alone || !c->combines || request->comm->seat != c->keeper ||
-            place_in_staging(request, SIDE_PARTIAL, local_partial_blocks(c), &slot->partial));
+            place_in_staging(request, SIDE_PARTIAL, local_partial_blocks(c)));
 }
 
 /* The stamp is not there yet when the first piece is staged, so this does its own arithmetic. */
@@ -322,7 +322,7 @@ bool request_post(coll_request *request)
         return false;
     }
     if (request->direct[SIDE_IN] || request->direct[SIDE_OUT] ||
-        (request->flags & (SLOT_WINDOWED << SIDE_IN | SLOT_WINDOWED << SIDE_OUT)))
+        (request->flags & (SLOT_WINDOWED << SIDE_IN | SLOT_WINDOWED_RESULT)))
         request->flags |= SLOT_HURRIED;
     if (request->staged == 0)
         request_stage_piece(request);

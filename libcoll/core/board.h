@@ -36,12 +36,13 @@ enum side {
     SIDE_IN,
     SIDE_OUT,     /* where results arrive, for the ranks that local_keeps_result() names */
     SIDE_PARTIAL, /* the keeper's: the node's inputs, combined */
+    SIDE_PREFIX,  /* in a scan, the first of a run's: the total of all earlier runs */
 };
 
 enum slot_flag {
     /* The buffer is a ring of local_call.window elements for each block. Shift by the side. */
     SLOT_WINDOWED = 1 << 0,
-    SLOT_INLINE = 1 << 3,    /* the input is in the slot */
+
     SLOT_STAGED = 1 << 4,    /* all the input was there at posting */
     SLOT_EXPOSED = 1 << 5,   /* the output is the application's own memory */
     SLOT_IN_PLACE = 1 << 6,  /* and so is the input, which it overlaps */
@@ -52,7 +53,11 @@ enum slot_flag {
      * served into a reserve: a whole SIDE_OUT that they copy from later. */
     SLOT_HURRIED = 1 << 10,
     SLOT_RESERVED = 1 << 11,
+    SLOT_INLINE = 1 << 12, /* the input is in the slot */
 };
+
+/* The buffers that the daemon writes results to. */
+#define SLOT_WINDOWED_RESULT (SLOT_WINDOWED << SIDE_OUT | SLOT_WINDOWED << SIDE_PREFIX)
 
 /* Work cut into pieces that anyone may claim, in order. */
 struct work {
@@ -73,11 +78,11 @@ struct slot {
     shared_word in; /* offsets in the rank's arena */
     uint8_t data[SLOT_INLINE_BYTES];
 
-    shared_word out, partial;
-    shared_word length; /* elements in this rank's longest block */
-    shared_word proof;  /* see local_pair_proof() */
-    shared_word staged; /* input that the others may read */
-    struct work drain;  /* output that this rank has been handed */
+    shared_word offsets[SIDE_PREFIX]; /* of the other sides */
+    shared_word length;               /* elements in this rank's longest block */
+    shared_word proof;                /* see local_pair_proof() */
+    shared_word staged;               /* input that the others may read */
+    struct work drain;                /* output that this rank has been handed */
 
     /* In the keeper's slot only. */
     alignas(64) struct work combine;
@@ -85,6 +90,11 @@ struct slot {
     shared_word consumed;  /* input and results that the daemon no longer reads */
 };
 _Static_assert(sizeof(struct slot) == 256, "a slot is four cache lines");
+
+static inline shared_word *slot_offset(struct slot *slot, enum side side)
+{
+    return side == SIDE_IN ? &slot->in : &slot->offsets[side - 1];
+}
 
 struct seat {
     alignas(128) shared_word completed; /* this rank is done with all calls before this one */

@@ -158,11 +158,14 @@ bool local_keeps_result(const struct local_call *c, uint32_t seat)
         return seat == c->root;
     case CALL_SCATTER:
         return c->root == NO_SEAT;
-    case CALL_SCAN:
-        return starts_run(c->local, seat) && c->local->ranks[seat] > 0;
     default:
-        return c->traits.base != CALL_BARRIER;
+        return c->traits.base != CALL_BARRIER && c->traits.base != CALL_SCAN;
     }
+}
+
+bool local_keeps_prefix(const struct local_call *c, uint32_t seat)
+{
+    return c->traits.base == CALL_SCAN && starts_run(c->local, seat) && c->local->ranks[seat] > 0;
 }
 
 bool local_shares_input(const struct local_call *c)
@@ -195,9 +198,7 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
     }
 
     bool windowed = flags & SLOT_WINDOWED << side;
-    uint64_t offset = shared_load(side == SIDE_IN    ? &slot->in
-                                  : side == SIDE_OUT ? &slot->out
-                                                     : &slot->partial);
+    uint64_t offset = shared_load(slot_offset(slot, side));
 
     if (c->traits.counts == COUNTS_EQUAL || side == SIDE_PARTIAL) {
         offset += block * (windowed ? c->window : length) * size;

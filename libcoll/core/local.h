@@ -103,6 +103,9 @@ uint32_t local_partial_blocks(const struct local_call *c);
 /* Whether the daemon or the combine step writes to this rank's SIDE_OUT. */
 bool local_keeps_result(const struct local_call *c, uint32_t seat);
 
+/* Whether the daemon writes to this rank's SIDE_PREFIX. */
+bool local_keeps_prefix(const struct local_call *c, uint32_t seat);
+
 /* Whether other ranks drain from a rank's input, or from its SIDE_OUT. */
 bool local_shares_input(const struct local_call *c);
 bool local_shares_result(const struct local_call *c);
@@ -110,9 +113,7 @@ bool local_shares_result(const struct local_call *c);
 /* Bytes of an element in that buffer. */
 static inline size_t local_element_size(const struct local_call *c, enum side side)
 {
-    bool partial = side == SIDE_PARTIAL || (side == SIDE_OUT && c->traits.base == CALL_SCAN);
-
-    return partial ? c->kernel->partial_size : c->size;
+    return side >= SIDE_PARTIAL ? c->kernel->partial_size : c->size;
 }
 
 /* Up to 'count' elements of a block from element 'from' on, fewer if the block ends first. In a

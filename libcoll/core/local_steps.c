@@ -93,7 +93,7 @@ static uint64_t window_after(const struct local_call *c, uint64_t freed)
 
 uint64_t local_result_room(const struct local_call *c, unsigned flags)
 {
-    return flags & SLOT_WINDOWED << SIDE_OUT ? window_after(c, local_drained(c)) : ALL_ELEMENTS;
+    return flags & SLOT_WINDOWED_RESULT ? window_after(c, local_drained(c)) : ALL_ELEMENTS;
 }
 
 uint64_t local_drainable(const struct local_call *c)
@@ -203,7 +203,7 @@ static void drain_scan(const struct piece *p)
     while (first > 0 && ranks[first - 1] + 1 == ranks[first])
         first--;
     if (ranks[first] > 0)
-        before = shared_part(p, first, SIDE_OUT, 0);
+        before = shared_part(p, first, SIDE_PREFIX, 0);
     fold_inputs(p, part(p, p->seat, SIDE_OUT, 0), ranks[first] > 0 ? &before : NULL, first,
                 p->seat + inclusive, 0, ranks[p->seat] + inclusive);
 }
