@@ -14,3 +14,8 @@ $(BUILD)/bench/mpibench-%: bench/mpibench/backend_mpi.c $(MPIBENCH_OBJECTS) \
 	@mkdir -p $(@D)
 	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPIBENCH_CC) $(LANGUAGE) -Wall -Wextra -Werror \
 		$(CFLAGS) $(LDFLAGS) $^ -ljansson -o $@
+
+all: $(BUILD)/bench/planbench
+
+$(BUILD)/bench/planbench: $(call objects,bench/planbench/*.c) $(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS))

@@ -74,6 +74,17 @@ def collrun(build):
     return lambda *arguments, **options: run_bounded(build / "bin/collrun", *arguments, **options)
 
 
+@pytest.fixture
+def collctl(build, run, tmp_path):
+    """Runs collctl, where it can find no daemon, and checks its exit status."""
+    def call(*arguments, status=0, env=None):
+        result = run(build / "bin/collctl", *arguments,
+                     env={"COLL_SOCKET": tmp_path / "nobody.sock", **(env or {})})
+        assert result.returncode == status, result.stderr
+        return result.stderr if status else result.stdout
+    return call
+
+
 @pytest.fixture(scope="module")
 def module_cluster(build):
     with Cluster(build, grid("torus", 2, 2)) as started:

@@ -14,17 +14,6 @@ GRAPH = ETC / "examples/graph.conf"
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-@pytest.fixture
-def collctl(build, run, tmp_path):
-    """Runs collctl, where it can find no daemon, and checks its exit status."""
-    def call(*arguments, status=0, env=None):
-        result = run(build / "bin/collctl", *arguments,
-                     env={"COLL_SOCKET": tmp_path / "nobody.sock", **(env or {})})
-        assert result.returncode == status, result.stderr
-        return result.stderr if status else result.stdout
-    return call
-
-
 def drawn(svg, kind):
     """The elements of an SVG that are nodes, or edges."""
     return [g for g in ElementTree.fromstring(svg).iter(SVG + "g") if g.get("class") == kind]

@@ -16,11 +16,11 @@
 #define CHUNK_OPEN_BYTES 4e9
 #define CHUNK_VIEW_ENTRIES 40e6
 #define CHECKED_BYTES 1e9
-#define FLOW_STREAMS 20e6
 #define FLOW_OPEN_STAGES 400e6
+/* What the flow level does in a few minutes. */
+#define FLOW_HOPS 1e9
 /* The flow level takes as many steps as about this much work allows. */
 #define FLOW_WORK 4e8
-#define FLOW_HOPS 1e9
 #define RESOLUTION_MIN 4
 #define RESOLUTION_MAX 64
 
@@ -76,10 +76,10 @@ static int run_flows(const struct simulation *s, const struct choice *choice,
     double hops = census->hops * slices;
     struct web web;
 
-    if (census->streams > FLOW_STREAMS || hops > FLOW_HOPS ||
+    if (census->streams > WEB_STREAMS_MAX || hops > FLOW_HOPS ||
         census->stages * fmin(census->open_slices, slices) > FLOW_OPEN_STAGES)
         return fail(err, -E2BIG,
-                    "%s has about %.2g streams that make %.2g hops here, which is too much to "
+                    "%s has at least %.2g streams and %.2g hops here, which is too much to "
                     "simulate; use fewer hosts, or collctl explain",
                     choice->algorithm, census->streams, hops);
 

@@ -96,7 +96,7 @@ int web_census(const struct view *view, const struct call *call, const struct ch
 
     *census = (struct census){.slices = (double)slices_of(call, choice),
                               .open_slices = window_of(view, call, choice)};
-    for (uint32_t i = 0; rc == 0 && i <= samples; i++) {
+    for (uint32_t i = 0; rc == 0 && i <= samples && census->streams <= WEB_STREAMS_MAX; i++) {
         uint32_t stratum = n / samples;
         uint32_t at = (uint32_t)((uint64_t)i * n / samples + hash_mix(0, i) % stratum) % n;
         uint32_t vertex = at < view->n_members ? view->members[at] : n_hosts + at - view->n_members;

@@ -5,6 +5,8 @@
 #include "admin/simulate/progress.h"
 #include "daemon/plan/choose.h"
 
+#define WEB_STREAMS_MAX 20e6 /* which takes a few GiB */
+
 /* A stream, or a stage between an arriving stream and a leaving one. */
 struct knot {
     uint32_t from, to; /* 'to' is NO_VERTEX unless it is a stream */
@@ -28,7 +30,8 @@ struct web {
     uint32_t *consumers;
 };
 
-/* The size of a call's simulation, from a sample of the daemons' plans. */
+/* The size of a call's simulation, from a sample of the daemons' plans. Counting stops once
+ * there are more than WEB_STREAMS_MAX streams. */
 struct census {
     double stages, streams;
     double hops, hop_bytes; /* of all streams; a hop goes from one daemon to the next */

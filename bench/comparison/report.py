@@ -11,12 +11,12 @@ from comparison.rows import SHARE_GOAL, Row
 COLOURS = {"libcoll": "#1f6fb4", "offload": "#7db8e0", "peer": "#a0a0a0"}
 
 
-def _machine() -> str:
+def machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
 
 
-def _time(seconds: float | None) -> str:
+def format_time(seconds: float | None) -> str:
     if seconds is None:
         return ""
     value, unit = (seconds * 1e3, "ms") if seconds >= 1e-3 else (seconds * 1e6, "us")
@@ -25,23 +25,23 @@ def _time(seconds: float | None) -> str:
 
 def _cells(result: Result, score: Score) -> list[str]:
     ratio, share = result.ratio(score), result.share(score)
-    return [score.problem or _time(score.seconds), f"{ratio:.2f}x" if ratio else "",
+    return [score.problem or format_time(score.seconds), f"{ratio:.2f}x" if ratio else "",
             f"{share:.0%}" if share else ""]
 
 
 def _goal(row: Row) -> str:
     if row.sleep:
-        return _time(row.goal_seconds)
+        return format_time(row.goal_seconds)
     return f"{SHARE_GOAL:.0%}" if row.rate else f"{row.goal:g}x"
 
 
 def describe(row: Row) -> str:
-    sleep = f", with a sleep of {_time(row.sleep)}" if row.sleep else ""
+    sleep = f", with a sleep of {format_time(row.sleep)}" if row.sleep else ""
     return (f"{row.collective} of {row.size:,} B, {row.hosts * row.ranks_per_host} ranks on "
             f"{row.setting}{sleep}")
 
 
-def _table(heading: list[str], lines: list[list[str]]) -> str:
+def table(heading: list[str], lines: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(heading, *lines)]
     rule = ["-" * width for width in widths]
     return "".join(f"| {' | '.join(map(str.ljust, cells, widths))} |\n"
@@ -51,8 +51,9 @@ def _table(heading: list[str], lines: list[list[str]]) -> str:
 def _summary(result: Result) -> list[str]:
     peer = result.fastest_peer
     verdict = {True: ", met", False: ", missed", None: ""}[result.goal_met]
-    return [result.row.name, f"{_time(peer.seconds)} ({peer.contestant.name})" if peer else "",
-            _time(result.row.limit_seconds), *_cells(result, result.scores[0]),
+    return [result.row.name,
+            f"{format_time(peer.seconds)} ({peer.contestant.name})" if peer else "",
+            format_time(result.row.limit_seconds), *_cells(result, result.scores[0]),
             _goal(result.row) + verdict]
 
 
@@ -60,11 +61,11 @@ def markdown(results: list[Result]) -> str:
     parts = []
     for result in results:
         parts += [f"### {result.row.name}\n\n{describe(result.row)}\n",
-                  _table(["Contestant", "Time", "Against fastest peer", "Share of limit"],
-                         [[s.contestant.name, *_cells(result, s)] for s in result.scores])]
-    parts += [f"### Summary\n\n{_machine()}\n",
-              _table(["Row", "Fastest peer", "Limit", "libcoll", "Ratio", "Share", "Goal"],
-                     [_summary(result) for result in results])]
+                  table(["Contestant", "Time", "Against fastest peer", "Share of limit"],
+                        [[s.contestant.name, *_cells(result, s)] for s in result.scores])]
+    parts += [f"### Summary\n\n{machine()}\n",
+              table(["Row", "Fastest peer", "Limit", "libcoll", "Ratio", "Share", "Goal"],
+                    [_summary(result) for result in results])]
     return "\n".join(parts)
 
 
@@ -77,7 +78,7 @@ def as_json(results: list[Result]) -> str:
                               "ratio": result.ratio(score), "share": result.share(score)}
                              for score in result.scores]}
             for result in results]
-    return json.dumps({"machine": _machine(), "rows": rows}, indent=2) + "\n"
+    return json.dumps({"machine": machine(), "rows": rows}, indent=2) + "\n"
 
 
 def plot(results: list[Result], path: Path) -> None:
@@ -93,7 +94,7 @@ def plot(results: list[Result], path: Path) -> None:
         bars = axes.barh(range(len(scores)), [(score.seconds or 0) * 1e3 for score in scores],
                          tick_label=[score.contestant.name for score in scores],
                          color=[COLOURS[score.contestant.role] for score in scores])
-        axes.bar_label(bars, [score.problem or _time(score.seconds) for score in scores],
+        axes.bar_label(bars, [score.problem or format_time(score.seconds) for score in scores],
                        padding=3, fontsize=8)
         if result.row.limit_seconds:
             axes.axvline(result.row.limit_seconds * 1e3, color="#c03020", linestyle="--",
