@@ -68,8 +68,8 @@ def free_ports(count):
 class Puppet:
     """A rank that obeys commands; see programs/puppet.c."""
 
-    def __init__(self, process):
-        self.process = process
+    def __init__(self, process, job=None):
+        self.process, self.job = process, job
 
     def send(self, verb, **settings):
         words = (f"{k}={v if isinstance(v, str) else int(v)}" for k, v in settings.items())
@@ -115,6 +115,22 @@ def do_all(puppets, verb, **settings):
 
 def expect_working(puppets, **settings):
     do_all(puppets, "call", collective=Call.allreduce, count=20000, **settings)
+
+
+def numbers(answer):
+    return [int(word) for word in answer.value.split()]
+
+
+def expect_survivors(puppets, failed, seconds=PATIENCE):
+    """Takes the answers to "shrink into=1", in rank order, and tries the new communicator."""
+    assert [numbers(answer) for answer in expect(puppets, seconds=seconds)] == [
+        [rank, len(puppets), *failed] for rank in range(len(puppets))]
+    expect_working(puppets, comm=1)
+
+
+def shrink(puppets, failed):
+    send_all(puppets, "shrink", into=1)
+    expect_survivors(puppets, failed)
 
 
 class Cluster:
@@ -176,8 +192,8 @@ class Cluster:
     def socket(self, node):
         return self.directory / f"{node}.sock"
 
-    def collctl(self, *arguments, node=0):
-        return subprocess.run([self.build / "bin/collctl", "--socket", self.socket(node),
+    def collctl(self, *arguments, node=0, wrapper=()):
+        return subprocess.run([*wrapper, self.build / "bin/collctl", "--socket", self.socket(node),
                                *arguments], capture_output=True, text=True, timeout=PATIENCE)
 
     def make_key(self, name):
@@ -243,9 +259,18 @@ class Cluster:
         return [self.environment(host, rank, len(placement), job) | env
                 for rank, host in enumerate(placement)]
 
+    def groups(self, puppet, node=0):
+        """What collctl jobs says of the communicators of a puppet's job, the most urgent first."""
+        answer = self.collctl("--json", "jobs", puppet.job, node=node).stdout
+        return json.loads(answer)["jobs"][0]["groups"] if answer else []
+
+    def await_state(self, puppet, state, node=0):
+        eventually(lambda: any(group["state"] == state for group in self.groups(puppet, node)),
+                   f"{puppet.job} is {state}")
+
     def puppet(self, env, wrapper=()):
         return Puppet(self.spawn(*wrapper, self.build / "tests/puppet", env=env,
-                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE), env.get("COLL_JOB"))
 
     def puppets(self, placement, **env):
         return [self.puppet(each) for each in self.environments(placement, env)]

@@ -17,6 +17,19 @@ DEADLINE_SECONDS = 120
 sys.path.insert(0, str(ROOT / "bench"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--reactions", action="store_true",
+                     help="run the fault table's rows one at a time, and print their times")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.reactions:
+        terminalreporter.section("reaction times")
+        for report in terminalreporter.getreports("passed"):
+            for what, (seconds, limit) in report.user_properties:
+                terminalreporter.line(f"{what:<64}{seconds:7.3f} s  (limit {limit:g} s)")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "deadline(seconds): replaces the default time limit")
     config.option.reportchars += "s"  # a skipped test says why

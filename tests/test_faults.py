@@ -1,10 +1,11 @@
 """Ranks and daemons that are missing, doubled, stopped or killed."""
+import os
 import signal
 
 import pytest
 
-from cluster import (EABORTED, EINVAL, ENODAEMON, EPEER, ETIMEOUT, MIB, OK, Call, Cluster, do_all,
-                     eventually, expect, expect_working, fat_tree, grid, send_all, switched)
+from cluster import (EABORTED, EINVAL, ENODAEMON, EPEER, ETIMEOUT, KIB, MIB, OK, Call, Cluster,
+                     do_all, eventually, expect, expect_working, fat_tree, grid, send_all, switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 0, 3], "shares-a-node": [0, 3, 3]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
@@ -159,6 +160,28 @@ def test_stopped_rank_stalls_only_its_own_job(cluster, placement):
     expect(ranks)
 
 
+@pytest.mark.deadline(600)
+def test_jobs_killed_at_random_leave_nothing_behind(build):
+    def use():
+        files = {path: path.stat().st_size for path in cluster.directory.rglob("*")}
+        return files, sum(cluster.memory(node, "RssAnon") for node in cluster.nodes)
+
+    def kill_jobs(count, seed):
+        cluster.run([0, 0, 1], "doomed", count, seed)
+        for node in cluster.nodes:
+            eventually(lambda: cluster.held(node) <= held[node], f"n{node} lets go")
+
+    with Cluster(build, switched(2)) as cluster:
+        held = [cluster.held(node) for node in cluster.nodes]
+        kill_jobs(200, seed=1)  # fills the caches, and the record of dead jobs
+        files, memory = use()
+        kill_jobs(int(os.environ.get("KILLED_JOBS", 1000)), seed=2)
+        eventually(lambda: use()[1] < memory + 512 * KIB, f"memory is back near {memory}")
+        print("memory", memory, use()[1])
+        assert use()[0] == files
+        expect_working(cluster.job([0, 0, 1]))
+
+
 # ---- Daemons ----
 
 @pytest.mark.parametrize("topology, how, node", [
@@ -178,18 +201,6 @@ def test_lost_daemon_and_its_return(build, topology, how, node):
         cluster.start(node)
         cluster.wait_healthy()
         expect_working(cluster.job(range(4)))
-
-
-def test_stopped_daemon_is_given_up(build):
-    with Cluster(build, switched(3)) as cluster:
-        ranks = cluster.job(range(3))
-        cluster.pause(2)
-        send_all(ranks, "call", collective=Call.allreduce, count=8)
-        expect(ranks[:2], EPEER, "n2")
-        cluster.resume(2)
-        expect(ranks[2:], EPEER)
-        cluster.wait_healthy()
-        expect_working(cluster.job(range(3)))
 
 
 def test_timeout_and_abort_need_no_answer_from_the_daemon(build):

@@ -237,16 +237,3 @@ def test_sparse_alltoallv_costs_what_it_sends(build):
         assert payload <= cluster.sent("bytes_sent") - bytes_before < 1.25 * payload
         remote_pairs = len(ranks) * (len(ranks) - per_host)
         assert cluster.sent("frames_sent") - frames_before < calls * remote_pairs / 4
-
-
-def test_killed_ranks_leave_nothing_behind(build):
-    with Cluster(build, switched(2)) as cluster:
-        cluster.run([0, 1], "scenario", "from_id")
-        held = [cluster.held(node) for node in cluster.nodes]
-        sizes = []
-        for _ in range(2):
-            cluster.run([0, 1], "scenario", "kill_cycles")
-            for node in cluster.nodes:
-                eventually(lambda: cluster.held(node) <= held[node], "the daemon lets go")
-            sizes.append(sum(cluster.memory(node, "RssAnon") for node in cluster.nodes))
-        assert sizes[1] - sizes[0] < 512 * KIB

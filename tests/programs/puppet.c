@@ -5,8 +5,11 @@
  * sentence, with tabs between them. tests/cluster.py is the other end. */
 #include <inttypes.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/programs/support/expect.h"
@@ -115,6 +118,100 @@ static int do_loop(void)
     return code;
 }
 
+static double now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+/* Whether a signal came within that time. */
+static bool take_signal(int number, long long ms)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    return sigtimedwait(&set, NULL, &(struct timespec){ms / 1000, ms % 1000 * 1000000}) == number;
+}
+
+/* Repeats a call, with rest_ms between, until any rank gets SIGUSR1. The value is the longest
+ * round, in seconds. */
+static int do_persist(void)
+{
+    double longest = 0;
+    int code = COLL_OK;
+
+    for (int32_t stop = 0; !stop && !code && !fault;) {
+        stop = take_signal(SIGUSR1, setting("rest_ms"));
+
+        double start = now();
+
+        if ((code = do_call()) == COLL_OK)
+            code = coll_allreduce(comm(), &stop, &stop, 1, COLL_I32, COLL_MAX);
+        if (now() - start > longest)
+            longest = now() - start;
+    }
+    snprintf(value, sizeof(value), "%f", longest);
+    return code;
+}
+
+static void *abort_on_signal(void *communicator)
+{
+    while (!take_signal(SIGUSR2, 1000))
+        ;
+    EXPECT_OK(coll_abort(communicator));
+    return NULL;
+}
+
+/* Starts a thread that calls coll_abort() at SIGUSR2. */
+static int do_arm_abort(void)
+{
+    pthread_t thread;
+
+    EXPECT(pthread_create(&thread, NULL, abort_on_signal, comm()) == 0);
+    pthread_detach(thread);
+    return COLL_OK;
+}
+
+/* The value is two numbers, and then the failed ranks. */
+static void list_failed(long long first, long long second)
+{
+    int failed[SLOTS], n = coll_failed_ranks(comm(), failed, SLOTS);
+    int used = snprintf(value, sizeof(value), "%lld %lld", first, second);
+
+    for (int i = 0; i < n && i < SLOTS; i++)
+        used += snprintf(value + used, sizeof(value) - used, " %d", failed[i]);
+}
+
+static int do_shrink(void)
+{
+    coll_comm **alive = &comms[setting("into")];
+    int code = coll_shrink(comm(), alive);
+
+    if (code == COLL_OK)
+        list_failed(coll_rank(*alive), coll_size(*alive));
+    return code;
+}
+
+static int do_agree(void)
+{
+    uint64_t flags = setting("flags");
+    int code = coll_agree(comm(), &flags);
+
+    list_failed(flags, coll_size(comm()));
+    return code;
+}
+
+/* Every rank gives the same id=, and its own rank=. */
+static int do_create(void)
+{
+    coll_id id = {{setting("id")}};
+
+    return coll_comm_create(&id, setting("rank"), setting("size"), &comms[setting("into")]);
+}
+
 static int do_start(void)
 {
     long long slot = setting("slot");
@@ -195,11 +292,12 @@ static int perform(void)
         const char *name;
         int (*run)(void);
     } verbs[] = {
-        {"init ", do_init}, {"connect ", do_connect}, {"split ", do_split},
-        {"free ", do_free}, {"abort ", do_abort},     {"call ", do_call},
-        {"loop ", do_loop}, {"start ", do_start},     {"wait ", do_wait},
-        {"test ", do_test}, {"poll ", do_poll},       {"reduce_bytes ", do_reduce_bytes},
-        {"fork ", do_fork},
+        {"init ", do_init},     {"connect ", do_connect}, {"split ", do_split},
+        {"free ", do_free},     {"abort ", do_abort},     {"call ", do_call},
+        {"loop ", do_loop},     {"start ", do_start},     {"wait ", do_wait},
+        {"test ", do_test},     {"poll ", do_poll},       {"reduce_bytes ", do_reduce_bytes},
+        {"fork ", do_fork},     {"persist ", do_persist}, {"arm_abort ", do_arm_abort},
+        {"shrink ", do_shrink}, {"agree ", do_agree},     {"create ", do_create},
     };
 
     for (size_t i = 0; i < LENGTH(verbs); i++)
@@ -210,6 +308,12 @@ static int perform(void)
 
 int main(void)
 {
+    sigset_t awaited;
+
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGUSR1);
+    sigaddset(&awaited, SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &awaited, NULL);
     while (fgets(line, sizeof(line), stdin)) {
         value[0] = 0;
         fault = NULL;

@@ -360,38 +360,6 @@ static void wait_hook(void)
         EXPECT_OK(coll_wait(hook_request));
 }
 
-/* One process after another joins a job of its own, starts a call, and is killed. */
-static void kill_cycles(void)
-{
-    for (int cycle = 0; cycle < 500; cycle++) {
-        coll_request *request;
-        coll_comm *comm;
-        coll_id id;
-        void *shared;
-        int status;
-
-        EXPECT_OK(coll_id_create(&id));
-        EXPECT_OK(coll_bcast(world, &id, sizeof(id), COLL_U8, 0));
-
-        pid_t child = fork();
-
-        if (child == 0) {
-            /* A peer may be dead by the time that this rank learns of the group. */
-            int code = coll_comm_create(&id, rank, size, &comm);
-
-            EXPECT(code == COLL_OK || code == COLL_EPEER);
-            if (code == COLL_OK) {
-                EXPECT_OK(coll_mem_alloc(comm, MEBIBYTE / 8, &shared));
-                coll_iallreduce(comm, shared, shared, MEBIBYTE / 8, COLL_U8, COLL_SUM, &request);
-            }
-            raise(SIGKILL);
-        }
-        EXPECT(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
-        EXPECT(WTERMSIG(status) == SIGKILL);
-    }
-    EXPECT_OK(coll_barrier(world));
-}
-
 int main(int argc, char **argv)
 {
     static const struct {
@@ -412,7 +380,6 @@ int main(int argc, char **argv)
         {"abort_from_thread", abort_from_thread},
         {"forks", forks},
         {"wait_hook", wait_hook},
-        {"kill_cycles", kill_cycles},
     };
 
     for (size_t i = 0; argc == 2 && i < LENGTH(scenarios); i++) {
