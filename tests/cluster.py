@@ -270,7 +270,8 @@ class Cluster:
 
     def puppet(self, env, wrapper=()):
         return Puppet(self.spawn(*wrapper, self.build / "tests/puppet", env=env,
-                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE), env.get("COLL_JOB"))
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE),
+                      env.get("COLL_JOB"))
 
     def puppets(self, placement, **env):
         return [self.puppet(each) for each in self.environments(placement, env)]

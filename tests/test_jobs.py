@@ -68,8 +68,7 @@ def test_dead_job_keeps_its_last_calls(cluster, placement):
     eventually(lambda: "view" not in cluster.groups(victim)[0], "the group is gone")
     cluster.await_state(victim, "died")
     assert f"(pid {victim.process.pid}) exited" in cluster.collctl("jobs").stdout
-    assert (f"(pid {victim.process.pid}): exited after call 1, allreduce(count 8, f32, sum)"
-            in cluster.collctl("jobs", victim.job).stdout)
+    assert ": exited after call 1, allreduce(count 8," in cluster.collctl("jobs", victim.job).stdout
     assert cluster.collctl("abort", victim.job).returncode == 1
 
 

@@ -1,5 +1,6 @@
 """Real daemons over real verbs, in soft-RoCE guests: many in one guest, and two across a wire."""
 import contextlib
+import json
 import platform
 import re
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import MIB, eventually
+from cluster import EPEER, MIB, OK, Call, eventually
 from testnet import vm
 from testnet.vm_fabric import GuestFabric
 
@@ -194,17 +195,65 @@ def test_killed_daemon_fails_its_job_and_reconnects(build, wired):
 
 
 def test_link_returns_after_a_silent_wire(build, wired):
-    entry = f"{wired[1].address} dev eth0"
     with GuestFabric(build, wired, RDMA + LINE) as fabric:
         fabric.await_healthy()
-        wired[0].shell(f"ip neighbour replace {entry} lladdr 52:54:00:00:00:99")  # nobody's
-        try:
+        with silent_toward(wired[0], wired[1].address):
             eventually(lambda: not fabric.links(0)[0]["up"], "the link is down")
-        finally:
-            wired[0].shell(f"ip neighbour delete {entry}")
         fabric.await_healthy()
         with over_rdma(wired[1], 2 * MIB):
             fabric.run([0, 1], collbench(build, "allreduce", largest=2 * MIB))
+
+
+@contextlib.contextmanager
+def silent_toward(guest, address):
+    guest.shell(f"ip neighbour replace {address} dev eth0 lladdr 52:54:00:00:00:99")  # nobody's
+    try:
+        yield
+    finally:
+        guest.shell(f"ip neighbour delete {address} dev eth0")
+
+
+def test_job_outlasts_a_cut_link_a_killed_rank_and_a_killed_daemon(build, wired):
+    def avoided():
+        answer = json.loads(fabric.collctl(0, "--json", "jobs").stdout)
+        return answer["jobs"][0]["groups"][0].get("view", {}).get("avoided")
+
+    def await_traffic(node):
+        def sent():
+            return next(link["bytes_sent"] for link in fabric.links(0) if link["to"] == node)
+
+        before = sent()
+        eventually(lambda: sent() > before + MIB // 2, f"calls go to {node}")
+
+    def answers(rank):
+        return [line.split("\t") for line in rank.output()[0].splitlines()]
+
+    call = f"collective={Call.allreduce:d} count={MIB // 4}"
+    script = wired[0].shared / "commands"
+    script.write_text(f"init \npersist {call}\nshrink into=1\npersist comm=1 {call}\n"
+                      f"shrink comm=1 into=2\ncall comm=2 {call}\n")
+    addresses = [wired[0].address, wired[1].address, "192.0.2.12"]
+    wired[1].shell(f"ip address add {addresses[2]}/24 dev eth0")
+    triangle = RDMA + 'topology = { kind = "torus"; dims = [3]; };'
+    with GuestFabric(build, [*wired, wired[1]], triangle, addresses) as fabric:
+        fabric.await_healthy()
+        ranks = fabric.launch([0, 1, 1, 2], ["sh", "-c", 'exec "$0" <"$1"', build / "tests/puppet",
+                                             script])
+        await_traffic("n1")
+        with silent_toward(wired[0], addresses[1]):
+            eventually(lambda: avoided() == [["n0", "n1"]], "plans avoid the link")
+            await_traffic("n2")
+        eventually(lambda: avoided() == [], "plans use the link again")
+        await_traffic("n1")
+        ranks[2].kill()
+        eventually(lambda: len(answers(ranks[0])) == 3, "the survivors have met")
+        fabric.daemons[2].kill()
+        assert [rank.wait().returncode for rank in ranks[:2]] == [0, 0]
+    for number, rank in enumerate(ranks[:2]):
+        codes, values, faults, sentences = zip(*answers(rank))
+        assert list(map(int, codes)) == [OK, EPEER, OK, EPEER, OK, OK] and not any(faults)
+        assert "rank 2 on node n1" in sentences[1] and "n2" in sentences[3]
+        assert (values[2], values[4]) == (f"{number} 3 2", f"{number} 2 2")
 
 
 def test_port_that_goes_down_is_named(build, wired):

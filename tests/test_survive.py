@@ -98,7 +98,7 @@ def test_abort_from_a_thread_ends_only_its_own_wait_for_survivors(cluster, place
 def test_timeout_ends_a_wait_for_survivors(cluster):
     *ranks, _ = cluster.job([0, 3, 3], COLL_TIMEOUT=2)
     send_all(ranks, "shrink", into=1)
-    expect(ranks, ETIMEOUT, "rank 2")
+    expect(ranks, ETIMEOUT, "survivors")
 
 
 # ---- The example ----
@@ -153,16 +153,19 @@ def test_training_stops_without_a_majority(cluster):
     assert ranks[1].wait() == 1 and b"only 1 of 2" in ranks[1].stderr.read()
 
 
-@pytest.mark.parametrize("launcher, flags", [
-    ("collrun", "--keep-going"), ("openmpi", "--enable-recovery"),
-    ("mpich", "-disable-auto-cleanup")])
-def test_launcher_flags_keep_survivors_alive(collrun, build, undisturbed, launcher, flags):
-    launch = [flags] if launcher == "collrun" else [*mpirun(launcher).split(), flags]
+KEEP_GOING = {"collrun": ["--keep-going"], "openmpi": ["--enable-recovery"],
+              "mpich": ["-disable-auto-cleanup", "sh", "-c", '"$@"; exit', "sh"]}
+
+
+@pytest.mark.parametrize("launcher", KEEP_GOING)
+def test_launcher_keeps_survivors_alive(collrun, build, undisturbed, launcher):
+    launch = [] if launcher == "collrun" else mpirun(launcher).split()
     # Rank 0 kills itself when it reports its first step, and the others outlast a launcher's grace.
     script = f"""
         if [ "${{COLL_RANK:-${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}}}" = 0 ]
         then exec {build}/examples/train {STEPS} > >(read -r; kill -KILL $$)
         else output=$({build}/examples/train {STEPS}); sleep 2; echo "$output"
         fi"""
-    done = collrun("--topology", "mesh:2", *launch, "-n", 3, "bash", "-c", script)
+    done = collrun("--topology", "mesh:2", *launch, "-n", 3, *KEEP_GOING[launcher], "bash", "-c",
+                   script)
     assert weights(done.stdout).count(undisturbed) == 2, done.stdout + done.stderr

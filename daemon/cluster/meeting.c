@@ -184,10 +184,17 @@ void meetings_tick(struct cluster *cluster)
 
             if (join->group || join->deadline_ns > cluster->now_ns)
                 continue;
-            error_set(&error,
-                      "rank %u gave up waiting for the communicator to form: %s; check that they "
-                      "started and that collctl status shows their nodes, or raise COLL_TIMEOUT",
-                      join->rank, meeting->missing.text);
+            if (join->base)
+                error_set(&error,
+                          "rank %u waited longer than COLL_TIMEOUT for the other survivors; "
+                          "collctl jobs shows which are late",
+                          join->rank);
+            else
+                error_set(
+                    &error,
+                    "rank %u gave up waiting for the communicator to form: %s; check that they "
+                    "started and that collctl status shows their nodes, or raise COLL_TIMEOUT",
+                    join->rank, meeting->missing.text);
             refuse(cluster, join, COLL_ETIMEOUT, &error);
         }
         mark_changed(cluster, meeting);

@@ -8,7 +8,7 @@
 
 #include "tests/programs/support/expect.h"
 
-#define LIFE_MAX_NS 16000000
+#define LIFE_MAX_NS 8000000
 #define BUFFER_BYTES (256 << 10)
 
 static void die_within(long nanoseconds)
@@ -75,7 +75,7 @@ int main(int argc, char **argv)
         if (child == 0) {
             srand48((seed * jobs + job) * size + rank);
             if (job % 5 == 0)
-                die_within(LIFE_MAX_NS / 4);
+                die_within(LIFE_MAX_NS / 2);
             live(&id, rank, size, job % 2);
         }
         EXPECT(waitpid(child, &status, 0) == child);
