@@ -330,3 +330,15 @@ def test_application_benchmark(open_mpi, run):
                  "--rounds", 1, "--cells", 6, "--steps", 10, env={"BUILD": open_mpi.build})
     assert result.returncode == 0, result.stderr
     assert re.search(r"\| lammps \| switched:2, 100Mbit \| 2 \|.* s \|.* s \|.*x \|", result.stdout)
+
+
+# ---- Under Slurm ----
+
+def test_srun(open_mpi, run, build):
+    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
+    if not shutil.which("srun") or run(*unshare, "true").returncode:
+        pytest.skip("needs Slurm, and root for namespaces to keep it in")
+    result = run(*unshare, ROOT / "tests/launchers/with-slurm", build / "bin/collrun",
+                 "--topology", "mesh:2", "srun", "--mpi=pmix", "-n", 4, open_mpi.offload,
+                 open_mpi.program("collectives"), 5, 64, env=ENVIRONMENT, timeout=110)
+    assert stats(result) == (67, 0)
