@@ -93,11 +93,10 @@ static int read_reply(int connection, struct reply *reply, int *fd)
         return out_of_descriptors(EMFILE);
     if (got < (ssize_t)offsetof(struct reply, id))
         return refuse(COLL_ENODAEMON, "the daemon went away before it answered; see its log");
-    if (reply->code)
-        return refuse(reply->code, "%.*s", ERROR_TEXT_MAX - 1, reply->error.text);
     if (fd)
         *fd = passed;
-    return COLL_OK;
+    return reply->code ? refuse(reply->code, "%.*s", ERROR_TEXT_MAX - 1, reply->error.text)
+                       : COLL_OK;
 }
 
 int session_answer(int connection, struct reply *reply, int *fd)
