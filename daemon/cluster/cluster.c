@@ -16,9 +16,13 @@ static struct packet *wrap(struct cluster *cluster, uint32_t to, enum message_ki
                           .to = to,
                           .group = group,
                           .control = {kind}};
-    struct parcel *parcel =
-        bytes <= FRAME_PAYLOAD_MAX && to != NO_VERTEX ? parcel_new(&cluster->pool, &frame) : NULL;
 
+    if (bytes > FRAME_PAYLOAD_MAX || to == NO_VERTEX)
+        return NULL;
+
+    struct parcel *parcel = parcel_new(&cluster->pool, &frame);
+
+    cluster->transit.lost_frames |= !parcel;
     if (parcel && bytes)
         memcpy(parcel->payload, payload, bytes);
     return parcel ? &parcel->packet : NULL;
@@ -177,6 +181,7 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
 {
     (void)peer;
     (void)frame;
+    ((struct cluster *)context)->transit.lost_frames |= !landing.owner;
     if (landing.owner && whole)
         handle(context, landing.owner);
     else

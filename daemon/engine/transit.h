@@ -32,7 +32,7 @@ struct transit {
 
     struct table classes; /* credit, by peer and hop count */
     struct packet_queue dropped;
-    bool lost_frames; /* of other daemons, and not with a link. The owner clears it. */
+    bool lost_frames; /* in a way that their senders cannot see. The owner clears it. */
 };
 
 /* Takes frames from the links. */

@@ -190,6 +190,7 @@ static void begin(uint64_t seed, bool traced)
     world.latency_ns = latencies_us[draw(ARRAY_LEN(latencies_us))] * MICROSECOND;
     /* Only chunks that are not urgent take transit credit, and only large ones use it up. */
     world.chunk_bytes = draw(8) ? 64 : draw(16) ? 8 * KIB : 128 * KIB;
+    world.sends_in_place = draw(2);
     list_init(&world.comms);
     links_init();
     config_draw(world.config = world.configs);

@@ -16,6 +16,7 @@ enum fault_kind {
     FAULT_KILL_RANK,
     FAULT_LATE_RANK,
     FAULT_MISMATCH,
+    FAULT_NO_MEMORY, /* for new groups */
     FAULT_RECONFIGURE,
     FAULT_KINDS,
 };

@@ -28,7 +28,7 @@ struct transfer {
 
 /* ---- The program's calls ---- */
 
-struct call call_draw(uint32_t n_ranks)
+struct call call_draw(uint32_t n_ranks, bool small)
 {
     struct call call = {.kind = draw(3) ? draw(CALL_INVALID) : CALL_ALLREDUCE, .type = COLL_U32};
     const struct call_traits *traits = &call_traits[call.kind];
@@ -36,7 +36,7 @@ struct call call_draw(uint32_t n_ranks)
     uint64_t slices = 1 + (world.chunk_bytes > KIB ? 24 / n_ranks : 400 / (n_ranks * n_ranks));
     uint64_t chunk = world.chunk_bytes / sizeof(uint32_t);
 
-    call.count = 1 + draw(draw(2) ? 8 : slices * chunk);
+    call.count = 1 + draw(small ? 8 : slices * chunk);
     if (traits->in_blocks || traits->out_blocks)
         call.count = div_ceil(call.count, traits->base == CALL_ALLTOALL ? n_ranks : 2);
     call.op = traits->reduces ? COLL_SUM : 0;
@@ -197,7 +197,7 @@ static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
     check_results(transfer);
     TRACE("n%u has call %" PRIu64 " of group %04x", host->node->index, transfer->seq,
           (uint16_t)host->comm->id);
-    host->delivered |= UINT64_C(1) << transfer->seq;
+    host->delivered[transfer->seq] = true;
     node_stir(host->node);
 }
 

@@ -74,6 +74,8 @@ static void repair(void *context)
     } else if (damage->rank) {
         damage->rank->delays--;
         node_stir(damage->rank->node);
+    } else if (damage->fault.kind == FAULT_NO_MEMORY) {
+        damage->node->is_short_of_memory = false;
     } else if (damage->fault.kind == FAULT_STOP) {
         node_continue(damage->node);
     } else {
@@ -133,17 +135,19 @@ static bool do_damage(struct damage *damage, const struct end *end)
         rank_exit(rank);
     } else if (kind == FAULT_MISMATCH) {
         spoil_a_call(rank);
+    } else if (kind == FAULT_NO_MEMORY) {
+        end->node->is_short_of_memory = true;
     } else if (kind == FAULT_RECONFIGURE) {
         reconfigure(min_u64(damage->fault.lasts_ns, 2 * SECOND));
     }
-    return kind <= FAULT_STOP || damage->rank;
+    return kind <= FAULT_STOP || kind == FAULT_NO_MEMORY || damage->rank;
 }
 
 void fault_strike(const struct fault *fault, struct end *end)
 {
     static const char *const names[FAULT_KINDS] = {
-        "cut",  "silence",   "isolate",   "split",    "kill",       "crash",
-        "stop", "kill rank", "late rank", "mismatch", "reconfigure"};
+        "cut",  "silence",   "isolate",   "split",    "kill",      "crash",
+        "stop", "kill rank", "late rank", "mismatch", "no memory", "reconfigure"};
     struct damage *damage = &damages[n_damages++];
 
     TRACE("FAULT %td: %s at n%u, toward n%u", damage - damages, names[fault->kind],

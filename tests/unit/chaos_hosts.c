@@ -27,7 +27,7 @@ static void start_calls(struct model_host *host)
         if (flow) {
             call_start(host);
         } else {
-            host->delivered |= UINT64_C(1) << host->next_seq;
+            host->delivered[host->next_seq] = true;
             node_stir(host->node);
         }
     }
@@ -71,9 +71,13 @@ void seat_leave(struct seat *seat)
 static void *open_host(void *node, struct group *group, struct join *const *joins, uint32_t n,
                        struct error *err)
 {
+    if (((struct node *)node)->is_short_of_memory) {
+        rank_of(joins[0])->job->lacked_memory = true;
+        return fail(err, NULL, "out of memory");
+    }
+
     struct model_host *host = allocate(sizeof(*host));
 
-    (void)err;
     host->node = node;
     host->comm = comm_of(group, joins[0]);
     host->group = group;

@@ -120,7 +120,7 @@ static bool is_explained(const struct comm *comm, const struct failure *failure)
     if (failure->code == COLL_EMISMATCH)
         return failure->seq == comm->odd_seq;
     if (failure->code != COLL_EPEER)
-        return false;
+        return failure->code == COLL_ENOMEM && comm->job->lacked_memory;
     if (strstr(failure->error.text, "(removed)"))
         return world.config != world.configs;
     if (culprit)
@@ -147,6 +147,8 @@ void judge_refusal(const struct rank *rank, int code, const struct error *error)
         excused |= !other->alive || other->delays;
         nodes |= node_bit(other->node);
     }
+    if (code == COLL_ENOMEM && job->lacked_memory)
+        return;
     if (rank->seat || (code != COLL_ETIMEOUT && code != COLL_EPEER) ||
         (!excused && !were_split(nodes, job->started_ns)))
         broken("no fault explains this on n%u: %s", rank->node->index, error->text);

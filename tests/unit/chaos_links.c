@@ -19,6 +19,7 @@ struct flight {
     uint64_t due_ns;
     bool placed;
     struct landing landing;
+    struct packet *packet; /* until its payload has been read */
     char payload[];
 };
 
@@ -40,6 +41,28 @@ bool link_works(const struct end *end)
 
 /* ---- Frames ---- */
 
+/* 'end' is the sender's. */
+static void read_payload(struct end *end, struct flight *flight)
+{
+    if (!flight->packet)
+        return;
+    if (flight->frame.length)
+        memcpy(flight->payload, flight->packet->payload, flight->frame.length);
+    packet_push(&end->finished, flight->packet);
+    flight->packet = NULL;
+    end->node->sending |= node_bit(end->far->node);
+    node_wake(end->node);
+}
+
+static bool finish_packets(struct packet_queue *queue)
+{
+    bool any = queue->head;
+
+    for (struct packet *packet; (packet = packet_pop(queue));)
+        packet->done(packet);
+    return any;
+}
+
 static void land(struct end *end, bool whole)
 {
     struct flight *flight = CONTAINER_OF(end->arriving.next, struct flight, in_end);
@@ -47,6 +70,7 @@ static void land(struct end *end, bool whole)
 
     list_remove(&flight->in_end);
     end->n_arriving--;
+    read_payload(end->far, flight);
     if (flight->landing.at)
         memcpy(flight->landing.at, flight->payload, flight->frame.length / (whole ? 1 : 2));
     if (flight->placed)
@@ -118,12 +142,12 @@ static void launch(struct end *end, struct packet *packet)
 
     flight->frame = packet->frame;
     flight->due_ns = world.now_ns + end->latency_ns;
-    if (packet->frame.length)
-        memcpy(flight->payload, packet->payload, packet->frame.length);
+    flight->packet = packet;
     list_add(&end->far->arriving, &flight->in_end);
     end->far->n_arriving++;
     expect_arrival(end->far);
-    packet->done(packet);
+    if (!world.sends_in_place)
+        read_payload(end, flight);
 }
 
 bool links_flush(struct node *node)
@@ -140,6 +164,7 @@ bool links_flush(struct node *node)
                 launch(end, packet_pop(&end->bulk));
             else
                 break;
+        any |= finish_packets(&end->finished);
         if (!end->urgent.head && !end->bulk.head)
             node->sending &= ~node_bit(peer);
     }
@@ -148,11 +173,11 @@ bool links_flush(struct node *node)
 
 static bool drop_packets(struct end *end)
 {
-    bool any = end->urgent.head || end->bulk.head;
+    bool any = false;
 
-    for (struct packet *packet;
-         (packet = packet_pop(end->urgent.head ? &end->urgent : &end->bulk));)
-        packet->done(packet);
+    while (finish_packets(&end->finished) || finish_packets(&end->urgent) ||
+           finish_packets(&end->bulk))
+        any = true;
     return any;
 }
 
@@ -191,6 +216,8 @@ static void hang_up(struct end *end)
     world.links_changed = true;
     while (end->n_arriving)
         land(end, false);
+    LIST_EACH (flight, &end->far->arriving, struct flight, in_end)
+        read_payload(end, flight);
     drop_packets(end);
 }
 

@@ -61,6 +61,9 @@ static struct epoch epoch_of(const struct node *node)
 
 void node_start(struct node *node)
 {
+    /* A node's clock may be behind after a restart. */
+    uint64_t clock_ns = draw(8) ? world.now_ns : world.now_ns / 100;
+
     TRACE("n%u starts", node->index);
     node->config = world.config;
     node->crashed = false;
@@ -68,7 +71,7 @@ void node_start(struct node *node)
     list_init(&node->hosts);
     node->cluster =
         cluster_create(&(struct cluster_config){.epoch = epoch_of(node),
-                                                .incarnation = world.now_ns * NODES + node->index,
+                                                .incarnation = clock_ns * NODES + node->index,
                                                 .grace_ns = 3 * SECOND,
                                                 .host_ops = &model_host_ops,
                                                 .send = links_send,

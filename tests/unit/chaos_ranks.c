@@ -6,6 +6,7 @@
 #include "tests/unit/chaos_world.h"
 
 #define JOIN_TIMEOUT_NS (10 * SECOND)
+#define FLOOD 100 /* small calls at a time, which use up standing credit */
 #define SAW_NO_FAILURE (UINT64_C(1) << 63)
 
 static uint64_t flags_of(const struct rank *rank)
@@ -135,7 +136,7 @@ void comms_release(enum activity activity)
     LIST_EACH (comm, &world.comms, struct comm, in_world) {
         if (activity == ACTIVITY_AGREE && comm->agree_at == NO_SEQ)
             comm->agree_at = comm->limit;
-        comm->limit = min_u64(comm->limit + 1 + draw(3), COMM_CALLS);
+        comm->limit = min_u64(comm->limit + 1 + draw(max_u64(comm->job->depth, 3)), COMM_CALLS);
     }
     EACH_NODE (node, world.ranked | world.retired)
         node_stir(node);
@@ -148,7 +149,6 @@ void job_start(void)
     struct model_job *job = &world.jobs[world.n_jobs++];
     uint32_t nodes = 0;
 
-    job->depth = 1 + draw(4);
     job->started_ns = world.now_ns;
     EACH_NODE (node, world.ranked)
         if (node->cluster && (job == world.jobs || world.ending || draw(2)))
@@ -161,8 +161,10 @@ void job_start(void)
         left &= ~node_bit(node);
         node_stir(node);
     }
+    job->depth = job->size <= 5 && !draw(8) ? FLOOD : 1 + draw(4);
     for (size_t i = 0; job->size && i < ARRAY_LEN(job->calls); i++)
-        job->calls[i] = world.ending && i ? job->calls[0] : call_draw(job->size);
+        job->calls[i] = world.ending && i ? job->calls[0]
+                                          : call_draw(job->size, job->depth == FLOOD || draw(2));
     TRACE("a job of %u ranks starts", job->size);
 }
 
@@ -190,7 +192,7 @@ static void advance(struct rank *rank)
     struct comm *comm = host->comm;
 
     while (seat->completed < min_u64(seat->posted, host->failure.seq) &&
-           host->delivered >> seat->completed & 1)
+           host->delivered[seat->completed])
         seat->completed++;
     for (; seat->posted < min_u64(comm->limit, seat->completed + rank->job->depth) &&
            (seat->agreed || seat->posted < comm->agree_at);

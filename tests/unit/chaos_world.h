@@ -19,7 +19,7 @@
 #define JOB_RANKS 24
 #define JOBS 4
 #define CONFIGS 4
-#define COMM_CALLS 64
+#define COMM_CALLS 400
 #define MICROSECOND (MILLISECOND / 1000)
 
 /* Declares 'node' and walks a set of nodes, which has a bit for each. */
@@ -48,7 +48,7 @@ struct end {
     bool wanted, broken, dial_due, arrival_due;
     unsigned silent_ticks, dial_ticks;
     uint64_t backoff_ns;
-    struct packet_queue urgent, bulk;
+    struct packet_queue urgent, bulk, finished;
     struct list arriving;
     unsigned n_arriving;
 
@@ -62,7 +62,7 @@ struct node {
     struct receiver receiver;
     const struct config *config;
     unsigned stops;
-    bool crashed, woken, ticking, has_news, is_behind;
+    bool crashed, woken, ticking, has_news, is_behind, is_short_of_memory;
     uint64_t started_ns, died_ns;
     uint32_t sending, connected, reached; /* sets of nodes */
     struct list hosts;
@@ -102,7 +102,7 @@ struct model_host {
     struct comm *comm;
     struct group *group; /* NULL once closed */
     uint64_t next_seq;
-    uint64_t delivered; /* a bit for each call */
+    bool delivered[COMM_CALLS];
     struct failure failure;
     uint32_t n_seats, n_present;
     struct seat seats[JOB_RANKS];
@@ -119,8 +119,9 @@ struct rank {
 };
 
 struct model_job {
-    uint32_t size, depth;
+    uint32_t size, depth; /* calls that a rank has open at most */
     uint64_t started_ns;
+    bool lacked_memory;
     struct call calls[3]; /* few, since planning takes most of the time */
     struct rank ranks[JOB_RANKS];
 };
@@ -132,6 +133,7 @@ extern struct world {
 
     uint64_t latency_ns, chunk_bytes, sessions;
     bool links_changed;
+    bool sends_in_place; /* as over RDMA: payloads are read, and packets done, only on arrival */
     struct config configs[CONFIGS], *config;
     struct node nodes[NODES];
     uint32_t ranked;  /* the nodes that may have ranks, which are hosts in every configuration */
@@ -232,7 +234,7 @@ void seat_leave(struct seat *seat);
 
 /* ---- chaos_calls.c ---- */
 
-struct call call_draw(uint32_t n_ranks);
+struct call call_draw(uint32_t n_ranks, bool small);
 struct call call_made(const struct comm *comm, uint32_t rank, uint64_t seq);
 uint32_t call_signature(const struct comm *comm, uint32_t rank, uint64_t seq);
 /* Starts call host->next_seq. */

@@ -4,6 +4,7 @@
  *     test_chaos FIRST COUNT      a range of seeds; prints each that fails
  *     test_chaos SEED             one seed, with all that happens in it */
 #include <inttypes.h>
+#include <malloc.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -17,7 +18,41 @@
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
 
-#define SUITE_SEEDS 2000
+#define SUITE_SEEDS 4000
+#define SCENARIO_SEEDS 100
+#define MS(n) ((n)*MILLISECOND)
+
+/* Faults in a fixed order, on the fabrics and jobs of many seeds. Unlike one seed's story, they
+ * stay what they are when the daemon or the simulation changes. */
+static const struct scenario {
+    const char *name;
+    struct fault faults[3];
+} scenarios[] = {
+    {"a daemon that is stopped for 2 s fails no job",
+     {{FAULT_STOP, ACTIVITY_CALLS, CUE_DATA, 2, MS(2000), MS(6000)}}},
+    {"a second cut hits the chunks that are sent again",
+     {{FAULT_CUT, ACTIVITY_CALLS, CUE_DATA, 3, MS(1), 0},
+      {FAULT_SILENCE, ACTIVITY_NONE, CUE_DATA, 0, MS(1500), 0},
+      {FAULT_CUT, ACTIVITY_NONE, CUE_DATA, 1, MS(1), MS(6000)}}},
+    {"a relay hears of a cut after the last resend",
+     {{FAULT_CUT, ACTIVITY_CALLS, CUE_DATA, 0, UNTIL_HEALED, 0},
+      {FAULT_STOP, ACTIVITY_NONE, MESSAGE_LINK_REPORTS, 0, MS(900), MS(6000)}}},
+    {"only one side gives the other up",
+     {{FAULT_ISOLATE, ACTIVITY_CALLS, CUE_DATA, 1, MS(4100), MS(6000)}}},
+    {"the leader dies while it lets the survivors go",
+     {{FAULT_CRASH, ACTIVITY_AGREE, MESSAGE_GO, 0, UNTIL_HEALED, MS(6000)}}},
+    {"the leader is cut off while the survivors install their group",
+     {{FAULT_ISOLATE, ACTIVITY_AGREE, MESSAGE_INSTALL, 0, MS(5000), MS(6000)}}},
+    {"the leader and its successor restart while the survivors meet",
+     {{FAULT_KILL, ACTIVITY_AGREE, MESSAGE_GO, 1, MS(1), 0},
+      {FAULT_KILL, ACTIVITY_NONE, MESSAGE_INSTALL, 0, MS(1), MS(6000)}}},
+    {"a restarted daemon gets the charter of its earlier life",
+     {{FAULT_KILL, ACTIVITY_NEW_JOB, MESSAGE_FORM, 0, MS(1), 0},
+      {FAULT_CRASH, ACTIVITY_NONE, MESSAGE_INSTALL, 0, UNTIL_HEALED, MS(6000)}}},
+    {"the fabric changes under a call, and again under the new view",
+     {{FAULT_RECONFIGURE, ACTIVITY_CALLS, CUE_DATA, 1, MS(100), 0},
+      {FAULT_RECONFIGURE, ACTIVITY_CALLS, MESSAGE_VIEW_READY, 0, MS(100), MS(6000)}}},
+};
 
 static char running[64];
 
@@ -53,13 +88,33 @@ static void test_random_faults(void **state)
     assert_int_equal(count_failures(0, SUITE_SEEDS, NULL, 0, false), 0);
 }
 
+static void test_scenario(void **state)
+{
+    const struct scenario *scenario = *state;
+    unsigned n = 0;
+
+    while (n < ARRAY_LEN(scenario->faults) && scenario->faults[n].lasts_ns)
+        n++;
+    assert_int_equal(count_failures(0, SCENARIO_SEEDS, scenario->faults, n, false), 0);
+}
+
+static int run_suite(void)
+{
+    struct CMUnitTest tests[ARRAY_LEN(scenarios) + 1];
+
+    for (size_t i = 0; i < ARRAY_LEN(scenarios); i++)
+        tests[i] = (struct CMUnitTest){scenarios[i].name, test_scenario,
+                                       .initial_state = (void *)&scenarios[i]};
+    tests[ARRAY_LEN(scenarios)] = (struct CMUnitTest)cmocka_unit_test(test_random_faults);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_random_faults)};
-
     setlinebuf(stdout);
+    mallopt(M_TRIM_THRESHOLD, 256 * MIB); /* each seed would fault the heap in anew */
     if (argc == 1)
-        return cmocka_run_group_tests(tests, NULL, NULL);
+        return run_suite();
 
     uint64_t count = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
     uint64_t failures = count_failures(strtoull(argv[1], NULL, 10), count, NULL, 0, argc == 2);
