@@ -59,8 +59,9 @@ def test_tree_is_drawn_in_every_format(collctl):
 
 
 def test_tree_stands_in_for_a_schedule(ask):
-    answer = ask("tree", "--topology switched:8 --bytes 4M", *SLOW)
-    assert answer["chosen"] == ask("explain", "--topology switched:8 --bytes 4M", *SLOW)["algorithm"]
+    call = ("--topology switched:8 --bytes 4M", *SLOW)
+    answer = ask("tree", *call)
+    assert answer["chosen"] == ask("explain", *call)["algorithm"]
     assert answer["chosen"] != answer["algorithm"] and answer["trees"]
 
 

@@ -309,7 +309,7 @@ static int run_slices(const struct web *web, uint32_t n_slices, const struct flu
                       .strands = calloc(web->n_knots + 1, sizeof(*f.strands)),
                       .posts = calloc(n_daemons, sizeof(*f.posts)),
                       .inputs_seen = calloc(window * web->n_knots + 1, sizeof(uint32_t)),
-                      .streams_seen = calloc(window * n_daemons, sizeof(uint32_t))};
+                      .streams_seen = calloc(window * n_daemons + 1, sizeof(uint32_t))};
 
     f.starved = !currents_init(&f.currents, web->fabric) || !f.strands || !f.posts ||
                 !f.inputs_seen || !f.streams_seen;
@@ -328,7 +328,7 @@ static int run_slices(const struct web *web, uint32_t n_slices, const struct flu
 int fluid_run(const struct web *web, const struct fluid_options *options, struct fluid_times *times)
 {
     uint32_t third = FLUID_SLICES_MAX / 3;
-    struct fluid_times longer;
+    struct fluid_times longer = {0};
 
     /* Where nothing is forwarded, a stream's slices flow as one. */
     if (!web->forwards || web->n_slices <= FLUID_SLICES_MAX)

@@ -99,7 +99,7 @@ static int run_flows(const struct simulation *s, const struct choice *choice,
 int simulate(const struct simulation *s, struct outcome *outcome, struct error *err)
 {
     struct choice choice;
-    struct census census;
+    struct census census = {0};
     int rc = choice_make(s->view, &s->call, s->wish, &choice);
 
     if (rc == 0)

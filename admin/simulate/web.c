@@ -200,10 +200,12 @@ static bool weave_stage(struct loom *loom, const struct plan *plan, uint32_t ver
     for (uint32_t i = 0; i < stage->n_inputs; i++)
         if (knot_of[inputs[i]] != NO_KNOT && !add_thread(loom, knot_of[inputs[i]], knot_of[s]))
             return false;
+
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds pointers only */
+    void *number = (void *)((uintptr_t)knot_of[s] + 1);
+
     return stage->kind != STAGE_RECV ||
-           /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds pointers only */
-           table_put(&loom->awaited, stream_key(stage->peer, vertex, stage->tag),
-                     (void *)((uintptr_t)knot_of[s] + 1));
+           table_put(&loom->awaited, stream_key(stage->peer, vertex, stage->tag), number);
 }
 
 static bool weave_plan(struct loom *loom, const struct plan *plan, uint32_t vertex)

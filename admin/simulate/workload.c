@@ -93,6 +93,13 @@ uint64_t workload_length(const struct workload *w, uint64_t block)
     return (draw >> 8) % (min_u64(draw % 3 ? w->stride : 2, w->stride) + 1);
 }
 
+static char *address_of(const struct workload *w, uint32_t member, bool result, uint64_t index,
+                        uint64_t from)
+{
+    return w->memory + w->offsets[member][result] +
+           (index * w->stride + from) * element_size(w, result);
+}
+
 char *workload_locate(const struct workload *w, uint32_t member, bool result, uint64_t block,
                       uint64_t from, uint64_t count)
 {
@@ -102,8 +109,7 @@ char *workload_locate(const struct workload *w, uint32_t member, bool result, ui
 
     if (row >= holding.rows || column >= holding.width || from + count > workload_length(w, block))
         return NULL;
-    return w->memory + w->offsets[member][result] +
-           ((row * holding.width + column) * w->stride + from) * element_size(w, result);
+    return address_of(w, member, result, row * holding.width + column, from);
 }
 
 static uint64_t block_at(const struct workload *w, struct holding holding, uint64_t index)
@@ -233,7 +239,7 @@ static bool walk_on(struct walk *walk)
         uint64_t count = min_u64(end - from, BATCH);
 
         walk->batch = (struct batch){block, from, count,
-                                     workload_locate(w, member, walk->result, block, from, count)};
+                                     address_of(w, member, walk->result, walk->index, from)};
         walk->done += count;
         return true;
     }
