@@ -7,7 +7,8 @@
 
 #include "daemon/fabric/fabric.h"
 
-#define VERB_OPTIONS_MAX 16
+#define VERB_OPTIONS_MAX 20
+#define REPEATS_MAX 256
 
 enum status {
     STATUS_OK,
@@ -19,6 +20,7 @@ struct verb_option {
     const char *name;  /* without its dashes */
     const char *value; /* how help names the value; NULL for a flag */
     const char *help;
+    bool repeats; /* at most one option of a verb */
 };
 
 struct command {
@@ -28,6 +30,8 @@ struct command {
     const char *fabric_path, *shape; /* at most one, and only for a verb that takes a graph */
     bool json;
     const char *values[VERB_OPTIONS_MAX]; /* by the verb's option */
+    unsigned n_repeated;
+    const char *repeated[REPEATS_MAX]; /* all values of the option that repeats */
 };
 
 struct verb {

@@ -104,6 +104,12 @@ static enum status read_options(int argc, char **argv, struct command *command, 
                             command->verb ? command->verb->name : "[VERB]");
         *(index < COMMON_OPTIONS ? &common[index] : &command->values[index - COMMON_OPTIONS]) =
             optarg ? optarg : "";
+        if (index < COMMON_OPTIONS || !command->verb->options[index - COMMON_OPTIONS].repeats)
+            continue;
+        if (command->n_repeated == REPEATS_MAX)
+            return complain(STATUS_USAGE, "--%s is given too often; the limit is %d",
+                            options[index].name, REPEATS_MAX);
+        command->repeated[command->n_repeated++] = optarg;
     }
     return STATUS_OK;
 }

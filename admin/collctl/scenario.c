@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "admin/collctl/terminal.h"
+#include "admin/collctl/without.h"
 #include "daemon/fabric/hostlist.h"
 #include "daemon/fabric/units.h"
 
@@ -77,11 +78,12 @@ static enum status read_hosts(const struct scenario *s, uint32_t *hosts, uint32_
 
     if (text && hostlist_expand(text, s->fabric->n_hosts, &names, &err) < 0)
         status = complain(STATUS_USAGE, "--hosts: %s", err.text);
-    *n = text ? names.count : s->fabric->n_hosts;
-    for (uint32_t i = 0; status == STATUS_OK && i < *n; i++) {
-        hosts[i] = i;
-        if (text)
-            status = find_daemon(s->fabric, names.items[i], &hosts[i]);
+    *n = names.count;
+    for (uint32_t host = 0; !text && host < s->fabric->n_hosts; host++)
+        if (!without_names(s->command, s->fabric, host))
+            hosts[(*n)++] = host;
+    for (uint32_t i = 0; status == STATUS_OK && i < names.count; i++) {
+        status = find_daemon(s->fabric, names.items[i], &hosts[i]);
         if (status == STATUS_OK && hosts[i] >= s->fabric->n_hosts)
             status = complain(STATUS_PROBLEM, "%s is a router, and has no ranks; leave it out",
                               s->fabric->vertices[hosts[i]].name);
@@ -129,7 +131,7 @@ static enum status read_view(struct scenario *s)
     if (status == STATUS_OK)
         status = deal_ranks(s, hosts, n);
     free(hosts);
-    return status;
+    return status == STATUS_OK ? without_apply(s->command, s->view) : status;
 }
 
 /* The size is rounded to the nearest whole element in each block, and one at least. */

@@ -17,6 +17,7 @@
     {"hosts", "HOSTLIST", "the hosts that have ranks, in rank order; all by default"},             \
     {"ranks-per-host", "N", "1 by default"},                                                       \
     {"shuffle", "SEED", "deal the ranks to the hosts at random"},                                  \
+    {"without", "A-B|NODE", "take this cable or node as down; may be repeated", true},             \
     {"link-rate", "RATE", "give every link this rate, such as 100Gbit"},                           \
     {"latency", "TIME", "from one daemon to the next, for a small frame, such as 4us"},            \
     {"overhead", "TIME", "a daemon's work for each frame"}

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/plan/choose.h"
 #include "daemon/serve/key.h"
 
 #define EXTRA_MAX_BYTES MIB
@@ -172,7 +173,8 @@ static int render(const config_t *config, const char *extra, char **text, struct
     config_write(config, stream);
     fclose(stream);
     if (code == 0)
-        code = fabric_parse(*text, length, extra ? extra : "generated fabric.conf", &fabric, err);
+        code =
+            plan_parse_fabric(*text, length, extra ? extra : "generated fabric.conf", &fabric, err);
     if (code == 0)
         fabric_free(fabric);
     return code;

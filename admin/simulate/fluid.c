@@ -8,7 +8,6 @@
 
 #include "admin/simulate/currents.h"
 #include "admin/simulate/skew.h"
-#include "daemon/fabric/route.h"
 #include "daemon/link/sim.h"
 #include "daemon/link/sim_agenda.h"
 
@@ -77,8 +76,10 @@ static void start(struct fluid *f, uint32_t k)
     f->strands[k].started++;
     f->strands[k].moving = true;
     f->starved |= !currents_add(&f->currents, k, frame * f->frames_each, f->clock);
-    for (uint32_t at = knot->from; !f->starved && at != knot->to;) {
-        uint32_t peer = route_next_daemon(fabric, at, knot->to, knot->ties), wire = 0;
+
+    struct trail trail = live_trail(f->web->live, knot->from, knot->to, knot->ties);
+    for (uint32_t at = knot->from; !f->starved && trail.n;) {
+        uint32_t peer = live_hop(f->web->live, &trail), wire = 0;
         bool relays = at != knot->from;
 
         f->posts[at].frames += f->frames_each;

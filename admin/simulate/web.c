@@ -8,7 +8,6 @@
 #include "libcoll/core/table.h"
 
 #define CENSUS_DAEMONS 48
-#define WINDOW_SLICES_MAX 64 /* as in the engine */
 #define NO_KNOT UINT32_MAX
 
 struct thread {
@@ -29,11 +28,9 @@ static uint64_t slices_of(const struct call *call, const struct choice *choice)
     return max_u64(div_ceil(call->count, choice->slice), 1);
 }
 
-static uint32_t window_of(const struct view *view, const struct call *call,
-                          const struct choice *choice)
+static uint32_t window_of(const struct call *call, const struct choice *choice)
 {
-    return (uint32_t)min_u64(max_u64(call_window(call, view->n_ranks) / choice->slice, 1),
-                             min_u64(slices_of(call, choice), WINDOW_SLICES_MAX));
+    return (uint32_t)min_u64(slices_of(call, choice), choice->slices_at_once);
 }
 
 /* In the whole call. */
@@ -95,7 +92,7 @@ int web_census(const struct view *view, const struct call *call, const struct ch
     int rc = 0;
 
     *census = (struct census){.slices = (double)slices_of(call, choice),
-                              .open_slices = window_of(view, call, choice)};
+                              .open_slices = window_of(call, choice)};
     for (uint32_t i = 0; rc == 0 && i <= samples && census->streams <= WEB_STREAMS_MAX; i++) {
         uint32_t stratum = n / samples;
         uint32_t at = (uint32_t)((uint64_t)i * n / samples + hash_mix(0, i) % stratum) % n;
@@ -283,12 +280,13 @@ int web_weave(const struct view *view, const struct call *call, const struct cho
     struct loom loom = {call, web, .with_tokens = slices_of(call, choice) == 1};
 
     *web = (struct web){.fabric = view->fabric,
+                        .live = live_create(view),
                         .n_slices = slices_of(call, choice),
-                        .window = window_of(view, call, choice),
+                        .window = window_of(call, choice),
                         .sends_at_once = choice->sends_at_once,
                         .first_knot = calloc(view->fabric->n_daemons + 1, sizeof(uint32_t))};
 
-    bool woven = web->first_knot && weave_all(&loom, view, choice, progress);
+    bool woven = web->live && web->first_knot && weave_all(&loom, view, choice, progress);
 
     table_clear(&loom.awaited);
     free(loom.threads);
@@ -297,6 +295,7 @@ int web_weave(const struct view *view, const struct call *call, const struct cho
 
 void web_clear(struct web *web)
 {
+    free(web->live);
     free(web->knots);
     free(web->first_knot);
     free(web->consumers);

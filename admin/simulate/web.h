@@ -4,6 +4,7 @@
 
 #include "admin/simulate/progress.h"
 #include "daemon/plan/choose.h"
+#include "daemon/plan/live.h"
 
 #define WEB_STREAMS_MAX 20e6 /* which takes a few GiB */
 
@@ -19,6 +20,7 @@ struct knot {
 
 struct web {
     const struct fabric *fabric;
+    struct live *live;
     uint64_t n_slices;
     uint32_t window; /* slices that a daemon has open at once */
     uint32_t sends_at_once;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "admin/simulate/skew.h"
+#include "daemon/plan/live.h"
 
 #define GROUP 1
 #define STEPS_PER_REPORT 4096
@@ -39,6 +40,7 @@ struct outing {
 struct world {
     const struct view *view;
     struct world_options options;
+    struct live *live;
     struct sim *sim;
     struct station *stations;
     uint64_t random;
@@ -222,6 +224,7 @@ static int plan(void *context, const struct view *view, const struct call *call,
 {
     struct world *world = context;
 
+    view = world->view; /* a station's copy does not know which links are down */
     if (!world->choice.algorithm || !call_equal(call, &world->chosen_for)) {
         int rc = choice_make(view, call, world->options.wish, &world->choice);
 
@@ -241,10 +244,22 @@ static void send_to(void *context, uint32_t peer, struct packet *packet)
     sim_send(station->world->sim, station->transit.self, peer, packet);
 }
 
-static bool always_usable(void *context, uint32_t peer)
+static bool is_usable(void *context, uint32_t peer)
 {
-    (void)context, (void)peer;
-    return true;
+    const struct station *station = context;
+    struct live *live = station->world->live;
+
+    return !live_has_cuts(live) ||
+           live_is_up(live, live_route(live, station->transit.self, peer, 0));
+}
+
+static uint32_t detour(void *context, uint32_t to)
+{
+    const struct station *station = context;
+    struct live *live = station->world->live;
+    struct trail trail = live_detour(live, station->transit.self, to);
+
+    return trail.n ? live_hop(live, &trail) : NO_VERTEX;
 }
 
 static void suspect(void *context, uint64_t seq)
@@ -265,8 +280,7 @@ static void broken(void *context, uint64_t seq, const char *why)
 
 static bool open_station(struct world *world, uint32_t vertex, const uint32_t *host_of)
 {
-    /* No link breaks and no control message travels, so nothing takes a detour. */
-    static const struct transit_ops transit_ops = {.send = send_to, .usable = always_usable};
+    static const struct transit_ops transit_ops = {send_to, is_usable, detour};
     static const struct flow_ops flow_ops = {suspect, broken};
     const struct view *view = world->view;
     struct station *station = &world->stations[vertex];
@@ -326,11 +340,12 @@ int world_create(const struct view *view, const struct world_options *options,
         *world =
             (struct world){.view = view,
                            .options = *options,
+                           .live = live_create(view),
                            .sim = sim_create(view->fabric, &network),
                            .stations = calloc(view->fabric->n_daemons, sizeof(*world->stations)),
                            .random = ~options->seed};
     *created = world;
-    if (world && world->sim && world->stations && open_stations(world))
+    if (world && world->live && world->sim && world->stations && open_stations(world))
         return 0;
     world_free(world);
     *created = NULL;
@@ -362,6 +377,7 @@ bool world_free(struct world *world)
         clean &= close_station(&world->stations[vertex]);
     forget_errands(world);
     sim_free(world->sim);
+    free(world->live);
     free(world->stations);
     free(world);
     return clean;

@@ -123,6 +123,7 @@ void cluster_cancel(struct cluster *cluster, struct join *join, bool died);
 
 uint64_t group_id(const struct group *group);
 uint32_t group_size(const struct group *group);
+uint32_t group_hosts(const struct group *group);
 
 /* NULL if the group has one node. */
 struct flow *group_flow(const struct group *group);

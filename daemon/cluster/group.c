@@ -20,6 +20,11 @@ uint32_t group_size(const struct group *group)
     return group->charter->size;
 }
 
+uint32_t group_hosts(const struct group *group)
+{
+    return group->charter->n_hosts;
+}
+
 uint64_t group_value(const struct group *group)
 {
     return group->charter->value;

@@ -52,8 +52,7 @@ struct run *run_create(struct flow *flow, struct era *era, struct program *progr
     run->length = !varying ? call->count : site ? site->length : 0;
     run->ready = site ? 0 : UINT64_MAX;
     run->n_slices = (uint32_t)min_u64(((max_u64(run->length, 1) - 1) >> shift) + 1, ALL_SLICES - 1);
-    run->window = (uint32_t)min_u64(max_u64(call_window(call, era->view->n_ranks) >> shift, 1),
-                                    SLICES_IN_FLIGHT_MAX);
+    run->window = plan->slices_at_once;
     program->users++;
     era->n_runs++;
     flow->n_runs++;

@@ -12,7 +12,6 @@
 #include "daemon/engine/engine.h"
 #include "daemon/engine/program.h"
 
-#define SLICES_IN_FLIGHT_MAX 64
 #define ALL_SLICES UINT32_MAX
 #define PARKING_BAYS 32
 #define OUT_OF_MEMORY "it ran out of memory"

@@ -180,14 +180,31 @@ static struct table table_for(struct paths *paths, uint32_t anchor)
     return table;
 }
 
+/* The arc from 'here' to 'to' if they share exactly one cable, which needs no table; or NO_ARC. */
+static uint32_t only_cable(const struct fabric *fabric, uint32_t here, uint32_t to)
+{
+    const struct vertex *vertex = &fabric->vertices[to];
+    uint32_t found = NO_ARC, count = 0;
+
+    for (uint32_t a = vertex->first_arc; a < vertex->first_arc + vertex->n_arcs; a++) {
+        if (fabric->arcs[a].to == here) {
+            found = fabric->arcs[a].reverse;
+            count++;
+        }
+    }
+    return count == 1 ? found : NO_ARC;
+}
+
 uint32_t paths_arc(struct paths *paths, uint32_t here, uint32_t to)
 {
     const struct fabric *fabric = paths->fabric;
     const struct arc *cable = &fabric->arcs[fabric->vertices[to].first_arc];
     uint32_t anchor = fabric->vertices[to].n_arcs == 1 ? cable->to : to;
+    uint32_t direct =
+        to < fabric->n_hosts || here == anchor ? only_cable(fabric, here, to) : NO_ARC;
 
-    if (here == anchor)
-        return cable->reverse;
+    if (direct != NO_ARC)
+        return direct;
     if (fabric->vertices[here].n_arcs == 1)
         return fabric->vertices[here].first_arc;
 

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "daemon/fabric/route.h"
 #include "daemon/plan/grid.h"
 
 #define RELAYED_MEMBERS_MAX 256
@@ -59,11 +60,20 @@ bool automatic_never(const struct job *job)
     return false;
 }
 
+/* On a graph, one pair of members stands for all. */
+static bool hosts_relay(const struct job *job)
+{
+    uint32_t from = job->view->members[job->view->n_members / 2], to = job->view->members[0];
+    uint32_t next = route_next_daemon(job->fabric, from, to, 0);
+
+    return is_grid(job->fabric) || (next != to && next < job->fabric->n_hosts);
+}
+
 bool automatic_unless_relayed(const struct job *job)
 {
     bool has_routers = job->routers && job->fabric->n_daemons > job->fabric->n_hosts;
 
-    return !(is_grid(job->fabric) || has_routers) || job->view->n_members <= RELAYED_MEMBERS_MAX;
+    return !(hosts_relay(job) || has_routers) || job->view->n_members <= RELAYED_MEMBERS_MAX;
 }
 
 bool automatic_if_large(const struct job *job)

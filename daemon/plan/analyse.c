@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/fabric/route.h"
 #include "daemon/plan/job.h"
 
 struct survey {
     const struct fabric *fabric;
+    struct live *live;
     const struct call *call;
     double *bytes; /* by arc */
 
@@ -22,7 +22,9 @@ typedef int visit_send(struct survey *survey, uint32_t vertex, const struct plan
 static int visit_sends(struct survey *survey, const struct view *view, const struct choice *choice,
                        visit_send *visit)
 {
-    int rc = 0;
+    survey->live = live_create(view);
+
+    int rc = survey->live ? 0 : -ENOMEM;
 
     for (uint32_t vertex = 0; vertex < view->fabric->n_daemons && !rc; vertex++) {
         const struct stage *previous = NULL;
@@ -41,6 +43,7 @@ static int visit_sends(struct survey *survey, const struct view *view, const str
         }
         plan_free(plan);
     }
+    free(survey->live);
     return rc;
 }
 
@@ -66,12 +69,10 @@ static int add_bytes(struct survey *survey, uint32_t vertex, const struct plan *
         bytes += elements_before(plan, call->count, spans[i].hi) -
                  elements_before(plan, call->count, spans[i].lo);
     bytes *= (double)(send->partial ? call_partial_size(call) : type_size(call->type));
-    while (vertex != send->peer) {
-        uint32_t arc = route_arc(survey->fabric, vertex, send->peer, send->ties);
 
-        survey->bytes[arc] += bytes;
-        vertex = survey->fabric->arcs[arc].to;
-    }
+    struct trail trail = live_trail(survey->live, vertex, send->peer, send->ties);
+    for (uint32_t i = 0; i < trail.n; i++)
+        survey->bytes[trail.arcs[i]] += bytes;
     return 0;
 }
 
@@ -112,12 +113,13 @@ static int add_pair(struct survey *survey, uint32_t vertex, const struct plan *p
     if (previous && previous->peer == send->peer && previous->step == send->step &&
         previous->ties == send->ties)
         return 0;
-    while (vertex != send->peer) {
-        uint32_t arc = route_arc(survey->fabric, vertex, send->peer, send->ties);
+
+    struct trail trail = live_trail(survey->live, vertex, send->peer, send->ties);
+    for (uint32_t i = 0; i < trail.n; i++) {
+        uint32_t arc = trail.arcs[i];
 
         row[arc] += row[arc] < UINT16_MAX;
         survey->degree = max_u64(survey->degree, row[arc]);
-        vertex = survey->fabric->arcs[arc].to;
     }
     return 0;
 }

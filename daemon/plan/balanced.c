@@ -27,6 +27,8 @@ static void trace(const struct builder *b, struct message *message, struct pace 
     uint32_t goal = b->job->view->members[message->to];
     unsigned ties = grid_fair_ties(fabric, b->vertex, goal);
 
+    if (!live_affords(b->job->live, b->vertex, goal))
+        return;
     for (uint32_t here = b->vertex; here != goal && message->n_arcs < ARCS_MAX;) {
         uint32_t arc = route_arc(fabric, here, goal, ties);
 

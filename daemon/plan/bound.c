@@ -45,15 +45,28 @@ static void add_member(struct side *side, const struct view *view, const struct 
     side->has_root |= call_traits[call->kind].rooted && view->member_of[call->root] == member;
 }
 
-static double rate_of(const struct fabric *fabric, uint32_t daemon)
+static double live_rate(const struct view *view, uint32_t arc)
 {
+    return view_is_down(view, arc) ? 0 : view->fabric->arcs[arc].rate;
+}
+
+/* A cut with no live link is crossed through drained nodes, and bounds nothing. */
+static double side_bound(const struct view *view, const struct call *call, const struct side *side)
+{
+    return side->rate > 0 ? blocks_across(view, call_traits[call->kind].base, side) / side->rate
+                          : 0;
+}
+
+static double rate_of(const struct view *view, uint32_t daemon)
+{
+    const struct fabric *fabric = view->fabric;
     const struct vertex *vertex = &fabric->vertices[daemon];
     double rate = 0;
 
     if (fabric->overlay)
         return fabric->link_rate;
     for (uint32_t i = 0; i < vertex->n_arcs; i++)
-        rate += fabric->arcs[vertex->first_arc + i].rate;
+        rate += live_rate(view, vertex->first_arc + i);
     return rate;
 }
 
@@ -66,13 +79,14 @@ static double member_bound(const struct view *view, const struct call *call)
     double most = 0, total_rate = 0;
 
     for (uint32_t member = 0; member < view->n_members; member++) {
-        struct side side = {.rate = rate_of(fabric, view->members[member])};
+        struct side side = {.rate = rate_of(view, view->members[member])};
 
         add_member(&side, view, call, member);
-        most = fmax(most, blocks_across(view, kind, &side) / side.rate);
+        most = fmax(most, side_bound(view, call, &side));
         total_rate += side.rate;
     }
-    if (kind == CALL_ALLREDUCE && !(view->use_routers && fabric->n_daemons > fabric->n_hosts))
+    if (kind == CALL_ALLREDUCE && total_rate > 0 &&
+        !(view->use_routers && fabric->n_daemons > fabric->n_hosts))
         most = fmax(most, 2 * (view->n_members - 1.0) / total_rate);
     return most;
 }
@@ -107,8 +121,8 @@ static double cut_bound(const struct view *view, const struct call *call, struct
             add_member(&side, view, call, member);
     for (uint32_t arc = 0; arc < fabric->n_arcs; arc++)
         if (is_inside(&cut, fabric->arcs[arc].from) && !is_inside(&cut, fabric->arcs[arc].to))
-            side.rate += fabric->arcs[arc].rate;
-    return side.rate > 0 ? blocks_across(view, call_traits[call->kind].base, &side) / side.rate : 0;
+            side.rate += live_rate(view, arc);
+    return side_bound(view, call, &side);
 }
 
 /* Halves the members' box along each dimension; or cuts off the first member's subtrees. */

@@ -14,7 +14,8 @@ void builder_init(struct builder *b, const struct job *job, uint32_t vertex)
                  .slice = job->choice.slice,
                  .parts = job->choice.parts,
                  .gate = NO_STAGE,
-                 .sends_at_once = job->choice.sends_at_once},
+                 .sends_at_once = job->choice.sends_at_once,
+                 .slices_at_once = job->choice.slices_at_once},
         .sent = ARENA_ARRAY(job->arena, uint32_t, job->fabric->n_daemons),
         .received = ARENA_ARRAY(job->arena, uint32_t, job->fabric->n_daemons),
     };
@@ -62,12 +63,17 @@ void extent_add(struct builder *b, uint64_t lo, uint64_t hi)
     b->plan.spans[b->n_spans++] = (struct span){lo, hi};
 }
 
-void extent_add_member(struct builder *b, uint32_t member, uint32_t part)
+void extent_add_parts(struct builder *b, uint32_t member, uint32_t lo, uint32_t hi)
 {
     const uint32_t *first = b->job->view->first;
 
     for (uint64_t block = first[member]; block < first[member + 1]; block++)
-        extent_add(b, block * b->plan.parts + part, block * b->plan.parts + part + 1);
+        extent_add(b, block * b->plan.parts + lo, block * b->plan.parts + hi);
+}
+
+void extent_add_member(struct builder *b, uint32_t member, uint32_t part)
+{
+    extent_add_parts(b, member, part, part + 1);
 }
 
 void extent_add_row(struct builder *b, uint32_t sender, uint32_t member)

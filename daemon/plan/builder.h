@@ -34,7 +34,9 @@ struct plan *builder_finish(const struct builder *b);
 
 /* These add to the one extent under construction, in ascending order; extent_close() yields it. */
 void extent_add(struct builder *b, uint64_t lo, uint64_t hi);
-/* One part of each block that belongs to a member's ranks. */
+/* Parts [lo, hi) of each block that belongs to a member's ranks. */
+void extent_add_parts(struct builder *b, uint32_t member, uint32_t lo, uint32_t hi);
+/* One such part. */
 void extent_add_member(struct builder *b, uint32_t member, uint32_t part);
 /* All-to-all: the blocks from the position 'sender' to a member's ranks. */
 void extent_add_row(struct builder *b, uint32_t sender, uint32_t member);

@@ -105,8 +105,9 @@ static int check_header(const struct checker *c, uint32_t vertex)
 
     if (plan->slice != first->slice || plan->parts != first->parts)
         return fail(c->err, -EINVAL, "%s: its slice or parts differ from other daemons'", name);
-    if (!plan->parts || !plan->slice || plan->slice & (plan->slice - 1) ||
-        plan->slice > call_window(&c->job.call, c->job.view->n_ranks) / 2)
+    if (!plan->parts || !plan->slice || plan->slice & (plan->slice - 1) || !plan->slices_at_once ||
+        plan->slices_at_once > SLICES_IN_FLIGHT_MAX ||
+        plan->slice * max_u64(plan->slices_at_once, 2) > view_window(c->job.view, &c->job.call))
         return fail(c->err, -EINVAL, "%s: its slice or parts are out of range", name);
     if (plan->gate != NO_STAGE &&
         (plan->gate >= plan->n_stages || plan->stages[plan->gate].n_spans ||

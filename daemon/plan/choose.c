@@ -8,6 +8,7 @@
 #include "daemon/plan/flow.h"
 #include "daemon/plan/forest.h"
 #include "daemon/plan/gate.h"
+#include "daemon/plan/mend.h"
 
 /* The arguments and results of a public function, on their way through arena_run(). */
 struct request {
@@ -44,7 +45,10 @@ static void try_variant(const struct job *base, const struct algorithm *algorith
     if (!choice->parts)
         return;
     choice->automatic = is_automatic(&job, algorithm);
-    choice->n_trees = algorithm->grow ? choice->parts : 0;
+    if (algorithm->grow) {
+        choice->copies = mend_copies(&job, choice->parts);
+        choice->n_trees = choice->parts *= choice->copies;
+    }
     if (algorithm->sends_at_once)
         choice->sends_at_once =
             wish->sends_at_once ? wish->sends_at_once : algorithm->sends_at_once(&job);

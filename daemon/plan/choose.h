@@ -18,8 +18,9 @@ struct choice {
     const struct policy_rule *rule; /* the rule that applied, or NULL */
     bool automatic;                 /* whether the planner weighs this algorithm unasked */
     bool by_block;                  /* each block has its own stream, which saves copies */
-    uint32_t parts, sends_at_once;  /* as in struct plan */
-    uint32_t n_trees;               /* 0 unless the algorithm is made of trees */
+    uint32_t parts, sends_at_once, slices_at_once; /* as in struct plan */
+    uint32_t n_trees;                              /* 0 unless the algorithm is made of trees */
+    uint32_t copies; /* of each tree, where links are down; see mend.h */
     uint64_t slice;
     uint64_t chunk_bytes; /* the largest chunk */
     double seconds;       /* predicted, without the gate */
@@ -63,7 +64,7 @@ int choice_loads(const struct view *view, const struct call *call, const struct 
 int choice_hot_spot(const struct view *view, const struct call *call, const struct choice *choice,
                     uint32_t *degree);
 
-/* No algorithm is faster than this on the fabric's links, if every block has call->count. */
+/* No algorithm is faster than this on the view's live links, if every block has call->count. */
 double plan_bound_seconds(const struct view *view, const struct call *call);
 
 /* The algorithms' names, for index 0 and up; then NULL. */
@@ -72,5 +73,9 @@ const char *plan_algorithm_name(unsigned index);
 /* -EINVAL if a rule names an algorithm that is unknown, or fits neither this fabric nor the rule's
  * collectives. The error gives the rule's line. */
 int plan_check_policy(const struct fabric *fabric, struct error *err);
+
+/* fabric_parse(), and then plan_check_policy(): how a config that daemons will run is read. */
+int plan_parse_fabric(const char *text, size_t length, const char *origin, struct fabric **fabric,
+                      struct error *err);
 
 #endif

@@ -29,7 +29,7 @@ static void grow(struct tree *tree, uint32_t index)
 {
     const struct job *job = tree->job;
     unsigned n_dims = job->fabric->n_dims;
-    uint32_t points = job->choice.parts / n_dims, point = index / n_dims;
+    uint32_t points = tree_count(job) / n_dims, point = index / n_dims;
     struct point at, hi;
 
     grid_box(job->view, &at, &hi);
@@ -46,7 +46,7 @@ static bool automatic(const struct job *job)
 
 const struct algorithm algorithm_combs = {
     .name = "combs",
-    .kinds = KINDS_VECTOR,
+    .kinds = KINDS_VECTOR | KINDS_SHARED_BLOCKS,
     .automatic = automatic,
     .parts = count_combs,
     .grow = grow,

@@ -6,7 +6,7 @@
 #include "daemon/plan/meter.h"
 
 #define HEADER_BYTES 80
-#define SLICES_IN_FLIGHT 64
+#define CREDIT_STEPS 4
 #define COPY_RATE 10e9
 
 /* A frame's CPU time is taken from the application, so it counts this many times. */
@@ -15,10 +15,14 @@
 /* Daemons are never quite in step, so a call loses about this many chunks' time on some link. */
 #define STALLED_CHUNKS 2
 
+/* A pipeline stays full if it covers its latency with some queueing, and a daemon's pauses. */
+#define QUEUEING 2
+#define JITTER_SECONDS 2e-3
+#define SPARE_SLICES 2
+
 #define CHUNK_LIMIT (8.0 * MIB)
 #define CHUNK_MAX (512.0 * KIB)
 #define CHUNK_MIN (4.0 * KIB)
-#define VALUES_MAX (4.0 * MIB)
 /* A stream for each block multiplies the stages of a plan. */
 #define BLOCK_STREAMS_MAX 8192
 
@@ -35,20 +39,14 @@ static double slices_of(uint64_t count, uint64_t slice)
     return (double)div_ceil(count, slice);
 }
 
-/* A slice that only flows one way leaves each daemon as soon as it is sent on. Any other stays open
- * until data comes back, so the window limits how many can overlap. */
-static double slices_at_once(const struct job *job, uint64_t slice)
-{
-    if (job->traits->rooted || job->kind == CALL_SCAN)
-        return INFINITY;
-    return (double)min_u64(call_window(&job->call, job->view->n_ranks) / slice, SLICES_IN_FLIGHT);
-}
+/* The first slice takes its latency, and each further one the period of the tightest resource. */
+struct pace {
+    double latency, period;
+};
 
-/* The first slice takes its latency, and each further one the time of the tightest resource. */
-static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slice)
+static struct pace pace_of(const struct pricing *p, double elements)
 {
     const struct work *work = &p->work;
-    double slices = slices_of(count, slice), elements = (double)count / slices;
     double link = (elements * work->link_bytes + HEADER_BYTES * work->link_frames.n[p->by_block]) /
                   work->link_rate;
     double cpu = work->daemon_frames.n[p->by_block] * p->job->fabric->chunk_seconds;
@@ -57,9 +55,58 @@ static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slic
     if (p->by_block) /* blocks follow one another down a path as slices do */
         wire = fmin(wire, link + (work->path_hops - 1) * elements * work->largest_chunk[1] /
                                      work->link_rate);
+    return (struct pace){fmax(work->path_delay + wire, cpu + p->job->fabric->hop_seconds),
+                         fmax(link, cpu)};
+}
 
-    double latency = fmax(work->path_delay + wire, cpu + p->job->fabric->hop_seconds);
-    return latency + (slices - 1) * fmax(fmax(link, cpu), latency / slices_at_once(p->job, slice));
+/* A slice that only flows one way leaves each daemon as soon as it is sent on. Any other stays open
+ * until data comes back. */
+static bool comes_back(const struct job *job)
+{
+    return !job->traits->rooted && job->kind != CALL_SCAN;
+}
+
+/* Links are first come, first served. So where one tree's leaves share links with another's inner
+ * edges, every slice that is open too early delays the older ones. */
+static uint32_t slices_at_once(const struct pricing *p, uint64_t slice)
+{
+    const struct job *job = p->job;
+    uint64_t most = min_u64(view_window(job->view, &job->call) / slice, SLICES_IN_FLIGHT_MAX);
+
+    if (job->choice.n_trees < 2 || !comes_back(job))
+        return (uint32_t)most;
+
+    struct pace pace = pace_of(p, (double)slice);
+    return (uint32_t)fmin(
+        (double)most,
+        ceil(SPARE_SLICES + (QUEUEING * pace.latency + JITTER_SECONDS) / pace.period));
+}
+
+/* How long a daemon keeps a slice open: from its grant until the last acknowledgement. In a single
+ * tree that flows one way, that spans only the streams into it and out of it. */
+static double open_seconds(const struct pricing *p, struct pace pace)
+{
+    const struct job *job = p->job;
+    double hops = p->work.stream_hops, busy = pace.latency;
+
+    if (!comes_back(job) && job->choice.n_trees < 2)
+        busy = fmin(busy, pace.period + 2 * hops * pace.latency / p->work.path_hops);
+    return busy + 2 * hops * job->fabric->hop_seconds;
+}
+
+/* Grants and acknowledgements each go once for a step of a quarter window, which leaves about half
+ * a step unused. */
+static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slice)
+{
+    double slices = slices_of(count, slice), window = slices_at_once(p, slice);
+    double step = fmax(floor(window / CREDIT_STEPS), 1);
+    struct pace pace = pace_of(p, (double)count / slices);
+    double frames = p->work.daemon_frames.n[p->by_block] + 2 * p->work.daemon_frames.pairs / step;
+    double period = fmax(pace.period, open_seconds(p, pace) / (window - (step - 1) / 2));
+    double first = fmin(slices, window); /* these wait for no credit */
+
+    return pace.latency + (first - 1) * pace.period +
+           (slices - first) * fmax(period, frames * p->job->fabric->chunk_seconds);
 }
 
 /* A member's mean work on frames and copies; the most that one host reduces; and the one slice that
@@ -98,13 +145,14 @@ static bool too_large(const struct pricing *p, const struct wish *wish, uint64_t
         return largest_chunk(p, slice) > (double)wish->chunk_bytes;
     return mean_chunk(p, slice / 2) > CHUNK_MIN &&
            (largest_chunk(p, slice) > CHUNK_MAX ||
-            (double)slice * p->work.value_bytes > VALUES_MAX);
+            (double)slice * p->work.value_bytes >
+                (double)group_window_bytes(p->job->view->n_members));
 }
 
 static void try_slices(const struct pricing *p, const struct wish *wish, struct choice *best)
 {
     const struct job *job = p->job;
-    uint64_t slice = min_u64(job->call.count, call_window(&job->call, job->view->n_ranks) / 2);
+    uint64_t slice = min_u64(job->call.count, view_window(job->view, &job->call) / 2);
     bool fixed = wish->slice || wish->chunk_bytes || job->traits->counts == COUNTS_PAIRED;
 
     while (slice > 1 && too_large(p, wish, slice))
@@ -117,6 +165,7 @@ static void try_slices(const struct pricing *p, const struct wish *wish, struct 
             best->score = score;
             best->seconds = seconds_for(p, job->count, slice);
             best->slice = slice;
+            best->slices_at_once = slices_at_once(p, slice);
             best->by_block = p->by_block;
             best->chunk_bytes = (uint64_t)ceil(largest_chunk(p, slice));
         }

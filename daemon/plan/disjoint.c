@@ -73,7 +73,7 @@ static void grow(struct tree *tree, uint32_t index)
 
 const struct algorithm algorithm_disjoint = {
     .name = "disjoint",
-    .kinds = KINDS_VECTOR | KINDS_ROOTED_BLOCKS,
+    .kinds = KINDS_VECTOR | KINDS_ROOTED_BLOCKS | KINDS_SHARED_BLOCKS,
     .automatic = automatic_if_large,
     .parts = count_trees,
     .grow = grow,

@@ -36,7 +36,7 @@ static struct path measure_edge(const struct tree *tree, struct meter *meter, ui
 {
     const struct job *job = tree->job;
     uint32_t parent = tree->parent[child], below = tree->ranks[child];
-    double share = 1.0 / job->choice.parts;
+    double share = (double)tree->parts / job->choice.parts;
     struct path down = meter_transfer(
         meter, (struct traffic){parent, child, tree->ties, blocks_toward(job, below), share, 1});
 
@@ -74,7 +74,7 @@ void forest_measure(const struct job *job, struct meter *meter)
     struct tree *tree = tree_create(job);
     struct path *to = ARENA_ARRAY(job->arena, struct path, job->fabric->n_daemons);
 
-    for (uint32_t t = 0; t < job->choice.parts; t++) {
+    for (uint32_t t = 0; t < job->choice.parts; t += tree->parts) {
         tree_grow(tree, t);
         measure_tree(tree, meter, to);
     }
@@ -93,22 +93,23 @@ static void find_sides(const struct tree *tree, uint32_t me, uint32_t *side)
     }
 }
 
-/* The units that cross the edge between this daemon and 'peer'. */
-static struct extent crossing(struct builder *b, const uint32_t *side, uint32_t peer, bool out,
+/* The units that cross the edge between this daemon and 'peer', after find_sides(). */
+static struct extent crossing(struct builder *b, const struct tree *tree, uint32_t peer, bool out,
                               uint32_t part)
 {
     const struct job *job = b->job;
     const struct view *view = job->view;
+    const uint32_t *side = tree->scratch[0];
 
     if (!job_has_blocks(job))
-        return extent_range(b, part, part + 1);
+        return extent_range(b, part, part + tree->parts);
     for (uint32_t m = 0; m < view->n_members; m++) {
         bool downstream = (side[view->members[m]] == peer) == out;
 
         if (downstream == floods(job))
             continue;
         if (job->kind != CALL_ALLTOALL) {
-            extent_add_member(b, m, part);
+            extent_add_parts(b, m, part, part + tree->parts);
             continue;
         }
         for (uint32_t sender = view->first[m]; sender < view->first[m + 1]; sender++)
@@ -121,26 +122,26 @@ static struct extent crossing(struct builder *b, const uint32_t *side, uint32_t 
 
 static void spread(const struct tree *tree, struct builder *b, uint32_t part)
 {
-    uint32_t me = b->vertex, parent = tree->parent[me], *side = tree->scratch[0];
+    uint32_t me = b->vertex, parent = tree->parent[me];
     unsigned down = tree->ties, up = ~down;
 
     if (job_has_blocks(b->job))
-        find_sides(tree, me, side);
+        find_sides(tree, me, tree->scratch[0]);
     for (uint32_t c = tree->child[me]; floods(b->job) && c != NO_VERTEX; c = tree->sibling[c])
-        flow_in(b, c, crossing(b, side, c, false, part), up);
+        flow_in(b, c, crossing(b, tree, c, false, part), up);
     if (parent != NO_VERTEX && floods(b->job))
-        flow_out(b, parent, crossing(b, side, parent, true, part), up);
+        flow_out(b, parent, crossing(b, tree, parent, true, part), up);
     if (parent != NO_VERTEX)
-        flow_in(b, parent, crossing(b, side, parent, false, part), down);
+        flow_in(b, parent, crossing(b, tree, parent, false, part), down);
     for (uint32_t c = tree->child[me]; c != NO_VERTEX; c = tree->sibling[c])
-        flow_out(b, c, crossing(b, side, c, true, part), down);
+        flow_out(b, c, crossing(b, tree, c, true, part), down);
 }
 
 void forest_build(const struct job *job, struct builder *b)
 {
     struct tree *tree = tree_create(job);
 
-    for (uint32_t t = 0; t < job->choice.parts; t++) {
+    for (uint32_t t = 0; t < job->choice.parts; t += tree->parts) {
         tree_grow(tree, t);
         if (!tree_has(tree, b->vertex))
             continue;

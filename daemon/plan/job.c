@@ -52,11 +52,12 @@ void job_init(struct job *job, struct arena *arena, const struct view *view,
     job->traits = &call_traits[job->call.kind];
     job->kind = job->traits->base;
     /* Lengths that no daemon knows are priced as one window. */
-    job->count = job->traits->counts == COUNTS_PAIRED ? call_window(call, view->n_ranks)
-                                                      : max_u64(call->count, 1);
+    job->count =
+        job->traits->counts == COUNTS_PAIRED ? view_window(view, call) : max_u64(call->count, 1);
     job->call.count = UINT64_C(1) << log2_ceil(job->count);
     job->root = job->traits->rooted ? view->member_of[call->root] : NO_MEMBER;
     job->routers = view->use_routers && job->traits->counts == COUNTS_EQUAL;
+    job->live = live_init(arena_alloc(arena, 1, live_size(view)), view);
     job->member_at = arena_unset(arena, job->fabric->n_vertices);
     for (uint32_t member = 0; member < view->n_members; member++)
         job->member_at[view->members[member]] = member;
@@ -68,7 +69,7 @@ struct job job_with(const struct job *job, const struct algorithm *algorithm)
     struct job copy = *job;
 
     copy.algorithm = algorithm;
-    copy.choice = (struct choice){.algorithm = algorithm->name};
+    copy.choice = (struct choice){.algorithm = algorithm->name, .copies = 1};
     if (algorithm->blind)
         copy.order = order_by(job, rank_key);
     return copy;

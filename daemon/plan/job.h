@@ -4,11 +4,13 @@
 
 #include "daemon/plan/arena.h"
 #include "daemon/plan/choose.h"
+#include "daemon/plan/live.h"
 
 struct job {
     struct arena *arena;
     const struct view *view;
     const struct fabric *fabric;
+    struct live *live;
     struct call call; /* its count is rounded up to a power of two */
     uint64_t count;   /* as it was given */
     const struct call_traits *traits;

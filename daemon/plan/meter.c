@@ -1,11 +1,10 @@
 #include "daemon/plan/meter.h"
 
-#include "daemon/fabric/route.h"
-
 /* Pricing walks at most this many arcs, plus a few for each arc of the fabric. The loads of any
- * further traffic are extrapolated, which errs on the slow side. */
-#define WALK_ARCS 100000
-#define WALK_ARCS_PER_ARC 8
+ * further traffic are extrapolated, which errs on the slow side. Searches for detours get as many.
+ */
+#define WALK_ARCS 60000
+#define WALK_ARCS_PER_ARC 4
 
 enum direction {
     FORWARD,
@@ -78,6 +77,8 @@ struct meter *meter_create(const struct job *job)
         .arcs_left = WALK_ARCS + (int64_t)WALK_ARCS_PER_ARC * fabric->n_arcs,
     };
     meter->links = ARENA_ARRAY(job->arena, struct link_load, meter->n_links);
+    live_renew(job->live);
+    live_limit(job->live, meter->arcs_left);
     return meter;
 }
 
@@ -103,6 +104,7 @@ static void add_frames(struct frames *sum, struct frames frames, double times)
 {
     sum->n[0] += times * frames.n[0];
     sum->n[1] += times * frames.n[1];
+    sum->pairs += times * frames.pairs;
 }
 
 static double link_rate(const struct meter *meter, uint32_t link)
@@ -128,29 +130,26 @@ static double load_link(struct meter *meter, uint32_t index, const struct burden
     return seconds;
 }
 
-/* Loads the way from one daemon to the next, which it returns. Passive switches cut through, so the
- * hop takes as long as its slowest link. */
-static uint32_t load_hop(struct meter *meter, uint32_t from, uint32_t to, unsigned ties,
-                         const struct burden *burden, double *seconds)
+/* Loads the way from one daemon to the next, and moves 'arc' past it. Returns the seconds that a
+ * byte takes: passive switches cut through, so those of the slowest link. */
+static double load_hop(struct meter *meter, const uint32_t **arc, const struct burden *burden)
 {
     const struct fabric *fabric = meter->fabric;
-    uint32_t here = from;
+    uint32_t from = fabric->arcs[**arc].from, here;
+    double seconds = 0;
 
     do {
-        uint32_t arc = route_arc(fabric, here, to, ties);
-
         if (!fabric->overlay)
-            raise_to(seconds, load_link(meter, arc, burden));
-        here = fabric->arcs[arc].to;
-        meter->arcs_left--;
+            raise_to(&seconds, load_link(meter, **arc, burden));
+        here = fabric->arcs[*(*arc)++].to;
     } while (here >= fabric->n_daemons);
     if (fabric->overlay) {
         load_link(meter, 2 * from, burden);
-        *seconds = load_link(meter, 2 * here + 1, burden);
+        seconds = load_link(meter, 2 * here + 1, burden);
     }
     add_frames(&meter->daemons[from].frames, burden->frames, 1);
     add_frames(&meter->daemons[here].frames, burden->frames, 1);
-    return here;
+    return seconds;
 }
 
 /* Returns the path of one byte. */
@@ -162,14 +161,16 @@ static struct path walk(struct meter *meter, uint32_t from, uint32_t to, unsigne
     meter->daemons[from].value_bytes += burden->bytes / 2;
     meter->daemons[to].value_bytes += burden->bytes / 2;
     meter->daemons[to].folded_bytes += meter->folds[burden->direction] * burden->bytes;
-    if (meter->arcs_left < 0) {
+    if (meter->arcs_left < 0 || !live_affords(meter->job->live, from, to)) {
         meter->skipped++;
         return meter->last_walk;
     }
-    while (from != to) {
-        double seconds = 0;
 
-        from = load_hop(meter, from, to, ties, burden, &seconds);
+    struct trail trail = live_trail(meter->job->live, from, to, ties);
+    meter->arcs_left -= trail.n;
+    for (const uint32_t *arc = trail.arcs; arc < trail.arcs + trail.n;) {
+        double seconds = load_hop(meter, &arc, burden);
+
         path.hops++;
         path.seconds += seconds;
         raise_to(&path.slowest, seconds);
@@ -182,7 +183,8 @@ static struct path run_one_way(struct meter *meter, struct traffic t, enum direc
 {
     struct work *work = &meter->work;
     double times = t.times * meter->weight, piece = t.share * meter->element_bytes[direction];
-    struct burden burden = {direction, times * t.blocks * piece, {{times, times * t.blocks}}};
+    struct burden burden = {
+        direction, times * t.blocks * piece, {{times, times * t.blocks}, meter->weight}};
     struct path path = direction == FORWARD ? walk(meter, t.from, t.to, t.ties, &burden)
                                             : walk(meter, t.to, t.from, ~t.ties, &burden);
 
@@ -190,6 +192,7 @@ static struct path run_one_way(struct meter *meter, struct traffic t, enum direc
     work->copied_bytes += t.blocks > 1 ? burden.bytes : 0;
 
     add_frames(&work->frames, burden.frames, path.hops);
+    raise_to(&work->stream_hops, path.hops);
     raise_to(&work->largest_chunk[0], t.blocks * piece);
     raise_to(&work->largest_chunk[1], piece);
     return (struct path){.streams = t.times,
@@ -263,6 +266,7 @@ struct work meter_finish(struct meter *meter)
             raise_to(&work->folded_bytes, meter->daemons[d].folded_bytes);
         raise_to(&work->daemon_frames.n[0], scale * meter->daemons[d].frames.n[0]);
         raise_to(&work->daemon_frames.n[1], scale * meter->daemons[d].frames.n[1]);
+        raise_to(&work->daemon_frames.pairs, scale * meter->daemons[d].frames.pairs);
     }
     return *work;
 }

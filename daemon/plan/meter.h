@@ -36,12 +36,14 @@ static inline struct path path_then(struct path a, struct path b)
 /* Frames, indexed by choice.by_block. */
 struct frames {
     double n[2];
+    double pairs; /* of sender and receiver, each of which also trades credit */
 };
 
 struct work {
     /* The slowest chain of transfers. Its fill is the time on all hops but one, during which even
      * the busiest link may stand idle. */
     double path_delay, path_seconds, path_hops, fill_seconds;
+    double stream_hops; /* of the longest transfer */
     /* The busiest link or NIC. */
     double link_bytes, link_rate;
     struct frames link_frames;

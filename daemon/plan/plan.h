@@ -26,6 +26,7 @@
 #include "libcoll/core/call.h"
 
 #define NO_STAGE UINT32_MAX
+#define SLICES_IN_FLIGHT_MAX 64
 
 enum stage_kind {
     /* The host's input. No unit is in two OWN stages. As a token, the host's proof. */
@@ -66,7 +67,7 @@ struct stage {
 
 struct plan {
     const char *algorithm;
-    uint64_t slice; /* a power of two, at most call_window() / 2 */
+    uint64_t slice; /* a power of two, at most view_window() / 2 */
     uint32_t parts;
     /* A token that exists only once every host has made this same call, with each host's proof
      * counted once. Ranks get nothing before it. NO_STAGE where the data itself shows that: in
@@ -76,6 +77,8 @@ struct plan {
     /* If not 0: chunks that are not tokens leave in the order of slices and then of stages, with at
      * most this many still waiting for their link. Only for plans whose sends wait for no data. */
     uint32_t sends_at_once;
+    /* How many slices a daemon may have open: from 1 to SLICES_IN_FLIGHT_MAX, within the window. */
+    uint32_t slices_at_once;
 
     uint32_t n_stages;
     struct stage *stages;

@@ -96,3 +96,15 @@ int plan_check_policy(const struct fabric *fabric, struct error *err)
     view_free(view);
     return rc == -ENOMEM ? fail(err, rc, "%s: out of memory", policy->origin) : rc;
 }
+
+int plan_parse_fabric(const char *text, size_t length, const char *origin, struct fabric **fabric,
+                      struct error *err)
+{
+    int rc = fabric_parse(text, length, origin, fabric, err);
+
+    if (rc == 0 && (rc = plan_check_policy(*fabric, err)) < 0) {
+        fabric_free(*fabric);
+        *fabric = NULL;
+    }
+    return rc;
+}

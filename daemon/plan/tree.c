@@ -5,6 +5,7 @@
 #include "daemon/fabric/route.h"
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/grid.h"
+#include "daemon/plan/mend.h"
 
 #define BYPASS_RADIX 8
 
@@ -17,6 +18,7 @@ struct tree *tree_create(const struct job *job)
     *tree = (struct tree){
         .job = job,
         .parent = words,
+        .parts = 1,
         .order = words + n,
         .child = words + 2 * n,
         .sibling = words + 3 * n,
@@ -245,7 +247,7 @@ static void move_root(struct tree *tree, uint32_t root)
     }
 }
 
-void tree_grow(struct tree *tree, uint32_t index)
+void tree_draft(struct tree *tree, uint32_t index)
 {
     const struct job *job = tree->job;
 
@@ -259,6 +261,16 @@ void tree_grow(struct tree *tree, uint32_t index)
         move_root(tree, job->view->members[0]);
     if (bypass(tree))
         tree_index(tree);
+}
+
+void tree_grow(struct tree *tree, uint32_t part)
+{
+    const struct job *job = tree->job;
+
+    if (live_has_cuts(job->live) && !job->algorithm->blind)
+        mend_tree(tree, part);
+    else
+        tree_draft(tree, part);
     if (job->root == NO_MEMBER && !job->algorithm->keeps_root)
         move_root(tree, centre(tree));
     link_children(tree, true);

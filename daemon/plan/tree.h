@@ -10,6 +10,8 @@ struct tree {
     uint32_t root;
     uint32_t *parent; /* by vertex; NO_VERTEX for the root, and outside the tree */
     uint8_t ties;     /* for edges that span several hops, from parent to child */
+    uint32_t parts;   /* how many consecutive parts it carries */
+    struct mender *mender;
 
     /* Set by tree_index(). */
     uint32_t n, *order;        /* the vertices, depth first */
@@ -20,9 +22,18 @@ struct tree {
 
 struct tree *tree_create(const struct job *job);
 
-/* Makes this the finished tree 'index' of the job's algorithm, rooted at the call's root if it has
- * one. Larger subtrees come first among siblings. */
-void tree_grow(struct tree *tree, uint32_t index);
+/* How many trees the job's algorithm draws. */
+static inline uint32_t tree_count(const struct job *job)
+{
+    return job->choice.parts / job->choice.copies;
+}
+
+/* Makes this the finished tree that carries 'part', rooted at the call's root if it has one. Larger
+ * subtrees come first among siblings. On one 'tree', parts must come in ascending order. */
+void tree_grow(struct tree *tree, uint32_t part);
+
+/* The first half of that: the algorithm's tree 'index', indexed, as if all links were up. */
+void tree_draft(struct tree *tree, uint32_t index);
 
 void tree_index(struct tree *tree);
 

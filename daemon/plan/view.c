@@ -1,6 +1,7 @@
 #include "daemon/plan/view.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/plan/sort.h"
 
@@ -78,4 +79,25 @@ uint32_t view_member(const struct view *view, uint32_t vertex)
         bsearch(&vertex, view->members, view->n_members, sizeof(vertex), compare_vertices);
 
     return found ? (uint32_t)(found - view->members) : NO_MEMBER;
+}
+
+bool view_is_cut_off(const struct view *view, uint32_t vertex)
+{
+    const struct vertex *v = &view->fabric->vertices[vertex];
+
+    return !memchr(view->avoided + v->first_arc, false, v->n_arcs);
+}
+
+static bool is_gone(const struct view *view, uint32_t vertex)
+{
+    return view_is_cut_off(view, vertex) && view_member(view, vertex) == NO_MEMBER;
+}
+
+bool view_is_down(const struct view *view, uint32_t arc)
+{
+    uint32_t from = view->fabric->arcs[arc].from, to = view->fabric->arcs[arc].to;
+
+    return view->avoided && view->avoided[arc] &&
+           (is_gone(view, from) || is_gone(view, to) ||
+            !(view_is_cut_off(view, from) || view_is_cut_off(view, to)));
 }

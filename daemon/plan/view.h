@@ -6,6 +6,7 @@
 #define PLAN_VIEW_H
 
 #include "daemon/fabric/fabric.h"
+#include "libcoll/core/call.h"
 
 #define NO_MEMBER UINT32_MAX
 
@@ -37,5 +38,17 @@ void view_free(struct view *view);
 
 /* NO_MEMBER if the vertex has no ranks. */
 uint32_t view_member(const struct view *view, uint32_t vertex);
+
+/* Whether all of a vertex's arcs are in view->avoided, which is not NULL. */
+bool view_is_cut_off(const struct view *view, uint32_t vertex);
+
+/* Whether plans keep off an arc. A member whose arcs are all avoided is drained and not dead, so
+ * its links count as up. */
+bool view_is_down(const struct view *view, uint32_t arc);
+
+static inline uint64_t view_window(const struct view *view, const struct call *call)
+{
+    return call_window(call, view->n_ranks, view->n_members);
+}
 
 #endif

@@ -125,8 +125,8 @@ static struct host *new_host(struct server *server, struct group *group, uint32_
                           .board_fd = -1,
                           .n_waiting = n,
                           .fails_from = NO_CALL,
-                          .local = {NULL, n, group_size(group), calloc(n, sizeof(uint32_t)),
-                                    calloc(n, sizeof(void *))}};
+                          .local = {NULL, n, group_size(group), group_hosts(group),
+                                    calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *))}};
     list_add(&server->hosts, &host->in_server);
     list_init(&host->hot);
     list_init(&host->transfers);
@@ -173,7 +173,7 @@ static void admit(void *context, struct join *join)
     struct occupant *occupant = &host->occupants[local_seat_of(&host->local, join->granted_rank)];
     struct reply reply = {.id = occupant->handle,
                           .joined = {join->granted_rank, host->local.size, host->local.n_seats,
-                                     group_value(host->group)}};
+                                     host->local.n_hosts, group_value(host->group)}};
 
     if (!client_reply(client_of(join), &reply, host->board_fd) && is_present(occupant))
         occupant_leave(occupant, "stopped waiting");

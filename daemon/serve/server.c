@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/fabric/settings.h"
+#include "daemon/plan/choose.h"
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/log.h"
@@ -39,8 +40,8 @@ static int read_fabric(struct server *server, const char *host_name, struct erro
         }
     }
     return rc < 0 ? rc
-                  : fabric_parse(server->fabric_text, length, server->fabric_origin,
-                                 &server->fabric, err);
+                  : plan_parse_fabric(server->fabric_text, length, server->fabric_origin,
+                                      &server->fabric, err);
 }
 
 static int find_self(struct server *server, struct error *err)

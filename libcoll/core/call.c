@@ -4,8 +4,11 @@
 #include <stdio.h>
 #include <strings.h>
 
-/* A window covers a link's bandwidth-delay product many times over, and still fits a cache. */
-#define WINDOW_BYTES (4 * MIB)
+/* The least window covers a link's bandwidth-delay product many times over, and still fits a cache.
+ * More hosts make deeper pipelines, which take more to fill. */
+#define WINDOW_MIN_BYTES (4 * MIB)
+#define WINDOW_MAX_BYTES (32 * MIB)
+#define WINDOW_BYTES_PER_HOST (256 * KIB)
 #define BLOCK_WINDOW_MIN_BYTES (8 * KIB)
 
 const struct call_traits call_traits[CALL_KINDS] = {
@@ -74,10 +77,16 @@ bool call_valid(const struct call *call, uint32_t size)
     return call_fits(call, size);
 }
 
-uint64_t call_window(const struct call *call, uint32_t size)
+uint64_t group_window_bytes(uint32_t hosts)
 {
-    uint64_t bytes =
-        max_u64(WINDOW_BYTES >> log2_ceil(blocks_of(call, size)), BLOCK_WINDOW_MIN_BYTES);
+    return min_u64(max_u64(WINDOW_BYTES_PER_HOST << log2_ceil(hosts), WINDOW_MIN_BYTES),
+                   WINDOW_MAX_BYTES);
+}
+
+uint64_t call_window(const struct call *call, uint32_t size, uint32_t hosts)
+{
+    uint64_t bytes = max_u64(group_window_bytes(hosts) >> log2_ceil(blocks_of(call, size)),
+                             BLOCK_WINDOW_MIN_BYTES);
 
     return bytes >> log2_floor(type_size(call->type));
 }

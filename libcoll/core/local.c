@@ -94,7 +94,7 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
     unsigned blocks_shift =
         c->traits.in_blocks || c->traits.out_blocks ? log2_ceil(local->size) : 0;
 
-    c->window = call_window(call, local->size);
+    c->window = call_window(call, local->size, local->n_hosts);
     if (c->alone)
         c->window = max_u64(c->window / ALONE_WINDOW_DIVISOR, WINDOW_MIN_BYTES >> size_shift);
     c->piece_shift =

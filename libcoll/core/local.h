@@ -19,7 +19,7 @@
 /* A process's own picture of a group on this node. */
 struct local {
     struct board *board;
-    uint32_t n_seats, size;
+    uint32_t n_seats, size, n_hosts;
     uint32_t *ranks;       /* by seat */
     struct arena **arenas; /* by seat */
 };

@@ -63,7 +63,7 @@ struct reply {
     struct error error;
     uint64_t id;
     struct {
-        uint32_t rank, size, n_seats;
+        uint32_t rank, size, n_seats, n_hosts;
         uint64_t value;
     } joined;
     bool wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */

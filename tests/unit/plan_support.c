@@ -60,6 +60,30 @@ struct view *plan_test_random_view(const struct fabric *fabric, uint64_t *seed, 
     return view_of(fabric, host_of, n);
 }
 
+void plan_test_cut(struct view *view, uint32_t from, uint32_t to)
+{
+    const struct fabric *fabric = view->fabric;
+    const struct vertex *vertex = &fabric->vertices[from];
+
+    if (!view->avoided)
+        view->avoided = calloc(fabric->n_arcs, sizeof(*view->avoided));
+    assert_non_null(view->avoided);
+    for (uint32_t a = vertex->first_arc; a < vertex->first_arc + vertex->n_arcs; a++)
+        if (fabric->arcs[a].to < fabric->n_daemons && (to == NO_VERTEX || fabric->arcs[a].to == to))
+            view->avoided[a] = view->avoided[fabric->arcs[a].reverse] = true;
+}
+
+void plan_test_random_cuts(struct view *view, uint64_t *seed, unsigned count)
+{
+    while (count--) {
+        const struct arc *arc = &view->fabric->arcs[plan_test_random(seed, view->fabric->n_arcs)];
+        bool whole = arc->from < view->fabric->n_hosts && !plan_test_random(seed, 4);
+
+        if (arc->from < view->fabric->n_daemons)
+            plan_test_cut(view, arc->from, whole ? NO_VERTEX : arc->to);
+    }
+}
+
 struct call plan_test_call(enum call_kind kind, uint64_t bytes, uint32_t root)
 {
     const struct call_traits *traits = &call_traits[kind];

@@ -28,6 +28,12 @@ struct view *plan_test_full_view(const struct fabric *fabric, uint32_t ranks);
 struct view *plan_test_random_view(const struct fabric *fabric, uint64_t *seed, unsigned percent,
                                    uint32_t most_ranks);
 
+/* Marks the cables between two daemons as the cluster layer would; or with NO_VERTEX, all of one.
+ */
+void plan_test_cut(struct view *view, uint32_t from, uint32_t to);
+/* Cuts cables and now and then whole hosts, at random. That may split the group. */
+void plan_test_random_cuts(struct view *view, uint64_t *seed, unsigned count);
+
 /* A call on floats, with 'bytes' in each block. */
 struct call plan_test_call(enum call_kind kind, uint64_t bytes, uint32_t root);
 

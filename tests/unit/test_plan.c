@@ -19,7 +19,7 @@ static const char two_uplinks[] =
 static const char overlay[] =
     "nodes = \"n[0-11]\"; topology = { kind = \"torus\"; dims = [3, 4]; over = \"switched\"; };";
 
-#define ROUNDS 3
+#define ROUNDS 4 /* every other one with links down */
 
 static const char *const fabrics[] = {
     "switched:2",   "switched:3",     "switched:8",    "switched:19", "mesh:5",     "mesh:4x4",
@@ -89,6 +89,8 @@ static void test_every_algorithm_is_right(void **state)
             struct view *view =
                 plan_test_random_view(fabric, &seed, groups[g].percent, groups[g].most_ranks);
             view->use_routers = plan_test_random(&seed, 4) > 0;
+            if (round / ARRAY_LEN(groups) % 2)
+                plan_test_random_cuts(view, &seed, 1 + plan_test_random(&seed, 4));
             check_view(label, view, &seed);
         }
         fabric_free(fabric);

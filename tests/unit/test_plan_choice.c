@@ -1,6 +1,7 @@
 /* What the planner chooses, by cost and by the fabric's rules, and how long it takes to. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -268,29 +269,64 @@ static double planning_seconds(const struct view *view, const struct call *call)
     return cpu_seconds() - start;
 }
 
+/* 4,096 hosts under leaves and spines; or cabled to each other, in a twisted grid. */
+static struct fabric *large_graph(bool switched)
+{
+    char *text;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+
+    fprintf(out, "nodes = \"n[0-4095]\"; topology = { kind = \"graph\"; %s links = (",
+            switched ? "switches = \"leaf[0-127],spine[0-31]\";" : "");
+    for (unsigned i = 0; switched && i < 128; i++)
+        fprintf(out, "%s{ from = \"leaf%u\"; to = \"n[%u-%u],spine[0-31]\"; }", i ? "," : "", i,
+                32 * i, 32 * i + 31);
+    for (unsigned i = 0; !switched && i < 4096; i++)
+        fprintf(out, "%s{ from = \"n%u\"; to = \"n%u,n%u\"; }", i ? "," : "", i, (i + 1) % 4096,
+                (i + 64) % 4096);
+    fputs("); };", out);
+    fclose(out);
+
+    struct fabric *fabric = plan_test_fabric(text);
+    free(text);
+    return fabric;
+}
+
+static void time_all_calls(const char *label, const struct view *view)
+{
+    for (unsigned k = 0; k < 2 * CALL_KINDS; k++) {
+        struct call call = plan_test_call(k / 2, k % 2 ? 16 * MIB : 4, 0);
+        double seconds = planning_seconds(view, &call);
+
+        /* A busy machine slows even the thread's own clock, and a graph's first plans fill its
+         * route tables. So a miss gets another try. */
+        if (seconds > 0.05 && planning_seconds(view, &call) > 0.05)
+            fail_msg("%s: %s took %g s", label, call_traits[k / 2].name, seconds);
+    }
+}
+
 static void test_planning_is_quick_on_4096_hosts(void **state)
 {
-    static const char *const shapes[] = {"torus:16x16x16", "mesh:64x64", "torus:4096",
-                                         "switched:4096", "fat-tree:16x16x16"};
+    static const char *const shapes[] = {"torus:16x16x16", "mesh:64x64",        "torus:4096",
+                                         "switched:4096",  "fat-tree:16x16x16", "switched graph",
+                                         "cabled graph"};
     uint64_t seed = 7;
 
     (void)state;
 #if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
     skip(); /* times mean nothing in this build */
 #endif
-    for (size_t i = 0; i < 2 * ARRAY_LEN(shapes); i++) {
-        struct fabric *fabric = plan_test_fabric(shapes[i / 2]);
-        struct view *view = plan_test_random_view(fabric, &seed, i % 2 ? 90 : 100, 1);
+    for (size_t i = 0; i < ARRAY_LEN(shapes); i++) {
+        struct fabric *fabric =
+            strchr(shapes[i], ':') ? plan_test_fabric(shapes[i]) : large_graph(*shapes[i] == 's');
 
-        for (unsigned k = 0; k < 2 * CALL_KINDS; k++) {
-            struct call call = plan_test_call(k / 2, k % 2 ? 16 * MIB : 4, 0);
-            double seconds = planning_seconds(view, &call);
+        for (unsigned round = 0; round < 3; round++) {
+            struct view *view = plan_test_random_view(fabric, &seed, round == 1 ? 90 : 100, 1);
 
-            /* A busy machine slows even the thread's own clock, so a miss gets another try. */
-            if (seconds > 0.05 && planning_seconds(view, &call) > 0.05)
-                fail_msg("%s: %s took %g s", shapes[i / 2], call_traits[k / 2].name, seconds);
+            plan_test_random_cuts(view, &seed, round == 2 ? 4 : 0);
+            time_all_calls(shapes[i], view);
+            view_free(view);
         }
-        view_free(view);
         fabric_free(fabric);
     }
 }
