@@ -2,10 +2,11 @@
 import json
 import os
 import signal
+import socket
 
 import pytest
 
-from cluster import (EABORTED, EPEER, Call, Cluster, Type, do_all, eventually, expect,
+from cluster import (EABORTED, EPEER, OK, Call, Cluster, Type, do_all, eventually, expect,
                      expect_working, send_all, switched)
 
 NOBODY, STRANGER = 65534, 54321
@@ -149,6 +150,31 @@ def test_users_see_and_abort_only_their_own_jobs(cluster):
     expect_working(theirs)
     cluster.collctl("abort", "same", "--user", str(STRANGER)).check_returncode()
     assert theirs[0].ask("call", collective=Call.barrier).code == EABORTED
+
+
+@as_root
+@pytest.mark.parametrize("uid, code", [(NOBODY, OK), (0, EABORTED)])
+def test_daemons_check_the_owner_themselves(cluster, uid, code):
+    """collctl asks only for what it may, so its request is recorded and sent with another verb."""
+    ranks = cluster.job([0, 3])
+    verb = b"abort " + jobs(cluster, ranks[0].job)[0]["id"].encode()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as recorder:
+        recorder.bind(str(cluster.socket(f"recorder{uid}")))
+        recorder.listen()
+        cluster.spawn(cluster.build / "bin/collctl", "--socket", recorder.getsockname(), "jobs")
+        with recorder.accept()[0] as connection:
+            request = connection.recv(4096).replace(b"jobs".ljust(len(verb), b"\0"), verb)
+    cluster.directory.chmod(0o711)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+        os.seteuid(uid)
+        try:
+            client.connect(str(cluster.socket(1)))
+        finally:
+            os.seteuid(0)
+        client.send(request)
+        assert client.recv(4) == bytes(4)
+    send_all(ranks, "call", collective=Call.barrier)
+    expect(ranks, code)
 
 
 def test_label_stays_text(cluster):
