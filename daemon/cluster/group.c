@@ -89,7 +89,7 @@ void group_tell_leader(struct group *group, enum message_kind kind, const void *
 struct view *group_make_view(const struct group *group, bool use_routers)
 {
     const struct fabric *fabric = cluster_fabric(group->cluster);
-    uint32_t size = group->charter->size, *hosts = malloc(size * sizeof(*hosts));
+    uint32_t size = group->charter->size, *hosts = calloc(size + 1, sizeof(*hosts));
     bool sound = hosts;
 
     for (uint32_t rank = 0; sound && rank < size; rank++)
@@ -335,8 +335,9 @@ void group_review(struct group *group)
  * that has restarted knows nothing of the group, which others may be running. */
 static void on_close(struct group *group, uint32_t party, const uint64_t *incarnation)
 {
-    if (party == group->leader && *incarnation == group->charter->parties[party].incarnation &&
-        (!group->running || group_attendance(group).left))
+    bool knows = party == group->self || *incarnation == group->charter->parties[party].incarnation;
+
+    if (party == group->leader && knows && (!group->running || group_attendance(group).left))
         group_close(group);
     else
         losses_add(group, party);

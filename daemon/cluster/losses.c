@@ -59,7 +59,7 @@ void losses_add(struct group *group, uint32_t party)
 
 void losses_tell(struct group *group, uint32_t only)
 {
-    uint32_t n = 0, *lost = malloc(group->charter->n_parties * sizeof(*lost));
+    uint32_t n = 0, *lost = calloc(group->charter->n_parties + 1, sizeof(*lost));
 
     if (!lost)
         return;

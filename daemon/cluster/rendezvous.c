@@ -366,12 +366,48 @@ static void drop_silent(const struct cluster *cluster, struct gathering *gatheri
         }
 }
 
+/* Whether a node in each has waited on, for longer than any message takes, since both were there.
+ */
+static bool are_rivals(const struct gathering *a, const struct gathering *b)
+{
+    const struct arrival *x = any_arrival(a), *y = any_arrival(b);
+
+    return a != b && x && y && x->waiting->base == y->waiting->base &&
+           min_u64(x->heard_ns, y->heard_ns) > max_u64(x->first_ns, y->first_ns) + SILENCE_NS;
+}
+
+static bool outweighs(const struct cluster *cluster, const struct gathering *a,
+                      const struct gathering *b)
+{
+    return !table_get(&b->arrivals, cluster_self(cluster)) &&
+           (table_get(&a->arrivals, cluster_self(cluster)) || a->n_ranks >= b->n_ranks);
+}
+
+/* If a leader is cut off as it lets the survivors go, some may get their group and others never.
+ * They then wait for each other in different meetings, and can only go on apart. */
+static void part_from_rivals(struct cluster *cluster, struct gathering *gathering)
+{
+    struct group *base = table_get(&cluster->groups, any_arrival(gathering)->waiting->base);
+    const struct arrival *arrival;
+
+    if (!base)
+        return;
+    LIST_EACH (rival, &cluster->gatherings, struct gathering, in_cluster) {
+        if (!are_rivals(gathering, rival) || !outweighs(cluster, gathering, rival))
+            continue;
+        for (size_t at = 0; (arrival = table_next(&rival->arrivals, &at));)
+            losses_add(base, group_party(base, arrival->vertex));
+        dismiss(rival);
+    }
+}
+
 static void tick(struct cluster *cluster, struct gathering *gathering)
 {
     struct notice missing = {.job = gathering->job};
 
     drop_silent(cluster, gathering);
     if (gathering->arrivals.count) {
+        part_from_rivals(cluster, gathering);
         take_stock(cluster, gathering, &missing.error);
         if (!gathering->objection.code)
             tell_all(cluster, gathering, MESSAGE_MISSING, &missing);

@@ -63,9 +63,8 @@ static bool finish_packets(struct packet_queue *queue)
     return any;
 }
 
-static void land(struct end *end, bool whole)
+static void land(struct end *end, struct flight *flight, bool whole)
 {
-    struct flight *flight = CONTAINER_OF(end->arriving.next, struct flight, in_end);
     const struct receiver *receiver = &end->node->receiver;
 
     list_remove(&flight->in_end);
@@ -106,29 +105,31 @@ static void expect_arrival(struct end *end)
     after(max_u64(due, world.now_ns) - world.now_ns, on_arrival, end);
 }
 
+static void place(struct end *end, struct flight *flight)
+{
+    const struct receiver *receiver = &end->node->receiver;
+
+    if (world.traced)
+        trace_frame(end, &flight->frame);
+    flight->landing = receiver->place(receiver->context, peer_vertex(end), &flight->frame);
+    flight->placed = true;
+    if (story_see(end, &flight->frame) || flight->frame.length > FRAME_URGENT_BYTES)
+        flight->due_ns = world.now_ns + world.latency_ns;
+}
+
 static void on_arrival(void *context)
 {
     struct end *end = context;
-    const struct receiver *receiver = &end->node->receiver;
 
     end->arrival_due = false;
     if (!node_runs(end->node) || is_blocked(end) || end->broken)
         return;
-    while (end->n_arriving) {
-        struct flight *flight = CONTAINER_OF(end->arriving.next, struct flight, in_end);
-
+    LIST_EACH (flight, &end->arriving, struct flight, in_end) {
+        if (!flight->placed && flight->due_ns <= world.now_ns)
+            place(end, flight);
         if (flight->due_ns > world.now_ns)
             break;
-        if (flight->placed) {
-            land(end, true);
-            continue;
-        }
-        if (world.traced)
-            trace_frame(end, &flight->frame);
-        flight->landing = receiver->place(receiver->context, peer_vertex(end), &flight->frame);
-        flight->placed = true;
-        if (story_see(end, &flight->frame) || flight->frame.length > FRAME_URGENT_BYTES)
-            flight->due_ns = world.now_ns + world.latency_ns;
+        land(end, flight, true);
     }
     node_wake(end->node);
     if (end->far->urgent.head || end->far->bulk.head)
@@ -214,8 +215,8 @@ static void hang_up(struct end *end)
     end->session = 0;
     end->node->connected &= ~node_bit(end->far->node);
     world.links_changed = true;
-    while (end->n_arriving)
-        land(end, false);
+    LIST_EACH (flight, &end->arriving, struct flight, in_end)
+        land(end, flight, false);
     LIST_EACH (flight, &end->far->arriving, struct flight, in_end)
         read_payload(end, flight);
     drop_packets(end);

@@ -18,7 +18,7 @@
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
 
-#define SUITE_SEEDS 4000
+#define SUITE_SEEDS 7000
 #define SCENARIO_SEEDS 100
 #define MS(n) ((n)*MILLISECOND)
 
@@ -88,6 +88,18 @@ static void test_random_faults(void **state)
     assert_int_equal(count_failures(0, SUITE_SEEDS, NULL, 0, false), 0);
 }
 
+static void test_later_seeds_that_once_failed(void **state)
+{
+    static const uint64_t seeds[] = {
+        31720, /* survivors wait for each other in different meetings */
+        39092, /* a daemon's incarnation moves on under a group that it leads */
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(seeds); i++)
+        assert_int_equal(count_failures(seeds[i], 1, NULL, 0, false), 0);
+}
+
 static void test_scenario(void **state)
 {
     const struct scenario *scenario = *state;
@@ -100,12 +112,12 @@ static void test_scenario(void **state)
 
 static int run_suite(void)
 {
-    struct CMUnitTest tests[ARRAY_LEN(scenarios) + 1];
+    struct CMUnitTest tests[2 + ARRAY_LEN(scenarios)] = {
+        cmocka_unit_test(test_random_faults), cmocka_unit_test(test_later_seeds_that_once_failed)};
 
     for (size_t i = 0; i < ARRAY_LEN(scenarios); i++)
-        tests[i] = (struct CMUnitTest){scenarios[i].name, test_scenario,
-                                       .initial_state = (void *)&scenarios[i]};
-    tests[ARRAY_LEN(scenarios)] = (struct CMUnitTest)cmocka_unit_test(test_random_faults);
+        tests[2 + i] = (struct CMUnitTest){scenarios[i].name, test_scenario,
+                                           .initial_state = (void *)&scenarios[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
 
