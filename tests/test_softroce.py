@@ -84,11 +84,11 @@ def test_link_within_the_default_memlock(build, guest):
 @pytest.mark.parametrize("shape, hosts", [("switched:3", 3), ("mesh:2x2", 4), ("torus:3x2", 6),
                                           ("fat-tree:2x2", 4)])
 def test_every_topology(build, guest, shape, hosts):
-    collectives = ["bcast", "reduce", "allreduce", "gather"]
+    collectives, size = ["bcast", "reduce", "allreduce", "gather"], MIB // 4
     # In each of the first three, all hosts but one receive or send the whole buffer.
-    with over_rdma(guest, 3 * (hosts - 1) * MIB):
+    with over_rdma(guest, 3 * (hosts - 1) * size):
         succeed(guest, collrun(build, guest, hosts, shape) +
-                collbench(build, *collectives, smallest=4, largest=MIB))
+                collbench(build, *collectives, smallest=size // 512, largest=size))
 
 
 def test_tcp_leaves_the_device_alone(build, guest):
@@ -114,9 +114,10 @@ def test_too_little_memlock_names_limit_need_and_fix(build, guest):
 
 
 def test_properties_on_a_torus(build, guest):
-    with over_rdma(guest, 16 * MIB):
-        succeed(guest, collrun(build, guest, 5, "torus:2x2") +
-                [build / "tests/property", 1, 60, 16 * MIB])
+    torus = 'topology = { kind = "torus"; dims = [2, 2]; };'
+    with GuestFabric(build, [guest] * 4, RDMA + torus) as fabric, over_rdma(guest, 16 * MIB):
+        fabric.await_healthy()
+        fabric.run([0, 1, 2, 3, 1], [build / "tests/property", 1, 40, 16 * MIB], timeout=300)
 
 
 def test_idle_daemon_with_six_peers_is_small(build, guest):

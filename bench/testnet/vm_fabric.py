@@ -29,7 +29,8 @@ class GuestFabric:
         nodes = ",\n".join(f'{{ name = "n{i}"; address = "{address}"; port = {FIRST_PORT + i}; }}'
                            for i, address in enumerate(addresses or [g.address for g in guests]))
         (self.home / "fabric.conf").write_text(f"nodes = ({nodes});\n{settings}\n")
-        (self.home / "colld.conf").touch()
+        # An emulated processor that many daemons share is slow to get round to each.
+        (self.home / "colld.conf").write_text('detour_after = "3s";\ndead_after = "10s";\n')
         subprocess.run([self.bin / "collctl", "keygen", self.home / "key"], check=True,
                        stdout=subprocess.DEVNULL)
 
@@ -66,10 +67,14 @@ class GuestFabric:
         answer = json.loads(self.collctl(node, "--json", "links").stdout or "{}")
         return [link for link in answer.get("links", []) if link["from"] == f"n{node}"]
 
+    def _healthy(self, node: int) -> bool:
+        if any(daemon.poll() is not None for daemon in self.daemons.values()):
+            raise GuestError(f"a daemon has ended:\n{self.logs()}")
+        return self.collctl(node, "status").returncode == 0
+
     def await_healthy(self) -> None:
         for node in self.daemons:
-            if not eventually(lambda: self.collctl(node, "status").returncode == 0,
-                              STARTUP_SECONDS):
+            if not eventually(lambda: self._healthy(node), STARTUP_SECONDS):
                 status = self.collctl(node, "status")
                 raise GuestError(f"the fabric did not form:\n{status.stdout}{status.stderr}"
                                  f"{self.logs()}")

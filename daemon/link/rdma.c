@@ -307,13 +307,11 @@ static void op_destroy(struct transport *transport)
     LIST_EACH (link, &rc->links, struct rc_link, node)
         end_link(link, RC_CLOSED);
     rc_leave(rc);
-    while (rc->n_pins)
-        rc_unpin(rc, rc->pins[rc->n_pins - 1]->start);
+    rc_pins_close(rc);
     rc_connections_close(rc);
     for (unsigned i = 0; i < rc->n_devices; i++)
         if (rc->devices[i])
             rc_device_close(rc->devices[i]);
-    free(rc->pins);
     free(rc);
 }
 
@@ -344,7 +342,9 @@ int rdma_transport_create(struct event_base *base, const struct link_handler *ha
     list_init(&rc->links);
     list_init(&rc->due);
     list_init(&rc->ended);
-    int code = rc_connections_open(rc, err);
+    int code = rc_pins_open(rc, err);
+    if (!code)
+        code = rc_connections_open(rc, err);
     if (code) {
         op_destroy(&rc->transport);
         return code;

@@ -1,6 +1,7 @@
 /* Registered memory: the transport's own buffers, pinned ranges, and bounce buffers for the rest.
  */
 #include <errno.h>
+#include <event2/event.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,10 @@
 
 /* So that one stopped peer cannot hold all of a device's bounce buffers. */
 #define BOUNCES_PER_LANE (RC_BOUNCES / 2)
+/* Registering faults every page in, which for gigabytes takes so long that peers would give the
+ * daemon up. So a range is registered a piece at a time, one in each pass of the event loop. Pieces
+ * overlap by a segment, so that every segment lies within one. */
+#define PIECE_BYTES (8 * MIB)
 
 static rlim_t lock_limit(void)
 {
@@ -100,6 +105,51 @@ static void release_pin(struct rc_pin *pin)
     free(pin);
 }
 
+static int register_everywhere(struct rc_transport *rc, struct rc_pin *pin, struct error *err)
+{
+    int code = 0;
+
+    list_remove(&pin->pending);
+    for (unsigned i = 0; i < rc->n_devices && !code; i++)
+        if (rc->devices[i] && !rc->devices[i]->failed && !pin->mrs[i])
+            code = register_pin(rc->devices[i], pin, err);
+    return code;
+}
+
+static void schedule_pending(struct rc_transport *rc)
+{
+    if (!list_empty(&rc->pending_pins))
+        event_add(rc->on_pending_pin, &(struct timeval){0});
+}
+
+static void on_pending_pin(int fd, short what, void *context)
+{
+    struct rc_transport *rc = context;
+    struct error err;
+
+    (void)fd, (void)what;
+    /* A piece that does not fit still works, through the bounce buffers. */
+    if (!list_empty(&rc->pending_pins))
+        register_everywhere(rc, CONTAINER_OF(rc->pending_pins.next, struct rc_pin, pending), &err);
+    schedule_pending(rc);
+}
+
+int rc_pins_open(struct rc_transport *rc, struct error *err)
+{
+    list_init(&rc->pending_pins);
+    rc->on_pending_pin = evtimer_new(rc->base, on_pending_pin, rc);
+    return rc->on_pending_pin ? 0 : fail(err, -ENOMEM, "out of memory for the RDMA transport");
+}
+
+void rc_pins_close(struct rc_transport *rc)
+{
+    while (rc->n_pins)
+        release_pin(rc->pins[--rc->n_pins]);
+    free(rc->pins);
+    if (rc->on_pending_pin)
+        event_free(rc->on_pending_pin);
+}
+
 int rc_memory_attach(struct rc_device *device, struct error *err)
 {
     struct rc_transport *rc = device->rc;
@@ -114,9 +164,10 @@ int rc_memory_attach(struct rc_device *device, struct error *err)
         for (; pool->n_free < RC_BOUNCES; next += RC_SEGMENT_BYTES)
             pool->free[pool->n_free++] = next;
     }
-    /* A range that does not fit still works, through the bounce buffers. */
     for (size_t i = 0; i < rc->n_pins; i++)
-        register_pin(device, rc->pins[i], err);
+        if (list_empty(&rc->pins[i]->pending))
+            list_add(&rc->pending_pins, &rc->pins[i]->pending);
+    schedule_pending(rc);
     return 0;
 }
 
@@ -143,38 +194,60 @@ static size_t pins_up_to(const struct rc_transport *rc, const void *at)
     return low;
 }
 
-int rc_pin(struct rc_transport *rc, void *start, size_t bytes, struct error *err)
+static struct rc_pin *add_piece(struct rc_transport *rc, const char *range, size_t offset,
+                                size_t bytes)
 {
     struct rc_pin **pins = reallocarray(rc->pins, rc->n_pins + 1, sizeof(*pins));
-    struct rc_pin *pin = pins ? malloc(sizeof(*pin)) : NULL;
+
+    if (!pins)
+        return NULL;
+    rc->pins = pins;
+    struct rc_pin *pin = malloc(sizeof(*pin));
+    if (!pin)
+        return NULL;
+    *pin = (struct rc_pin){.range = range,
+                           .start = range + offset,
+                           .bytes = min_u64(bytes - offset, PIECE_BYTES + RC_SEGMENT_BYTES),
+                           .users = 1};
+    list_add(&rc->pending_pins, &pin->pending);
+    size_t at = pins_up_to(rc, pin->start);
+    memmove(&pins[at + 1], &pins[at], (rc->n_pins++ - at) * sizeof(*pins));
+    return pins[at] = pin;
+}
+
+int rc_pin(struct rc_transport *rc, void *start, size_t bytes, struct error *err)
+{
     int code = 0;
 
-    if (pins)
-        rc->pins = pins;
-    if (!pin)
-        return fail(err, -ENOMEM, "out of memory for a pinned range");
-    *pin = (struct rc_pin){.start = start, .bytes = bytes, .users = 1};
-    for (unsigned i = 0; i < rc->n_devices && !code; i++)
-        if (rc->devices[i] && !rc->devices[i]->failed)
-            code = register_pin(rc->devices[i], pin, err);
-    if (code) {
-        release_pin(pin);
-        return code;
+    for (size_t offset = 0; offset < bytes && !code; offset += PIECE_BYTES) {
+        struct rc_pin *pin = add_piece(rc, start, offset, bytes);
+
+        if (!pin)
+            code = fail(err, -ENOMEM, "out of memory for a pinned range");
+        else if (!offset)
+            code = register_everywhere(rc, pin, err);
     }
-    size_t at = pins_up_to(rc, start);
-    memmove(&pins[at + 1], &pins[at], (rc->n_pins++ - at) * sizeof(*pins));
-    pins[at] = pin;
-    return 0;
+    if (code)
+        rc_unpin(rc, start);
+    schedule_pending(rc);
+    return code;
 }
 
 void rc_unpin(struct rc_transport *rc, const void *start)
 {
-    size_t after = pins_up_to(rc, start);
+    size_t kept = 0;
 
-    if (!after || rc->pins[after - 1]->start != start)
-        return;
-    release_pin(rc->pins[after - 1]);
-    memmove(&rc->pins[after - 1], &rc->pins[after], (rc->n_pins-- - after) * sizeof(*rc->pins));
+    for (size_t i = 0; i < rc->n_pins; i++) {
+        struct rc_pin *pin = rc->pins[i];
+
+        if (pin->range == start) {
+            list_remove(&pin->pending);
+            release_pin(pin);
+        } else {
+            rc->pins[kept++] = pin;
+        }
+    }
+    rc->n_pins = kept;
 }
 
 static struct rc_pin *find_pin(const struct rc_device *device, const struct rc_segment *segment)

@@ -48,7 +48,10 @@ struct rc_buffer {
     struct ibv_mr *mr;
 };
 
+/* One piece of a pinned range. */
 struct rc_pin {
+    const char *range;   /* where the whole range starts */
+    struct list pending; /* while some device has yet to register it */
     const char *start;
     size_t bytes;
     unsigned users;                 /* segments in flight, and one until it is unpinned */
@@ -168,6 +171,8 @@ struct rc_transport {
     unsigned n_devices;   /* no index from here on has been used */
     struct rc_pin **pins; /* by address */
     size_t n_pins;
+    struct list pending_pins;
+    struct event *on_pending_pin;
     struct rdma_counters counters;
 };
 
@@ -219,7 +224,9 @@ int rc_lock_error(struct rc_device *device, const char *doing, size_t bytes, str
 int rc_buffer_create(struct rc_device *device, size_t bytes, struct rc_buffer *buffer,
                      struct error *err);
 void rc_buffer_free(struct rc_buffer *buffer);
-/* Gives a new device its bounce buffers, and the pinned ranges that fit. */
+int rc_pins_open(struct rc_transport *rc, struct error *err);
+void rc_pins_close(struct rc_transport *rc);
+/* Gives a new device its bounce buffers, and in time the pinned ranges that fit. */
 int rc_memory_attach(struct rc_device *device, struct error *err);
 void rc_memory_detach(struct rc_device *device);
 int rc_pin(struct rc_transport *rc, void *start, size_t bytes, struct error *err);

@@ -294,6 +294,13 @@ static void test_unpin_in_mid_transfer(void **state)
     drain(rig, client, server);
 }
 
+static void finish_pinning(struct rig *rig)
+{
+    rig->sleeps = false;
+    for (size_t i = 0; i < RIG_ARENA_BYTES / MIB; i++)
+        rig_step(rig);
+}
+
 static void test_pinned_data_is_not_copied(void **state)
 {
     struct rig *rig = rig_start(state);
@@ -305,6 +312,7 @@ static void test_pinned_data_is_not_copied(void **state)
     for (size_t i = 0; i < ARRAY_LEN(sides); i++) {
         side_pin_arena(sides[i]);
         use_memory(sides[i], PINNED);
+        finish_pinning(rig);
         before[i] = *rdma_transport_counters(sides[i]->transport);
     }
     for (int i = 0; i < 32; i++)
@@ -322,6 +330,25 @@ static void test_pinned_data_is_not_copied(void **state)
     end_send(client, MIB);
     drain(rig, client, server);
     assert_int_equal(rdma_transport_counters(rig->client.transport)->bytes_bounced, MIB);
+}
+
+static void test_long_range_is_pinned_in_steps(void **state)
+{
+    struct rig *rig = rig_start(state);
+    const struct rdma_counters *counters = rdma_transport_counters(rig->server.transport);
+    struct end *client, *server;
+
+    rig_connect(rig, &client, &server);
+    side_pin_arena(&rig->server);
+    uint64_t at_once = counters->registrations;
+    finish_pinning(rig);
+    assert_true(counters->registrations > at_once);
+    /* This frame lies across the seam between two steps. */
+    rig->server.arena_used = 8 * MIB - 200 * KIB;
+    rig->server.lands_in = PINNED;
+    end_send(client, MIB);
+    drain(rig, client, server);
+    assert_int_equal(counters->bytes_bounced, 0);
 }
 
 static void test_small_frames_share_requests(void **state)
@@ -405,6 +432,7 @@ int main(int argc, char **argv)
         EVERYWHERE(test_send_on_a_broken_link),
         EVERYWHERE(test_unpin_in_mid_transfer),
         CASE(test_pinned_data_is_not_copied, rdma),
+        CASE(test_long_range_is_pinned_in_steps, rdma),
         CASE(test_small_frames_share_requests, rdma),
         CASE(test_finds_its_addresses, rdma),
         CASE(test_within_the_default_memlock, rdma),
