@@ -10,7 +10,8 @@ struct parcel *parcel_new(struct pool *pool, const struct frame *frame)
     struct parcel *parcel = pool_take(pool, sizeof(*parcel) + frame->length);
 
     if (parcel) {
-        parcel->packet = (struct packet){*frame, parcel->payload, free_when_done, NULL};
+        parcel->packet =
+            (struct packet){.frame = *frame, .payload = parcel->payload, .done = free_when_done};
         parcel->pool = pool;
     }
     return parcel;

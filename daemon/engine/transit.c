@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/fabric/route.h"
+#include "daemon/wire/fair_queue.h"
 
 #define CLASS_CREDIT_BYTES (512 * KIB) /* a frame may start while less than this is out */
 #define CLASS_RETURN_BYTES (CLASS_CREDIT_BYTES / 4)
@@ -11,7 +12,7 @@ struct hop_class {
     uint32_t peer;
     uint32_t out;  /* bytes sent, and not yet passed on by the peer */
     uint32_t owed; /* bytes from the peer that we have passed on, and not yet said so */
-    struct packet_queue waiting;
+    struct fair_queue waiting;
 };
 
 static struct hop_class *class_at(struct transit *transit, uint32_t peer, uint16_t number)
@@ -32,8 +33,8 @@ static struct hop_class *class_at(struct transit *transit, uint32_t peer, uint16
 
 static void release_waiting(struct transit *transit, uint32_t peer, struct hop_class *class)
 {
-    while (class->waiting.head && class->out < CLASS_CREDIT_BYTES) {
-        struct packet *packet = packet_pop(&class->waiting);
+    while (class->waiting.packets.head && class->out < CLASS_CREDIT_BYTES) {
+        struct packet *packet = packet_pop(&class->waiting.packets);
 
         class->out += packet->frame.length;
         transit->ops->send(transit->context, peer, packet);
@@ -65,7 +66,7 @@ static void forward(struct transit *transit, struct packet *packet)
 
     frame->flags = (uint8_t)((frame->flags & ~FRAME_HELD) | (held ? FRAME_HELD : 0));
     if (class) {
-        packet_push(&class->waiting, packet);
+        fair_push(&class->waiting, packet);
         release_waiting(transit, peer, class);
     } else if (held || peer == NO_VERTEX) {
         transit->lost_frames |= frame->from != transit->self;
@@ -190,7 +191,7 @@ struct receiver transit_receiver(struct transit *transit)
 
 static void drop_waiting(struct transit *transit, struct hop_class *class)
 {
-    for (struct packet *packet; (packet = packet_pop(&class->waiting));)
+    for (struct packet *packet; (packet = packet_pop(&class->waiting.packets));)
         packet_push(&transit->dropped, packet);
     class->out = 0;
 }

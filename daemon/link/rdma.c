@@ -96,7 +96,7 @@ static void free_link(struct rc_link *link)
     rc_bulk_abandon(link);
     /* The callbacks may queue more. */
     while ((packet = packet_pop(&link->control.urgent)) ||
-           (packet = packet_pop(&link->bulk.unannounced)))
+           (packet = packet_pop(&link->bulk.unannounced.packets)))
         packet->done(packet);
     list_remove(&link->node);
     free(link);
@@ -193,7 +193,10 @@ static void op_send(struct link *base, struct packet *packet)
     struct rc_link *link = link_of(base);
     bool urgent = packet->frame.length <= FRAME_URGENT_BYTES;
 
-    packet_push(urgent ? &link->control.urgent : &link->bulk.unannounced, packet);
+    if (urgent)
+        packet_push(&link->control.urgent, packet);
+    else
+        fair_push(&link->bulk.unannounced, packet);
     rc_link_due(link);
 }
 

@@ -36,12 +36,12 @@ static struct rc_segment *oldest_segment(struct rc_lane *lane)
 
 bool rc_bulk_can_announce(const struct rc_bulk *bulk)
 {
-    return bulk->unannounced.head && bulk->n_announced < RC_ANNOUNCED;
+    return bulk->unannounced.packets.head && bulk->n_announced < RC_ANNOUNCED;
 }
 
 const struct frame *rc_bulk_announce(struct rc_bulk *bulk)
 {
-    struct packet *packet = packet_pop(&bulk->unannounced);
+    struct packet *packet = packet_pop(&bulk->unannounced.packets);
 
     packet_push(&bulk->announced, packet);
     bulk->n_announced++;

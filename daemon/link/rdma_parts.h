@@ -10,6 +10,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "daemon/link/rdma.h"
+#include "daemon/wire/fair_queue.h"
 #include "libcoll/core/list.h"
 
 /* Both ends rely on these; changing one changes RC_VERSION. */
@@ -129,7 +130,8 @@ struct rc_arrival {
 struct rc_bulk {
     struct ibv_qp *qp;
     struct rc_lane lanes[RC_WAYS];
-    struct packet_queue unannounced, announced;
+    struct fair_queue unannounced;
+    struct packet_queue announced;
     uint32_t n_announced;
     struct rc_arrival arrivals[RC_ANNOUNCED + RC_SEGMENTS];
     uint32_t placed, granted, landed; /* running counts of arrivals */

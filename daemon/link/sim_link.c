@@ -101,11 +101,10 @@ static char *send_piece(struct sim_link *link, enum piece_kind kind, uint32_t le
         return NULL;
     }
     piece->transport = transport;
-    piece->packet =
-        (struct packet){{.kind = FRAME_DATA, .length = length, .group = link->id, .data.tag = kind},
-                        piece->bytes,
-                        piece_done,
-                        NULL};
+    piece->packet = (struct packet){
+        .frame = {.kind = FRAME_DATA, .length = length, .group = link->id, .data.tag = kind},
+        .payload = piece->bytes,
+        .done = piece_done};
     link->busy = true;
     sim_send(transport->directory->sim, transport->vertex, link->peer, &piece->packet);
     return piece->bytes;

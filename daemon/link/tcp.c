@@ -71,7 +71,10 @@ static void tcp_send(struct link *base, struct packet *packet)
 {
     struct tcp_link *link = link_of(base);
 
-    packet_push(packet->frame.length <= FRAME_URGENT_BYTES ? &link->urgent : &link->bulk, packet);
+    if (packet->frame.length <= FRAME_URGENT_BYTES)
+        packet_push(&link->urgent, packet);
+    else
+        fair_push(&link->bulk, packet);
     if (link->state == TCP_LINK_UP && !link->blocked && list_empty(&link->due))
         list_add(&tcp_of(base->transport)->due, &link->due);
 }

@@ -5,6 +5,7 @@
 #include <event2/event.h>
 
 #include "daemon/link/tcp.h"
+#include "daemon/wire/fair_queue.h"
 #include "libcoll/core/list.h"
 
 enum tcp_state {
@@ -25,7 +26,8 @@ struct tcp_link {
     struct event *on_read, *on_write;
 
     bool blocked; /* on_write is waiting */
-    struct packet_queue urgent, bulk;
+    struct packet_queue urgent;
+    struct fair_queue bulk;
     struct packet_queue begun;   /* the one packet that is partly written, if any */
     size_t begun_bytes;          /* how much of it */
     struct packet_queue written; /* waiting for done() */

@@ -43,7 +43,9 @@ static void batch_add_queue(struct batch *batch, const struct packet_queue *queu
 
 static struct packet_queue *next_queue(struct tcp_link *link)
 {
-    return link->begun.head ? &link->begun : link->urgent.head ? &link->urgent : &link->bulk;
+    return link->begun.head    ? &link->begun
+           : link->urgent.head ? &link->urgent
+                               : &link->bulk.packets;
 }
 
 static void note_written(struct tcp_link *link, size_t bytes)
@@ -74,7 +76,7 @@ static size_t write_batch(struct tcp_link *link)
     batch.skip = link->begun_bytes;
     batch_add_queue(&batch, &link->begun);
     batch_add_queue(&batch, &link->urgent);
-    batch_add_queue(&batch, &link->bulk);
+    batch_add_queue(&batch, &link->bulk.packets);
     message.msg_iovlen = batch.n_parts;
     written = sendmsg(link->fd, &message, MSG_NOSIGNAL);
     if (written < 0 && errno != EAGAIN)
@@ -220,7 +222,8 @@ void tcp_read(struct tcp_link *link)
 
 static struct packet *pop_any(struct tcp_link *link)
 {
-    struct packet_queue *queues[] = {&link->written, &link->begun, &link->urgent, &link->bulk};
+    struct packet_queue *queues[] = {&link->written, &link->begun, &link->urgent,
+                                     &link->bulk.packets};
 
     for (size_t i = 0; i < ARRAY_LEN(queues); i++)
         if (queues[i]->head)

@@ -75,6 +75,7 @@ struct packet {
     const void *payload;
     void (*done)(struct packet *packet);
     struct packet *next; /* for the queue of whoever holds the packet */
+    uint64_t turn;       /* likewise; see fair_queue.h */
 };
 
 struct packet_queue {

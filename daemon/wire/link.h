@@ -1,8 +1,8 @@
 /* What every transport offers. No function blocks. Errors are negative errno.
  *
- * A link carries frames to one peer, at most once each. Urgent frames keep their order and so do
- * the others, but an urgent frame may overtake. Callbacks run only from the event loop, poll(),
- * flush() and close(). */
+ * A link carries frames to one peer, at most once each. Urgent frames keep their order, and may
+ * overtake the others, which go in the order of fair_queue.h. Callbacks run only from the event
+ * loop, poll(), flush() and close(). */
 #ifndef WIRE_LINK_H
 #define WIRE_LINK_H
 
