@@ -1,3 +1,4 @@
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +16,7 @@ static struct packet *wrap(struct cluster *cluster, uint32_t to, enum message_ki
                           .from = cluster_self(cluster),
                           .to = to,
                           .group = group,
-                          .control = {kind}};
+                          .control.message = kind};
 
     if (bytes > FRAME_PAYLOAD_MAX || to == NO_VERTEX)
         return NULL;
@@ -186,6 +187,14 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
         handle(context, landing.owner);
     else
         parcel_free(landing.owner);
+}
+
+uint64_t cluster_job_key(const struct cluster *cluster, const struct job *job)
+{
+    uint64_t key;
+
+    crypto_shorthash((uint8_t *)&key, (const uint8_t *)job, sizeof(*job), cluster->secret);
+    return key;
 }
 
 /* ---- Paths and liveness ---- */
@@ -364,6 +373,7 @@ struct cluster *cluster_create(const struct cluster_config *config, uint64_t now
     cluster->pool = (struct pool){.pin = config->pin, .context = config->context};
     cluster->transit = (struct transit){
         .pool = &cluster->pool, .context = cluster, .control = {place, landed, cluster}};
+    randombytes_buf(cluster->secret, sizeof(cluster->secret));
     list_init(&cluster->meetings);
     list_init(&cluster->gatherings);
     list_init(&cluster->all_groups);
@@ -432,6 +442,8 @@ void cluster_free(struct cluster *cluster)
     pool_trim(&cluster->pool);
     forget_epoch(cluster);
     table_clear(&cluster->groups);
+    table_clear(&cluster->meeting_by_job);
+    table_clear(&cluster->gathering_by_job);
     free(cluster);
 }
 

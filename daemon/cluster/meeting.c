@@ -15,11 +15,7 @@ struct meeting {
 
 static struct meeting *find_meeting(struct cluster *cluster, const struct job *job)
 {
-    LIST_EACH (meeting, &cluster->meetings, struct meeting, in_cluster) {
-        if (job_equal(&meeting->job, job))
-            return meeting;
-    }
-    return NULL;
+    return table_get(&cluster->meeting_by_job, cluster_job_key(cluster, job));
 }
 
 static void mark_changed(struct cluster *cluster, struct meeting *meeting)
@@ -117,6 +113,7 @@ void meetings_flush(struct cluster *cluster)
         if (meeting->changed)
             announce(cluster, meeting);
         if (list_empty(&meeting->joins)) {
+            table_remove(&cluster->meeting_by_job, cluster_job_key(cluster, &meeting->job));
             list_remove(&meeting->in_cluster);
             free(meeting);
         }
@@ -143,8 +140,11 @@ bool cluster_join(struct cluster *cluster, struct join *join)
 
     if (!meeting) {
         meeting = malloc(sizeof(*meeting));
-        if (!meeting)
+        if (!meeting ||
+            !table_put(&cluster->meeting_by_job, cluster_job_key(cluster, &job), meeting)) {
+            free(meeting);
             return false;
+        }
         *meeting = (struct meeting){.job = job, .base = join->base, .place = NO_VERTEX};
         error_set(&meeting->missing, "not all ranks have arrived");
         list_init(&meeting->joins);

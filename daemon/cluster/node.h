@@ -57,6 +57,8 @@ struct cluster {
     struct list meetings;
     bool meetings_changed;
     struct list gatherings;
+    struct table meeting_by_job, gathering_by_job; /* see cluster_job_key() */
+    uint8_t secret[16];
     uint64_t groups_formed;
     struct table groups;
     struct list all_groups;
@@ -131,11 +133,6 @@ static inline const char *cluster_name(const struct cluster *cluster, uint32_t v
     return vertex == NO_VERTEX ? "(removed)" : cluster_fabric(cluster)->vertices[vertex].name;
 }
 
-static inline bool job_equal(const struct job *a, const struct job *b)
-{
-    return __builtin_memcmp(a, b, sizeof(*a)) == 0;
-}
-
 /* ---- cluster.c ---- */
 
 /* To any daemon, this one included. The message is handled later, never inside this call. */
@@ -148,6 +145,9 @@ void cluster_dismiss(struct cluster *cluster, uint32_t to, uint64_t group);
 /* The sender's party in a group, which may be NULL. NO_PARTY if it has none or is lost, and then it
  * is dismissed. */
 uint32_t cluster_sender(struct cluster *cluster, struct group *group, uint32_t from, uint64_t id);
+
+/* For tables. It is a keyed hash, so no user can make two jobs collide. */
+uint64_t cluster_job_key(const struct cluster *cluster, const struct job *job);
 
 /* Whether a daemon that a group took in at 'since_ns' has died or restarted. */
 bool cluster_has_lost(const struct cluster *cluster, uint32_t vertex, uint64_t incarnation,

@@ -9,6 +9,7 @@
 #define REFUSAL_DELAY_NS (500 * MILLISECOND)
 /* For this long after a job has formed, a process that claims one of its ranks is looked into. */
 #define REMEMBER_NS (60 * SECOND)
+#define REMEMBERED_MAX 16384 /* jobs; past that, new ones are not remembered */
 #define MISSING_RANGES_SHOWN 8
 
 struct arrival {
@@ -29,19 +30,24 @@ struct gathering {
     uint64_t formed_id, formed_ns;
 };
 
+struct seating {
+    uint32_t rank, vertex;
+};
+
 static struct gathering *gathering_for(struct cluster *cluster, const struct job *job)
 {
-    LIST_EACH (known, &cluster->gatherings, struct gathering, in_cluster) {
-        if (job_equal(&known->job, job))
-            return known;
-    }
+    uint64_t key = cluster_job_key(cluster, job);
+    struct gathering *gathering = table_get(&cluster->gathering_by_job, key);
 
-    struct gathering *gathering = calloc(1, sizeof(*gathering));
-
-    if (gathering) {
-        gathering->job = *job;
-        list_add(cluster->gatherings.next, &gathering->in_cluster);
+    if (gathering)
+        return gathering;
+    gathering = calloc(1, sizeof(*gathering));
+    if (!gathering || !table_put(&cluster->gathering_by_job, key, gathering)) {
+        free(gathering);
+        return NULL;
     }
+    gathering->job = *job;
+    list_add(cluster->gatherings.next, &gathering->in_cluster);
     return gathering;
 }
 
@@ -69,9 +75,10 @@ static void dismiss(struct gathering *gathering)
     gathering->objection.code = 0;
 }
 
-static void free_gathering(struct gathering *gathering)
+static void free_gathering(struct cluster *cluster, struct gathering *gathering)
 {
     dismiss(gathering);
+    table_remove(&cluster->gathering_by_job, cluster_job_key(cluster, &gathering->job));
     list_remove(&gathering->in_cluster);
     free(gathering->formed);
     free(gathering);
@@ -93,52 +100,66 @@ static const struct arrival *any_arrival(const struct gathering *gathering)
     return table_next(&gathering->arrivals, &at);
 }
 
-/* Each rank's vertex, or NO_VERTEX. Objects if the ranks contradict each other. */
-static void seat_ranks(struct cluster *cluster, struct gathering *gathering, uint32_t *hosts)
+static int compare_seatings(const void *left, const void *right)
 {
-    const struct waiting *first = any_arrival(gathering)->waiting;
-    const struct arrival *arrival;
-    struct error error;
+    const struct seating *a = left, *b = right;
+    uint64_t x = (uint64_t)a->rank << 32 | a->vertex, y = (uint64_t)b->rank << 32 | b->vertex;
 
-    memset(hosts, 0xff, first->size * sizeof(*hosts));
-    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));)
-        for (uint32_t i = 0; i < arrival->n_ranks; i++) {
-            uint32_t rank = arrival->waiting->ranks[i], size = arrival->waiting->size;
-
-            if (size != first->size)
-                error_set(&error, SIZES_DIFFER, rank, size, first->ranks[0], first->size);
-            else if (hosts[rank] != NO_VERTEX)
-                error_set(&error, CLAIMED_TWICE, rank, cluster_name(cluster, hosts[rank]),
-                          cluster_name(cluster, arrival->vertex));
-            else {
-                hosts[rank] = arrival->vertex;
-                continue;
-            }
-            object(cluster, gathering, COLL_EINVAL, &error);
-            return;
-        }
+    return (x > y) - (x < y);
 }
 
-static void describe_missing(const uint32_t *hosts, uint32_t size, uint64_t present,
+/* The ranks that are there, ascending, or NULL when out of memory. Objects if they contradict each
+ * other. The work must not grow with the size that they claim, which costs a client nothing. */
+static struct seating *seat_ranks(struct cluster *cluster, struct gathering *gathering)
+{
+    const struct waiting *first = any_arrival(gathering)->waiting;
+    struct seating *seats = malloc(gathering->n_ranks * sizeof(*seats));
+    const struct arrival *arrival;
+    struct error error;
+    size_t n = 0;
+
+    if (!seats)
+        return NULL;
+    for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));) {
+        const struct waiting *waiting = arrival->waiting;
+
+        for (uint32_t i = 0; i < arrival->n_ranks; i++)
+            seats[n++] = (struct seating){waiting->ranks[i], arrival->vertex};
+        if (waiting->size == first->size)
+            continue;
+        error_set(&error, SIZES_DIFFER, waiting->ranks[0], waiting->size, first->ranks[0],
+                  first->size);
+        object(cluster, gathering, COLL_EINVAL, &error);
+    }
+    qsort(seats, n, sizeof(*seats), compare_seatings);
+    for (size_t i = 1; i < n && !gathering->objection.code; i++) {
+        if (seats[i].rank != seats[i - 1].rank)
+            continue;
+        error_set(&error, CLAIMED_TWICE, seats[i].rank, cluster_name(cluster, seats[i - 1].vertex),
+                  cluster_name(cluster, seats[i].vertex));
+        object(cluster, gathering, COLL_EINVAL, &error);
+    }
+    return seats;
+}
+
+static void describe_missing(const struct seating *seats, uint64_t present, uint32_t size,
                              struct error *error)
 {
     unsigned shown = 0;
 
     error_set(error, "%u of %u ranks are missing:", (uint32_t)(size - present), size);
-    for (uint32_t rank = 0; rank < size && shown <= MISSING_RANGES_SHOWN; rank++) {
-        uint32_t first = rank;
+    for (uint64_t i = 0; i <= present && shown <= MISSING_RANGES_SHOWN; i++) {
+        uint32_t first = i ? seats[i - 1].rank + 1 : 0, end = i < present ? seats[i].rank : size;
 
-        if (hosts[rank] != NO_VERTEX)
+        if (first >= end)
             continue;
-        while (rank + 1 < size && hosts[rank + 1] == NO_VERTEX)
-            rank++;
         if (shown == MISSING_RANGES_SHOWN)
             error_set(error, "%s and more", error->text);
-        else if (first == rank)
-            error_set(error, "%s%s rank %u", error->text, shown ? "," : "", rank);
+        else if (first + 1 == end)
+            error_set(error, "%s%s rank %u", error->text, shown ? "," : "", first);
         else
             error_set(error, "%s%s rank %u%s rank %u", error->text, shown ? "," : "", first,
-                      first + 1 == rank ? "," : " to", rank);
+                      first + 2 == end ? "," : " to", end - 1);
         shown++;
     }
 }
@@ -146,14 +167,11 @@ static void describe_missing(const uint32_t *hosts, uint32_t size, uint64_t pres
 /* Looks at who is there, and keeps the sentence about who is not. */
 static void take_stock(struct cluster *cluster, struct gathering *gathering, struct error *missing)
 {
-    uint32_t size = any_arrival(gathering)->waiting->size;
-    uint32_t *hosts = malloc(size * sizeof(*hosts));
+    struct seating *seats = seat_ranks(cluster, gathering);
 
-    if (hosts) {
-        seat_ranks(cluster, gathering, hosts);
-        describe_missing(hosts, size, gathering->n_ranks, missing);
-    }
-    free(hosts);
+    if (seats)
+        describe_missing(seats, gathering->n_ranks, any_arrival(gathering)->waiting->size, missing);
+    free(seats);
 }
 
 /* Plans use all routers or none, so the charter has all or none. */
@@ -174,16 +192,13 @@ static void add_parties(struct cluster *cluster, const struct gathering *gatheri
 }
 
 /* Survivors keep their order, and close the gaps. */
-static void add_ranks(struct charter *charter, const uint32_t *hosts, uint32_t size)
+static void add_ranks(struct charter *charter, const struct seating *seats)
 {
-    for (uint32_t origin = 0, rank = 0; origin < size; origin++) {
-        const struct party *party = charter_find(charter, hosts[origin]);
-
-        if (!party)
-            continue;
+    for (uint32_t rank = 0; rank < charter->size; rank++) {
         if (charter->survivors)
-            charter_origins(charter)[rank] = origin;
-        charter_party_of(charter)[rank++] = (uint32_t)(party - charter->parties);
+            charter_origins(charter)[rank] = seats[rank].rank;
+        charter_party_of(charter)[rank] =
+            (uint32_t)(charter_find(charter, seats[rank].vertex) - charter->parties);
     }
 }
 
@@ -199,17 +214,15 @@ static struct charter *draw_charter(struct cluster *cluster, struct gathering *g
                            UINT64_MAX,        (uint32_t)gathering->n_ranks,
                            n_hosts + routers, n_hosts,
                            first->base != 0};
-    uint32_t *hosts = malloc(first->size * sizeof(*hosts));
+    struct seating *seats = seat_ranks(cluster, gathering);
     struct charter *charter = NULL;
 
-    if (hosts)
-        seat_ranks(cluster, gathering, hosts);
-    if (hosts && !gathering->objection.code && (charter = calloc(1, charter_size(&head)))) {
+    if (seats && !gathering->objection.code && (charter = calloc(1, charter_size(&head)))) {
         *charter = head;
         add_parties(cluster, gathering, charter);
-        add_ranks(charter, hosts, first->size);
+        add_ranks(charter, seats);
     }
-    free(hosts);
+    free(seats);
     return charter;
 }
 
@@ -250,10 +263,11 @@ static void form_if_complete(struct cluster *cluster, struct gathering *gatherin
     gathering->formed = charter;
     gathering->formed_id = id;
     gathering->formed_ns = cluster->now_ns;
-    if (any_arrival(gathering)->waiting->launched)
+    if (any_arrival(gathering)->waiting->launched &&
+        cluster->gathering_by_job.count <= REMEMBERED_MAX)
         dismiss(gathering);
     else
-        free_gathering(gathering);
+        free_gathering(cluster, gathering);
 }
 
 /* Whether the sender is a host that this daemon leads, in the group whose survivors meet. */
@@ -312,7 +326,7 @@ void rendezvous_on_waiting(struct cluster *cluster, const struct message *messag
         if (!gathering->arrivals.count)
             dismiss(gathering);
         if (!gathering->arrivals.count && !gathering->formed)
-            free_gathering(gathering);
+            free_gathering(cluster, gathering);
         return;
     }
     gathering->n_ranks += arrival->n_ranks;
@@ -420,7 +434,7 @@ static void tick(struct cluster *cluster, struct gathering *gathering)
         look_for_duplicates(cluster, gathering);
     if (!gathering->arrivals.count &&
         (!gathering->formed || cluster->now_ns - gathering->formed_ns > REMEMBER_NS))
-        free_gathering(gathering);
+        free_gathering(cluster, gathering);
 }
 
 void rendezvous_tick(struct cluster *cluster)
@@ -432,5 +446,5 @@ void rendezvous_tick(struct cluster *cluster)
 void rendezvous_clear(struct cluster *cluster)
 {
     LIST_EACH (gathering, &cluster->gatherings, struct gathering, in_cluster)
-        free_gathering(gathering);
+        free_gathering(cluster, gathering);
 }

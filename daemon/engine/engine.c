@@ -280,6 +280,11 @@ uint64_t flow_next_seq(const struct flow *flow)
     return flow->next_seq;
 }
 
+uint64_t flow_bytes(const struct flow *flow)
+{
+    return flow->admitted_bytes;
+}
+
 uint64_t flow_steps(const struct flow *flow)
 {
     return flow->steps;

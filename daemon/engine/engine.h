@@ -119,6 +119,9 @@ uint64_t flow_oldest(const struct flow *flow);
 /* The same among the calls that exchange with a daemon; with NO_VERTEX, one that has left. */
 uint64_t flow_oldest_with(const struct flow *flow, uint32_t peer);
 
+/* The memory that its calls hold now. */
+uint64_t flow_bytes(const struct flow *flow);
+
 /* Grows whenever a call advances. */
 uint64_t flow_steps(const struct flow *flow);
 

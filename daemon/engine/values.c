@@ -152,7 +152,9 @@ static bool copy_site(struct slice *slice, uint32_t stage, char *value)
 
     for (; site_next(&walk); value += walk.bytes) {
         if (!walk.at) {
-            run_break(slice->run, "a rank described a buffer that is not in its shared memory");
+            run_break(slice->run,
+                      "a rank described a buffer that is not in its shared memory, or the daemon "
+                      "cannot map it; check the daemon's ulimit -v and vm.max_map_count");
             return false;
         }
         if (walk.stage->kind == STAGE_OWN)

@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <libgen.h>
-#include <stdio.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -19,15 +20,37 @@
 #define ACCEPTS_AT_ONCE 32
 #define SILENT_CLIENT_NS (60 * SECOND) /* a connection that asks nothing is closed after this */
 
-static void free_client(struct client *client)
+static void release_request(struct client *client)
 {
-    list_remove(&client->in_server);
     if (client->member)
         member_release(client->member);
     survey_free(client->survey);
+    client->member = NULL;
+    client->survey = NULL;
+}
+
+static void free_client(struct client *client)
+{
+    list_remove(&client->in_server);
+    release_request(client);
+    user_remove(client->user, &client->user->sockets);
     event_free(client->event);
     close(client->fd);
     free(client);
+}
+
+/* The kernel counts a descriptor that waits in a socket against its sender, and at the limit lets
+ * the daemon send no more to anyone. So the socket counts against its user until it is read. */
+static void end_client(struct client *client)
+{
+    int unread = 0;
+
+    if (ioctl(client->fd, SIOCOUTQ, &unread) < 0 || !unread) {
+        free_client(client);
+        return;
+    }
+    release_request(client);
+    client->state = CLIENT_ANSWERED;
 }
 
 /* The other end has gone, or has broken the protocol. */
@@ -48,7 +71,8 @@ static void drop_client(struct client *client)
         }
         cluster_cancel(server->cluster, &client->join, true);
     }
-    free_client(client);
+    event_del(client->event);
+    end_client(client);
 }
 
 static bool send_reply(int socket, const struct reply *reply, int fd)
@@ -62,17 +86,25 @@ bool client_reply(struct client *client, const struct reply *reply, int fd)
 {
     bool sent = send_reply(client->fd, reply, fd);
 
-    free_client(client);
+    if (fd >= 0)
+        end_client(client);
+    else
+        free_client(client);
     return sent;
 }
 
-void client_refuse(struct client *client, int code, const struct error *error)
+static void send_refusal(int socket, int code, const struct error *error)
 {
     struct reply reply = {.code = code};
 
     /* Not the whole buffer: what follows the sentence is the daemon's memory. */
     memcpy(reply.error.text, error->text, strnlen(error->text, ERROR_TEXT_MAX - 1));
-    send_reply(client->fd, &reply, -1);
+    send_reply(socket, &reply, -1);
+}
+
+void client_refuse(struct client *client, int code, const struct error *error)
+{
+    send_refusal(client->fd, code, error);
     free_client(client);
 }
 
@@ -115,7 +147,7 @@ static int open_session(struct client *client, struct error *err)
         return fail(err, COLL_ENODAEMON,
                     "node %s is a router, and takes no ranks; run the program on a host",
                     server_name(server));
-    client->member = member_create(server, client->uid, client->pid, err);
+    client->member = member_create(client->user, client->pid, err);
     if (!client->member)
         return COLL_ENOMEM;
     if (!table_put(&server->sessions, client->member->id, client->member))
@@ -203,10 +235,8 @@ static int answer_occupant(struct client *client, struct occupant *occupant,
         occupant_give_up(occupant, request->fail.seq, request->fail.code);
     else if (request->kind != REQUEST_EVENTS)
         return fail(err, COLL_EINVAL, "the daemon knows no such request");
-    else if ((fd = occupant_listen(occupant)) < 0)
-        return fail(err, COLL_ENOMEM,
-                    "the daemon cannot open a descriptor: %s; raise its limit on open files",
-                    strerror(-fd));
+    else if ((fd = occupant_listen(occupant, err)) < 0)
+        return COLL_ENOMEM;
     client_reply(client, &success, fd);
     if (fd >= 0)
         close(fd);
@@ -247,9 +277,23 @@ static int answer(struct client *client, struct request *request, size_t size, s
     return answer_occupant(client, occupant, request, err);
 }
 
+/* A request that has to wait stays readable, and gets its turn after the next pass. */
+static bool has_time_for_request(struct server *server)
+{
+    uint64_t now = clock_ns();
+
+    if (!server->requests_end_ns)
+        server->requests_end_ns = now + SERVER_TURN_NS;
+    return now < server->requests_end_ns;
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct client *client = context;
+
+    if (client->state == CLIENT_NEW && !has_time_for_request(client->server))
+        return;
+
     struct request request = {0};
     struct error err;
     /* With no room for them, any descriptors that come along are closed. */
@@ -275,18 +319,35 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 /* ---- Listening ---- */
 
+static void turn_away(int fd, const struct error *why)
+{
+    send_refusal(fd, COLL_ENOMEM, why);
+    close(fd);
+}
+
 void clients_add(struct server *server, int fd, struct ucred peer)
 {
+    struct error err;
+    struct user *user = user_add_socket(server, peer.uid, &err);
+
+    if (!user) {
+        turn_away(fd, &err);
+        return;
+    }
+
     struct client *client = calloc(1, sizeof(*client));
 
     if (!client ||
         !(client->event = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, client))) {
         free(client);
-        close(fd);
+        user_remove(user, &user->sockets);
+        server_explain_shortage(server, "a connection", ENOMEM, &err);
+        turn_away(fd, &err);
         return;
     }
     client->server = server;
     client->fd = fd;
+    client->user = user;
     client->uid = peer.uid;
     client->pid = peer.pid;
     client->since_ns = clock_ns();
@@ -295,22 +356,17 @@ void clients_add(struct server *server, int fd, struct ucred peer)
 }
 
 /* Out of descriptors, the daemon gives up its spare one to say so. */
-static void turn_away(struct server *server)
+static void spend_spare(struct server *server, int cause)
 {
-    struct reply reply = {.code = COLL_ENOMEM};
+    struct error err;
 
     close(server->spare_fd);
 
     int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
 
-    snprintf(reply.error.text, ERROR_TEXT_MAX,
-             "the daemon on node %s has reached its limit of %ld open files; raise LimitNOFILE or "
-             "ulimit -n for it",
-             server_name(server), sysconf(_SC_OPEN_MAX));
-    if (fd >= 0) {
-        send_reply(fd, &reply, -1);
-        close(fd);
-    }
+    server_explain_shortage(server, "a connection", cause, &err);
+    if (fd >= 0)
+        turn_away(fd, &err);
     server->spare_fd = dup(server->listener);
 }
 
@@ -324,7 +380,7 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
 
         if (fd < 0) {
             if (errno == EMFILE || errno == ENFILE)
-                turn_away(server);
+                spend_spare(server, errno);
             return;
         }
 
@@ -344,7 +400,10 @@ void clients_tick(struct server *server)
     LIST_EACH (client, &server->clients, struct client, in_server) {
         if (client->state == CLIENT_NEW && now - client->since_ns > SILENT_CLIENT_NS)
             free_client(client);
+        else if (client->state == CLIENT_ANSWERED)
+            end_client(client);
     }
+    server->requests_end_ns = 0;
 }
 
 /* Removes what a killed daemon left, and nothing else. */

@@ -10,6 +10,7 @@ struct client {
     struct server *server;
     int fd;
     struct event *event;
+    struct user *user;
     uint32_t uid;
     int pid;
     enum {
@@ -17,6 +18,7 @@ struct client {
         CLIENT_SESSION,
         CLIENT_JOINING,
         CLIENT_ASKING,
+        CLIENT_ANSWERED,
     } state;
     uint64_t since_ns;
     struct member *member; /* a reference, for a session or a join */
@@ -40,7 +42,7 @@ void clients_add(struct server *server, int fd, struct ucred peer);
 void clients_tick(struct server *server);
 void clients_close(struct server *server);
 
-/* Each answers and frees a client, whose join, if it has one, is no longer with the cluster. The
+/* Each answers and ends a client, whose join, if it has one, is no longer with the cluster. The
  * first returns false if the client had stopped listening. */
 bool client_reply(struct client *client, const struct reply *reply, int fd);
 void client_refuse(struct client *client, int code, const struct error *error);

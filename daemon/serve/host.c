@@ -14,12 +14,23 @@
 #include "daemon/serve/transfer.h"
 #include "libcoll/core/clock.h"
 
+#define NETWORK_BYTES (128 * KIB) /* for plans, and for small frames on their way */
+#define RANK_BYTES 32
+
 const char occupant_freed[] = "freed the communicator";
+
+/* What a group takes whatever it does: its board, and the daemon's records of each rank. */
+static uint64_t fixed_bytes(uint32_t n_seats, uint32_t size)
+{
+    return board_size(n_seats) + (n_seats < size ? NETWORK_BYTES : 0) + (uint64_t)size * RANK_BYTES;
+}
 
 static void free_host(struct host *host)
 {
     struct local *local = &host->local;
 
+    host->user->groups--;
+    host->user->bytes -= fixed_bytes(local->n_seats, local->size) + host->engine_bytes;
     for (uint32_t seat = 0; seat < local->n_seats; seat++)
         if (host->occupants[seat].member)
             member_release(host->occupants[seat].member);
@@ -87,6 +98,7 @@ static void stop_listening(struct occupant *occupant)
         return;
     close(occupant->events);
     occupant->events = -1;
+    user_remove(occupant->host->user, &occupant->host->user->connections);
     occupant->host->local.board->listened = --occupant->host->n_listening > 0;
 }
 
@@ -112,13 +124,15 @@ static void close_host(void *context)
     host_settle(host);
 }
 
-static struct host *new_host(struct server *server, struct group *group, uint32_t n)
+static struct host *new_host(struct user *user, struct group *group, uint32_t n)
 {
+    struct server *server = user->server;
     struct host *host = calloc(1, sizeof(*host) + n * sizeof(struct occupant));
 
     if (!host)
         return NULL;
     *host = (struct host){.server = server,
+                          .user = user,
                           .group = group,
                           .flow = group_flow(group),
                           .awaited = NO_SEQ,
@@ -127,6 +141,8 @@ static struct host *new_host(struct server *server, struct group *group, uint32_
                           .fails_from = NO_CALL,
                           .local = {NULL, n, group_size(group), group_hosts(group),
                                     calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *))}};
+    user->groups++;
+    user->bytes += fixed_bytes(n, host->local.size);
     list_add(&server->hosts, &host->in_server);
     list_init(&host->hot);
     list_init(&host->transfers);
@@ -147,7 +163,12 @@ static void *open_host(void *context, struct group *group, struct join *const *j
         return NULL;
     }
 
-    struct host *host = new_host(context, group, n);
+    struct user *user = client_of(joins[0])->user;
+
+    if (!user_has_group(user, fixed_bytes(n, group_size(group)), err))
+        return NULL;
+
+    struct host *host = new_host(user, group, n);
     int rc = host && host->local.ranks && host->local.arenas && (host->history || !host->flow)
                  ? create_board(host)
                  : -ENOMEM;
@@ -158,10 +179,7 @@ static void *open_host(void *context, struct group *group, struct join *const *j
         host->label = client_of(joins[0])->label;
         return host;
     }
-    error_set(err,
-              "the daemon cannot create a communicator's memory: %s; raise its limits on memory "
-              "and open files",
-              strerror(-rc));
+    server_explain_shortage(context, "a communicator's memory", -rc, err);
     if (host)
         close_host(host);
     return NULL;
@@ -203,7 +221,7 @@ static void publish_failure(void *context, const struct failure *failure)
     host_has_news(host);
 }
 
-static uint64_t oldest_call(const struct host *host)
+uint64_t host_oldest_call(const struct host *host)
 {
     if (!host->flow)
         return local_completed(&host->local);
@@ -219,7 +237,7 @@ void host_settle(struct host *host)
             free_host(host);
         return;
     }
-    shared_store(&host->local.board->finished, min_u64(oldest_call(host), host->fails_from));
+    shared_store(&host->local.board->finished, min_u64(host_oldest_call(host), host->fails_from));
     host_has_news(host);
     if (!host->n_present)
         group_review(host->group);
@@ -270,12 +288,20 @@ void occupant_give_up(struct occupant *occupant, uint64_t seq, int code)
     group_fail(host->group, &failure);
 }
 
-int occupant_listen(struct occupant *occupant)
+int occupant_listen(struct occupant *occupant, struct error *err)
 {
+    struct user *user = occupant->host->user;
     int ends[2];
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
+    if (!user_add_connection(user, err))
+        return -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
+        server_explain_shortage(user->server, "a descriptor", errno, err);
+        user_remove(user, &user->connections);
+        return -1;
+    }
+    /* Nothing is read here, so nothing may pile up. */
+    shutdown(ends[0], SHUT_RD);
     stop_listening(occupant);
     occupant->events = ends[0];
     occupant->host->n_listening++;
@@ -297,7 +323,7 @@ static bool anyone_posted(const struct local *local, uint64_t seq)
 static struct attendance attendance(void *context)
 {
     struct host *host = context;
-    uint64_t oldest = oldest_call(host), seq = oldest;
+    uint64_t oldest = host_oldest_call(host), seq = oldest;
     struct local_call c;
     struct roll_call roll;
 

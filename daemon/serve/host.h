@@ -32,6 +32,11 @@ struct host {
     struct label label;
     uint64_t awaited, awaited_since_ns; /* the last attendance's waiting call */
 
+    struct user *user;
+    uint64_t engine_bytes; /* as last measured */
+    bool was_hot;          /* since then */
+    bool overdrawn;        /* so the daemon touches no more of the ranks' memory */
+
     struct local local;
     int board_fd;
     uint32_t n_waiting, n_present, n_listening;
@@ -66,8 +71,19 @@ void occupant_leave(struct occupant *occupant, const char *how);
 /* The rank ends the calls from 'seq' on, with COLL_ETIMEOUT, COLL_EABORTED or COLL_ENOMEM. */
 void occupant_give_up(struct occupant *occupant, uint64_t seq, int code);
 
-/* Returns the rank's end of a new descriptor for coll_comm_fd(), or -errno. */
-int occupant_listen(struct occupant *occupant);
+/* Returns the rank's end of a new descriptor for coll_comm_fd(), or -1 with a sentence. */
+int occupant_listen(struct occupant *occupant, struct error *err);
+
+/* The first call that this node has not finished. On one node, that is the ranks' own word. */
+uint64_t host_oldest_call(const struct host *host);
+
+/* ---- host_meter.c ---- */
+
+/* Every tick: measures the groups that the daemon has worked for since the last. */
+void hosts_meter(struct server *server);
+
+/* Fails the group if its user is past the limit on memory. */
+void host_check_memory(struct host *host);
 
 /* ---- host_poll.c ---- */
 
@@ -80,6 +96,9 @@ void host_rung(struct host *host);
 
 /* The board has changed in a way that ranks may be waiting for. */
 void host_has_news(struct host *host);
+
+/* Takes one piece from a group's budget, or all of it when the boards' turn is over. */
+void host_spend(const struct host *host, unsigned *budget);
 
 /* Each returns whether it found work. */
 bool hosts_poll(struct server *server);

@@ -1,6 +1,8 @@
+#include <errno.h>
 #include <sys/socket.h>
 
 #include "daemon/serve/transfer.h"
+#include "libcoll/core/clock.h"
 
 /* Pieces of local work for one group in one pass, so that other groups and the links get a turn. */
 #define PIECES_AT_ONCE 16
@@ -58,22 +60,31 @@ bool host_read_call(const struct host *host, uint64_t seq, struct local_call *c,
     return !c->alone || local_proof(c) == 0;
 }
 
+static bool turn_is_over(const struct server *server)
+{
+    return clock_ns() >= server->boards_end_ns;
+}
+
+void host_spend(const struct host *host, unsigned *budget)
+{
+    *budget = turn_is_over(host->server) ? 0 : *budget - 1;
+}
+
 static bool start_calls(struct host *host)
 {
     struct local_call c;
     struct roll_call roll;
+    struct failure failure;
     bool any = false;
 
     while (host->n_transfers < BOARD_SLOTS && host_read_call(host, host->next_seq, &c, &roll) &&
-           flow_next_view(host->flow)) {
+           flow_next_view(host->flow) && !(any && turn_is_over(host->server))) {
         host->history[c.seq % BOARD_SLOTS] = (struct past_call){c.call, roll.signature};
-        if (transfer_start(host, &c, &roll)) {
+        if (transfer_start(host, &c, &roll, &failure.error)) {
             host->next_seq++;
         } else {
-            struct failure failure = {.seq = c.seq, .code = COLL_ENOMEM};
-
-            error_set(&failure.error, "the daemon on node %s is out of memory",
-                      server_name(host->server));
+            failure.seq = c.seq;
+            failure.code = COLL_ENOMEM;
             group_fail(host->group, &failure);
         }
         any = true;
@@ -82,13 +93,14 @@ static bool start_calls(struct host *host)
 }
 
 /* Does the shared work of one call. Returns whether none is left. */
-static bool help_call(const struct local_call *c, unsigned flags, unsigned *budget)
+static bool help_call(const struct host *host, const struct local_call *c, unsigned flags,
+                      unsigned *budget)
 {
     bool done = true;
 
     if (c->alone && c->combines && (flags & SLOT_ABSENT)) {
         while (*budget && local_combine(c, flags))
-            --*budget;
+            host_spend(host, budget);
         done = local_combined(c) == ALL_ELEMENTS;
     }
     for (uint32_t seat = 0; local_is_served(flags, flags) && seat < c->local->n_seats; seat++) {
@@ -96,7 +108,7 @@ static bool help_call(const struct local_call *c, unsigned flags, unsigned *budg
                              flags))
             continue;
         while (*budget && local_serve(c, seat))
-            --*budget;
+            host_spend(host, budget);
         done = done && local_drained_by(c, seat) == ALL_ELEMENTS;
     }
     return done;
@@ -112,14 +124,33 @@ static void help_absent_ranks(struct host *host, unsigned *budget)
         return;
     host->helped = max_u64(host->helped, local_completed(&host->local));
     for (uint64_t seq = host->helped, n = 0;
-         *budget && n < BOARD_SLOTS && host_read_call(host, seq, &c, &roll); seq++, n++)
-        if (help_call(&c, roll.any, budget) && seq == host->helped)
+         *budget && n < BOARD_SLOTS && host_read_call(host, seq, &c, &roll); seq++, n++) {
+        if (help_call(host, &c, roll.any, budget) && seq == host->helped)
             host->helped++;
+        /* Even looking takes long with many ranks, but a board with no work must come to rest. */
+        else if (turn_is_over(host->server) && (n + 1) * host->local.n_seats > BOARD_SEATS_MAX)
+            return;
+    }
+}
+
+/* The piece may be of any call that some rank has yet to complete. */
+static void fail_unmapped(struct host *host)
+{
+    struct failure failure = {.seq = min_u64(local_completed(&host->local), host_oldest_call(host)),
+                              .code = COLL_ENOMEM};
+
+    server_explain_shortage(host->server, "a mapping of a rank's memory", ENOMEM, &failure.error);
+    group_fail(host->group, &failure);
 }
 
 static bool poll_host(struct host *host)
 {
-    unsigned budget = PIECES_AT_ONCE;
+    if (user_is_overdrawn(host->user))
+        host_check_memory(host);
+    if (host->overdrawn)
+        return false;
+
+    unsigned budget = PIECES_AT_ONCE, failures = arena_failures;
     bool busy = host->flow && start_calls(host);
 
     LIST_EACH (transfer, &host->transfers, struct transfer, in_host) {
@@ -127,6 +158,8 @@ static bool poll_host(struct host *host)
             busy |= transfer_feed(transfer, &budget);
     }
     help_absent_ranks(host, &budget);
+    if (arena_failures != failures)
+        fail_unmapped(host);
     host->has_news |= budget < PIECES_AT_ONCE;
     host->server->has_backlog |= budget == 0;
     return busy || budget < PIECES_AT_ONCE;
@@ -141,6 +174,20 @@ static bool rest(struct host *host)
         return false;
     }
     list_remove(&host->hot);
+    host->was_hot = true;
+    return true;
+}
+
+/* When the boards' turn is over, the one that was next goes first in the next turn. */
+static bool gives_way(struct host *host)
+{
+    struct server *server = host->server;
+
+    if (server->hot_hosts.next == &host->hot || !turn_is_over(server))
+        return false;
+    list_remove(&server->hot_hosts);
+    list_add(&host->hot, &server->hot_hosts);
+    server->has_backlog = true;
     return true;
 }
 
@@ -149,7 +196,11 @@ bool hosts_poll(struct server *server)
     bool busy = false;
 
     server->has_backlog = false;
+    if (!list_empty(&server->hot_hosts))
+        server->boards_end_ns = clock_ns() + SERVER_TURN_NS;
     LIST_EACH (host, &server->hot_hosts, struct host, hot) {
+        if (gives_way(host))
+            return true;
         if (poll_host(host)) {
             host->idle_passes = 0;
             busy = true;
@@ -162,8 +213,12 @@ bool hosts_poll(struct server *server)
 
 bool hosts_rest(struct server *server)
 {
-    LIST_EACH (host, &server->hot_hosts, struct host, hot)
+    server->boards_end_ns = clock_ns() + SERVER_TURN_NS;
+    LIST_EACH (host, &server->hot_hosts, struct host, hot) {
+        if (gives_way(host))
+            return false;
         rest(host);
+    }
     return list_empty(&server->hot_hosts);
 }
 

@@ -3,6 +3,8 @@
 #include <getopt.h>
 #include <grp.h>
 #include <stdio.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "daemon/fabric/settings.h"
@@ -10,6 +12,12 @@
 
 #define DEFAULT_CONFIG "/etc/colld/colld.conf"
 #define DEFAULT_ADMIN_GROUP "colld"
+/* With these two, one user cannot take all of the kernel's usual 65,530 mappings. */
+#define DEFAULT_USER_GROUPS 16384
+#define DEFAULT_USER_CONNECTIONS 4096
+/* A user can hold four descriptors for each connection, and the others need some too. */
+#define DESCRIPTORS_PER_CONNECTION 6
+#define COUNT_MAX (1u << 24)
 #define N_TEXTS 5
 
 static const char usage[] =
@@ -35,9 +43,9 @@ static const struct option flags[] = {
     {"version", no_argument, NULL, 'v'},
     {0},
 };
-static const char *const keys[] = {"node",       "fabric",      "key",
-                                   "socket",     "state_dir",   "detour_after",
-                                   "dead_after", "admin_group", NULL};
+static const char *const keys[] = {
+    "node",       "fabric",      "key",         "socket",      "state_dir",        "detour_after",
+    "dead_after", "admin_group", "user_memory", "user_groups", "user_connections", NULL};
 
 static void set_text(struct options *options, unsigned index, const char *text)
 {
@@ -67,6 +75,38 @@ static int read_admin_group(const struct settings *settings, struct options *opt
     return rc;
 }
 
+uint64_t node_memory(void)
+{
+    struct sysinfo info = {0};
+
+    sysinfo(&info);
+    return (uint64_t)info.totalram * info.mem_unit;
+}
+
+static uint32_t default_user_connections(void)
+{
+    struct rlimit files = {0};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    return (uint32_t)min_u64(files.rlim_max / DESCRIPTORS_PER_CONNECTION, DEFAULT_USER_CONNECTIONS);
+}
+
+static int read_limits(const struct settings *settings, struct options *options)
+{
+    const config_setting_t *root = settings->root;
+    int rc;
+
+    if ((rc = settings_uint(settings, root, "user_groups", 1, COUNT_MAX, &options->user_groups)) ||
+        (rc = settings_uint(settings, root, "user_connections", 1, COUNT_MAX,
+                            &options->user_connections)) ||
+        (rc = settings_size(settings, root, "user_memory", &options->user_memory)))
+        return rc;
+    if (options->user_memory < MIB || options->user_memory > INT64_MAX)
+        return settings_fail(settings, settings_get(root, "user_memory"),
+                             "user_memory is not between 1 MiB and 8 EiB; write it like \"64GiB\"");
+    return 0;
+}
+
 static int read_settings(const struct settings *settings, struct options *options)
 {
     const config_setting_t *root = settings->root;
@@ -91,7 +131,8 @@ static int read_settings(const struct settings *settings, struct options *option
             settings_get(root, settings_get(root, "dead_after") ? "dead_after" : "detour_after"),
             "dead_after (%g s) must be longer than detour_after (%g s); raise it",
             options->dead_after, options->detour_after);
-    return read_admin_group(settings, options);
+    rc = read_limits(settings, options);
+    return rc < 0 ? rc : read_admin_group(settings, options);
 }
 
 static int read_file(const char *path, struct options *options, struct error *err)
@@ -116,6 +157,9 @@ enum options_outcome options_read(int argc, char **argv, struct options *options
                                 .state_dir = "/var/lib/colld",
                                 .detour_after = 1,
                                 .dead_after = 4,
+                                .user_memory = node_memory() / 4 * 3,
+                                .user_groups = DEFAULT_USER_GROUPS,
+                                .user_connections = default_user_connections(),
                                 .admin_gid = find_group(DEFAULT_ADMIN_GROUP)};
     opterr = 0;
     for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {

@@ -15,7 +15,9 @@
 struct options {
     char node[PATH_MAX], fabric[PATH_MAX], key[PATH_MAX], socket[PATH_MAX], state_dir[PATH_MAX];
     double detour_after, dead_after; /* seconds of silence */
-    gid_t admin_gid;                 /* NO_GROUP if there is no such group */
+    uint64_t user_memory;            /* bytes; this and the next two are for each user */
+    uint32_t user_groups, user_connections;
+    gid_t admin_gid; /* NO_GROUP if there is no such group */
 };
 
 enum options_outcome {
@@ -27,5 +29,8 @@ enum options_outcome {
 
 enum options_outcome options_read(int argc, char **argv, struct options *options,
                                   struct error *err);
+
+/* The bytes of memory that this node has. */
+uint64_t node_memory(void);
 
 #endif

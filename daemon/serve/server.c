@@ -133,6 +133,22 @@ void server_pin(struct server *server, void *start, size_t bytes)
     }
 }
 
+void server_explain_shortage(const struct server *server, const char *what, int cause,
+                             struct error *err)
+{
+    error_set(err, "the daemon on node %s cannot create %s", server_name(server), what);
+    if (cause == EMFILE || cause == ETOOMANYREFS)
+        error_set(
+            err,
+            "%s: it has reached its limit of %ld open files; raise LimitNOFILE or ulimit -n for it",
+            err->text, sysconf(_SC_OPEN_MAX));
+    else
+        error_set(err,
+                  "%s: %s; check the node's memory, vm.max_map_count, fs.file-max, and the "
+                  "daemon's ulimit -v and -f",
+                  err->text, strerror(cause));
+}
+
 static void pin_pool(void *context, void *start, size_t bytes)
 {
     server_pin(context, start, bytes);
@@ -177,6 +193,7 @@ void server_tick(struct server *server, uint64_t now_ns)
 {
     cluster_tick(server->cluster, now_ns);
     clients_tick(server);
+    hosts_meter(server);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *server)
@@ -205,6 +222,7 @@ bool server_pass(struct server *server)
     } while (cluster_poll(server->cluster));
     busy |= hosts_wake(server) || server->stirred;
     server->stirred = false;
+    server->requests_end_ns = 0;
     return busy;
 }
 
@@ -259,6 +277,7 @@ void server_close(struct server *server)
         packet->done(packet);
     cluster_free(server->cluster);
     table_clear(&server->occupants);
+    table_clear(&server->users);
     json_decref(server->ended);
     if (server->base)
         event_base_free(server->base);

@@ -8,6 +8,9 @@
 #include "daemon/serve/options.h"
 #include "daemon/serve/peers.h"
 
+/* How long boards, and then requests, may keep the daemon from its links. */
+#define SERVER_TURN_NS (2 * MILLISECOND)
+
 struct server {
     const struct options *options;
     struct fabric *fabric;
@@ -28,12 +31,15 @@ struct server {
     int listener, spare_fd;
     struct event *accepting;
     struct list clients;
-    struct table sessions;
+    struct table sessions, users;
+    uint64_t requests_end_ns; /* in this pass; 0 until there is one */
 
     /* host.c */
     struct list hosts, hot_hosts;
     struct table occupants; /* by handle */
     uint64_t last_handle;
+    uint64_t boards_end_ns; /* in this pass */
+    uint64_t meterings;
 
     /* jobs.c */
     json_t *ended; /* the last groups, oldest first; NULL before the first */
@@ -52,6 +58,10 @@ void server_close(struct server *server);
 /* Prepares memory for RDMA, or with 0 bytes ends that. A failure costs only speed, and is logged.
  */
 void server_pin(struct server *server, void *start, size_t bytes);
+
+/* Words a failure to create 'what', with errno 'cause': the limit and its remedy. */
+void server_explain_shortage(const struct server *server, const char *what, int cause,
+                             struct error *err);
 
 /* As in enum link_flag. */
 uint32_t server_link_flags(const struct peer_status *status);

@@ -1,5 +1,6 @@
 #include "daemon/serve/transfer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* One block of one rank's buffer. */
@@ -82,14 +83,21 @@ static uint64_t block_length(struct site *site, uint64_t block)
                                           : 0;
 }
 
+/* Of one side. */
+static size_t lengths_bytes(const struct local_call *c)
+{
+    size_t rows = c->traits.base == CALL_ALLTOALL ? c->local->n_seats : 1;
+
+    return c->traits.counts == COUNTS_EQUAL ? 0 : rows * c->local->size * sizeof(uint64_t);
+}
+
 static bool copy_lengths(struct transfer *transfer, enum side side)
 {
     const struct local_call *c = &transfer->c;
     uint32_t seats = c->local->n_seats;
     uint64_t limit =
         c->traits.counts == COUNTS_SHARED ? c->call.count : CALL_BUFFER_MAX_BYTES / c->size;
-    uint64_t *lengths = calloc(
-        (size_t)c->local->size * (c->traits.base == CALL_ALLTOALL ? seats : 1), sizeof(*lengths));
+    uint64_t *lengths = calloc(1, lengths_bytes(c));
 
     transfer->lengths[side] = lengths;
     for (uint32_t seat = 0; lengths && seat < seats; seat++) {
@@ -120,6 +128,7 @@ static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 
 static void recycle(struct transfer *transfer)
 {
+    transfer->host->user->bytes -= 2 * lengths_bytes(&transfer->c);
     free(transfer->lengths[SIDE_IN]);
     free(transfer->lengths[SIDE_OUT]);
     list_remove(&transfer->in_host);
@@ -144,7 +153,7 @@ static struct transfer *new_transfer(struct host *host)
     return CONTAINER_OF(spare, struct transfer, in_host);
 }
 
-bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll)
+static bool start(struct host *host, const struct local_call *c, const struct roll_call *roll)
 {
     static const struct site_ops ops = {block_length, locate, progress, release};
     const struct view *view = flow_next_view(host->flow);
@@ -166,6 +175,7 @@ bool transfer_start(struct host *host, const struct local_call *c, const struct 
         .flags = roll->any};
     list_add(&host->transfers, &transfer->in_host);
     host->n_transfers++;
+    host->user->bytes += 2 * lengths_bytes(c);
     if (local_is_served(roll->any, roll->any))
         host->needs_help_before = c->seq + 1;
     if (c->traits.counts == COUNTS_EQUAL ||
@@ -176,6 +186,17 @@ bool transfer_start(struct host *host, const struct local_call *c, const struct 
     return transfer->run != NULL;
 }
 
+bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll,
+                    struct error *err)
+{
+    if (lengths_bytes(c) && !user_has_memory(host->user, 2 * lengths_bytes(c), err))
+        return fail(err, false, "node %s: %s", server_name(host->server), err->text);
+    if (start(host, c, roll))
+        return true;
+    server_explain_shortage(host->server, "a call's plan", ENOMEM, err);
+    return false;
+}
+
 bool transfer_feed(struct transfer *transfer, unsigned *budget)
 {
     const struct local_call *c = &transfer->c;
@@ -183,7 +204,7 @@ bool transfer_feed(struct transfer *transfer, unsigned *budget)
     if (transfer->fed == ALL_ELEMENTS)
         return false;
     while (c->combines && *budget && local_combine(c, transfer->flags))
-        --*budget;
+        host_spend(transfer->host, budget);
 
     uint64_t ready = min_u64(c->combines ? local_combined(c) : local_staged(c),
                              local_result_room(c, transfer->flags));

@@ -18,8 +18,9 @@ struct transfer {
     uint64_t *lengths[2];
 };
 
-/* False when out of memory. */
-bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll);
+/* False with a sentence when out of memory. */
+bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll,
+                    struct error *err);
 
 /* Combines up to *budget pieces, and tells the engine how far it may go. Returns whether that is
  * further than before. */

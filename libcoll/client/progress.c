@@ -267,9 +267,20 @@ static bool advance(coll_request *request)
 
     if (moved && !request_post(request))
         return false;
+
+    unsigned failures = arena_failures;
+
     moved |= stage(request);
     moved |= combine(request);
     moved |= drain(request);
+    if (arena_failures != failures) {
+        struct error error;
+
+        error_set(&error, "rank %u cannot map its neighbours' buffers; check ulimit -v",
+                  request->comm->rank);
+        comm_fail(request->comm, request->c.seq, COLL_ENOMEM, &error);
+        return true;
+    }
     if (is_complete(request))
         finish(request);
     if (moved || request->done)

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+_Thread_local unsigned arena_failures;
+
 static uint64_t tier_size(unsigned tier)
 {
     return arena_tier_start(tier + 1) - arena_tier_start(tier);
@@ -38,9 +40,13 @@ void arena_open(struct arena *arena, int fd)
 
 void arena_close(struct arena *arena)
 {
-    for (unsigned tier = 0; tier < ARENA_TIERS; tier++)
-        if (arena->tiers[tier])
-            munmap(arena->tiers[tier], tier_size(tier));
+    for (unsigned tier = 0; tier < ARENA_TIERS; tier++) {
+        if (!arena->tiers[tier])
+            continue;
+        munmap(arena->tiers[tier], tier_size(tier));
+        if (arena->address_room)
+            *arena->address_room += tier_size(tier);
+    }
     close(arena->fd);
 }
 
@@ -58,8 +64,12 @@ static char *map_tier(const struct arena *arena, unsigned tier, void *at, int fl
 
 char *arena_map(struct arena *arena, unsigned tier)
 {
-    char *start = map_tier(arena, tier, NULL, MAP_SHARED), *other = NULL;
+    bool has_room = !arena->address_room || *arena->address_room >= tier_size(tier);
+    char *start = has_room ? map_tier(arena, tier, NULL, MAP_SHARED) : NULL, *other = NULL;
 
+    arena_failures += !start;
+    if (start && arena->address_room)
+        *arena->address_room -= tier_size(tier);
     if (!start || atomic_compare_exchange_strong(&arena->tiers[tier], &other, start))
         return start;
     munmap(start, tier_size(tier));

@@ -16,6 +16,7 @@
 struct arena {
     int fd;
     uint64_t size;
+    uint64_t *address_room; /* if set, mappings come out of it; then only one thread may map */
     _Atomic(char *) tiers[ARENA_TIERS];
 };
 
@@ -36,6 +37,10 @@ int sealed_memory_create(const char *name, uint64_t bytes);
 /* Takes over 'fd'. */
 void arena_open(struct arena *arena, int fd);
 void arena_close(struct arena *arena);
+
+/* How often this thread could not map a tier. A range that is NULL for that reason is no fault of
+ * the rank that described it, so the work on it must fail and not be skipped. */
+extern _Thread_local unsigned arena_failures;
 
 char *arena_map(struct arena *arena, unsigned tier);
 

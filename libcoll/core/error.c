@@ -5,7 +5,8 @@
 
 void error_set(struct error *err, const char *format, ...)
 {
-    struct error made;
+    /* Errors travel whole, so what follows the sentence must not be old stack. */
+    struct error made = {""};
     va_list args;
 
     va_start(args, format);

@@ -162,7 +162,7 @@ uint64_t local_result_room(const struct local_call *c, unsigned flags);
 /* How far drains may go. On several nodes this may be asked as soon as one has posted oneself. */
 uint64_t local_drainable(const struct local_call *c);
 
-/* ---- Steps ---- */
+/* ---- Steps. If one raises arena_failures, its piece stays undone: fail the call. ---- */
 
 /* Resets a slot's shared work, before it is posted. */
 void local_work_reset(struct work *work, uint64_t seq, bool needed);

@@ -181,8 +181,12 @@ bool local_combine(const struct local_call *c, unsigned flags)
         room = window_after(c, shared_load(&keeper->consumed));
     if (!work_claim(c, &keeper->combine, c->call.count, min_u64(room, local_staged(c)), &from))
         return false;
+
+    unsigned failures = arena_failures;
+
     combine_piece(c, from);
-    work_finish(c, &keeper->combine, from);
+    if (arena_failures == failures)
+        work_finish(c, &keeper->combine, from);
     return true;
 }
 
@@ -274,7 +278,11 @@ bool local_serve(const struct local_call *c, uint32_t seat)
 
     if (!work_claim(c, &slot->drain, shared_load(&slot->length), local_drainable(c), &from))
         return false;
+
+    unsigned failures = arena_failures;
+
     local_drain_piece(c, seat, NULL, from);
-    work_finish(c, &slot->drain, from);
+    if (arena_failures == failures)
+        work_finish(c, &slot->drain, from);
     return true;
 }

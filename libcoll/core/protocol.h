@@ -61,13 +61,16 @@ struct request {
 struct reply {
     int32_t code; /* with the sentence, stays first in every version */
     struct error error;
+    uint32_t zero;
     uint64_t id;
     struct {
         uint32_t rank, size, n_seats, n_hosts;
         uint64_t value;
     } joined;
-    bool wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */
+    uint64_t wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */
 };
+_Static_assert(sizeof(struct reply) == 48 + ERROR_TEXT_MAX,
+               "padding would carry the daemon's stack");
 
 /* Sends one message, and descriptor 'fd' with it unless that is -1. Returns 0 or -errno. */
 int message_send(int socket, const void *message, size_t size, int fd, int flags);
