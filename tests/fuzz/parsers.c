@@ -1,0 +1,161 @@
+/* Every parser of text. The first byte picks one, and the rest is its text. A refusal must come
+ * with a sentence, and what is accepted must make sense. */
+#include <getopt.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/fabric/hostlist.h"
+#include "daemon/fabric/route.h"
+#include "daemon/fabric/units.h"
+#include "daemon/serve/key.h"
+#include "daemon/serve/options.h"
+#include "libcoll/client/launcher.h"
+#include "tests/fuzz/support/fuzz.h"
+
+#define NAMES_MAX 2000
+
+static void use_fabric(struct fabric *fabric)
+{
+    uint32_t last = fabric->n_daemons - 1;
+
+    DEMAND(fabric->n_hosts > 0 && fabric->n_hosts <= fabric->n_daemons);
+    DEMAND(fabric_find(fabric, fabric->vertices[last].name) == last);
+    if (last) {
+        DEMAND(fabric_adjacent(fabric, 0, route_next_daemon(fabric, 0, last, 0)));
+        DEMAND(fabric_neighbours(fabric, last, NULL, 0) > 0);
+    }
+    fabric_free(fabric);
+}
+
+static bool fabric_conf(char *text, size_t size, struct error *err)
+{
+    struct fabric *fabric;
+    bool accepted = fabric_parse(text, size, "fabric.conf", &fabric, err) == 0;
+
+    if (accepted)
+        use_fabric(fabric);
+    return accepted;
+}
+
+static bool shape(char *text, size_t size, struct error *err)
+{
+    struct fabric *fabric;
+    bool accepted = fabric_from_shape(text, &fabric, err) == 0;
+
+    (void)size;
+    if (accepted)
+        use_fabric(fabric);
+    return accepted;
+}
+
+static bool colld_conf(char *text, size_t size, struct error *err)
+{
+    static struct options options;
+    struct memory_file file = memory_file_create(text, size);
+    char *arguments[] = {"colld", "--config", file.path, NULL};
+
+    optind = 0;
+
+    bool accepted = options_read(3, arguments, &options, err) == OPTIONS_RUN;
+
+    DEMAND(!accepted || (options.detour_after > 0 && options.dead_after > options.detour_after &&
+                         options.dead_after * SECOND < (double)INT64_MAX));
+    close(file.fd);
+    return accepted;
+}
+
+static void demand_round_trip(const struct names *names)
+{
+    struct names again = {0};
+    struct error err;
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    hostlist_write(out, (const char *const *)names->items, names->count);
+    fclose(out);
+    DEMAND(hostlist_expand(text, NAMES_MAX, &again, &err) == 0 && again.count == names->count);
+    for (uint32_t i = 0; i < names->count; i++)
+        DEMAND(strcmp(names->items[i], again.items[i]) == 0);
+    names_clear(&again);
+    free(text);
+}
+
+static bool hostlist(char *text, size_t size, struct error *err)
+{
+    struct names names = {0};
+    bool accepted = hostlist_expand(text, NAMES_MAX, &names, err) == 0;
+
+    (void)size;
+    if (accepted)
+        demand_round_trip(&names);
+    names_clear(&names);
+    return accepted;
+}
+
+static bool units(char *text, size_t size, struct error *err)
+{
+    uint64_t bytes;
+    double value;
+
+    (void)size;
+    if (parse_size(text, &bytes, err) == 0)
+        DEMAND(*format_size(bytes).text);
+    if (parse_rate(text, &value, err) == 0)
+        DEMAND(isfinite(value) && value > 0 && *format_rate(value).text);
+    if (parse_seconds(text, &value, err) < 0)
+        return false;
+    DEMAND(isfinite(value) && value >= 0 && *format_seconds(value).text);
+    return true;
+}
+
+static bool key_file(char *text, size_t size, struct error *err)
+{
+    struct memory_file file = memory_file_create(text, size);
+    uint8_t key[AUTH_KEY_BYTES];
+    bool accepted = key_load(file.path, key, err) == 0;
+
+    DEMAND(!accepted || size >= 2 * sizeof(key));
+    close(file.fd);
+    return accepted;
+}
+
+/* A variable on each line. */
+static bool environment(char *text, size_t size, struct error *err)
+{
+    char **kept = environ, **variables = calloc(size + 1, sizeof(*variables)), *line;
+    struct sockaddr_un address;
+    struct launch launch;
+
+    for (size_t n = 0; (line = strsep(&text, "\n"));)
+        if (*line)
+            variables[n++] = line;
+    environ = variables;
+
+    bool accepted = launcher_socket(&address, err) == 0 && launcher_detect(&launch, err) == 0;
+
+    environ = kept;
+    DEMAND(!accepted ||
+           (launch.rank < launch.size && memchr(launch.label, 0, sizeof(launch.label))));
+    free(variables);
+    return accepted;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    /* In the order of seeds.py. */
+    static bool (*const parsers[])(char *text, size_t size, struct error *err) = {
+        fabric_conf, shape, colld_conf, hostlist, units, key_file, environment};
+    struct input input = {data, size};
+    size_t parser = input_byte(&input) % ARRAY_LEN(parsers), length = input.left;
+    char *text = malloc(length + 1);
+    struct error err = {""};
+
+    input_read(&input, text, length + 1);
+    if (!parsers[parser](text, length, &err))
+        demand_sentence(&err);
+    free(text);
+    return 0;
+}

@@ -1,0 +1,86 @@
+"""The inputs from which each fuzz target starts."""
+from pathlib import Path
+
+ETC = Path(__file__).resolve().parents[2] / "etc"
+
+FABRIC = """nodes = ("a[1-2]", { name = "b[1-2]"; address = "2001:db8::[1-2]"; port = 7500; });
+transport = "tcp"; networks = ["2001:db8::/32"]; /* a comment */
+topology = { kind = "mesh"; dims = [2, 2]; over = "switched"; latency = "5us"; overhead = "1us"; };
+rules = ({ collective = "alltoall"; algorithm = "direct"; concurrent_sends = 2; });
+"""
+COLLD = """node = "n0"; fabric = "f"; key = "k"; socket = "s"; state_dir = "d";
+detour_after = "500ms"; dead_after = "4s"; admin_group = "root";
+user_memory = "4GiB"; user_groups = 100; user_connections = 10;
+"""
+ENVIRONMENTS = [
+    "COLL_RANK=1 COLL_SIZE=4 COLL_JOB=a COLL_SOCKET=/d/0.sock COLL_DEAL=2:/d",
+    "RANK=1 WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=1 TORCHELASTIC_RUN_ID=x",
+    "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=7",
+    "PMI_RANK=0 PMI_SIZE=2 MPI_LOCALNRANKS=2",
+    "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=1 SLURM_STEP_ID=0",
+]
+
+
+def parsers():
+    texts = [
+        [FABRIC, *(path.read_text() for path in sorted(ETC.glob("examples/*.conf")))],
+        ["switched:4", "mesh:2x3", "torus:4x4", "fat-tree:4x4", "fat-tree:2x2x2"],
+        [COLLD],
+        ["n[0-3,12],rack[01-04]-n[1-2]-ib login"],
+        ["4096", "1.5 MiB", "2GB", "100Gbit", "12.5GB/s", "100 Gbps", "2.5us", "1s"],
+        ["0123456789abcdef" * 4 + "\n"],
+        [words.replace(" ", "\n") for words in ENVIRONMENTS],
+    ]
+    return [bytes([parser]) + text.encode() for parser, some in enumerate(texts) for text in some]
+
+
+# The other targets read a few bytes of set-up, and then steps: a number and its arguments.
+
+def short(value):
+    return list(value.to_bytes(2, "little"))
+
+
+def handshake():
+    connect, answer, frame, raw, switch = range(5)
+    offer, proposal, use = ([frame, 0, message, *short(length), 4, 1, 0, 0, 0]
+                            for message, length in [(1, 1164), (2, 516), (3, 0)])
+    traffic = [byte for kind, length in [(1, 0), (2, 40), (2, 5000), (3, 6000)]
+               for byte in [frame, kind, 0, *short(length), 0]]
+    dial = [connect, 1, 0, 0, answer, 0, answer, 0, *proposal]
+    accept = [connect, 0, 0, 0, answer, 0, answer, 0, *offer]
+    return [bytes([form, *opening, *(use if form & 2 else []), *traffic, raw, 3, 1, 2, 3])
+            for form in range(4) for opening in (dial, accept, [*dial, switch, *accept])]
+
+
+def calls(step):
+    """Each collective, small and large, on f32."""
+    return [[step, kind, 10, *short(count)] for kind in range(16) for count in (40, 50001)]
+
+
+def frames():
+    deliver, call, spoil, lose, repeat, forge, tick, link, leave, join = range(10)
+    change = [1, 6, 14, 1, 0]
+    scripts = [[*made, deliver, 2, spoil, *change, deliver, 20, repeat, 1, 0]
+               for made in calls(call)]
+    allreduce = calls(call)[7]
+    scripts += [[*allreduce, deliver, 3, lose, 1, link, 0, tick, 3, link, 1, tick, 3, *allreduce],
+                [*allreduce, deliver, 4, lose, 0, tick, 4, spoil, *change, tick, 2],
+                [leave, 1, deliver, 30, join, 0, spoil, *change, deliver, 99, *allreduce],
+                [join, 2, deliver, 1, spoil, *change, tick, 15],
+                [link, 0, link, 2, tick, 15, join, 0, tick, 2, *allreduce]] * 3
+    scripts += [[*allreduce, forge, 0, kind, 140, 8, *[1] * 8, tick, 2] for kind in range(19)]
+    return [bytes([number % 3, *script]) for number, script in enumerate(scripts)]
+
+
+def clients():
+    request, post, ring, slot, board, table, tick, leave, join = range(9)
+    scribbles = [[], [slot, 15, 3, 1, 1, 30], [slot, 1, 3, 3, 1, 40], [table, 0, 3, 1, 9, 20],
+                 [board, 0, 0, 3, 0, 5, 0]]
+    scripts = [[*made, *scribbles[number % 5], ring, 50, tick, 3]
+               for number, made in enumerate(calls(post))]
+    scripts += [[request, 0, form, kind, 24, *[0] * 8, 1, *[0] * 11, 2, 0, 0, 0, tick, 3]
+                for kind in range(9) for form in (0, 3, 4)]
+    scripts += [[request, 0, 0, 9, len(verb), *verb]
+                for verb in (b"status", b"links", b"fabric", b"jobs")]
+    scripts += [[leave, 1, ring, 20, join, 0, ring, 50, *calls(post)[7], ring, 50]]
+    return [bytes([number % 3, number // 2 % 4, *script]) for number, script in enumerate(scripts)]
