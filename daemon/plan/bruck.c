@@ -86,7 +86,7 @@ static uint32_t fits(const struct job *job)
 
 static bool automatic(const struct job *job)
 {
-    return automatic_unless_relayed(job) || (job->kind == CALL_ALLTOALL && job_is_staged(job));
+    return automatic_unless_relayed(job) || job->kind == CALL_ALLTOALL;
 }
 
 const struct algorithm algorithm_bruck = {

@@ -45,16 +45,19 @@ static void try_variant(const struct job *base, const struct algorithm *algorith
     if (!choice->parts)
         return;
     choice->automatic = is_automatic(&job, algorithm);
-    if (algorithm->grow) {
-        choice->copies = mend_copies(&job, choice->parts);
-        choice->n_trees = choice->parts *= choice->copies;
-    }
     if (algorithm->sends_at_once)
         choice->sends_at_once =
             wish->sends_at_once ? wish->sends_at_once : algorithm->sends_at_once(&job);
-    cost_settle(&job, wish);
-    if (cost_is_less(choice->score, best->score))
-        *best = *choice;
+
+    uint32_t parts = choice->parts, most = algorithm->grow ? mend_copies(&job, parts) : 1;
+    for (uint32_t copies = min_u64(most, COPIES_WORTH_TRYING); copies <= most; copies++) {
+        choice->copies = copies;
+        choice->parts = parts * copies;
+        choice->n_trees = algorithm->grow ? choice->parts : 0;
+        cost_settle(&job, wish);
+        if (cost_is_less(choice->score, best->score))
+            *best = *choice;
+    }
 }
 
 /* Replaces 'best' if the algorithm fits and beats it. */

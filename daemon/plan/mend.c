@@ -5,9 +5,8 @@
 #include "daemon/fabric/route.h"
 #include "daemon/plan/cost.h"
 
-/* A torus host that loses one of its four links must spread a tree over the other three. */
-#define COPIES 3
-/* These bound the time that planning takes: copies, and copies times the fabric's vertices. */
+/* These bound the time that planning takes: copies of one tree, of all, and of all vertices. */
+#define COPIES_MAX 4
 #define COPIED_TREES_MAX 24
 #define COPIED_VERTICES_MAX 32768
 
@@ -65,7 +64,9 @@ uint32_t mend_copies(const struct job *job, uint32_t n_trees)
 
     if (!live_has_cuts(job->live) || n_trees < 2)
         return 1;
-    return (uint32_t)min_u64(max_u64(most / n_trees, 1), COPIES);
+    /* Only where data goes both ways can a tree be mended far from the cut, and so in more ways. */
+    return (uint32_t)min_u64(max_u64(most / n_trees, 1),
+                             job->root == NO_MEMBER ? COPIES_MAX : COPIES_WORTH_TRYING);
 }
 
 /* ---- Edges and their load ---- */

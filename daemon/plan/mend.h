@@ -8,7 +8,10 @@
 
 #include "daemon/plan/tree.h"
 
-/* The value for choice.copies, if the job's algorithm draws this many trees. */
+/* A torus host that loses one of its four links spreads a tree over the other three. */
+#define COPIES_WORTH_TRYING 3
+
+/* The most for choice.copies, if the job's algorithm draws this many trees. */
 uint32_t mend_copies(const struct job *job, uint32_t n_trees);
 
 /* Makes 'tree' the mended tree that carries 'part', and indexes it. Parts come in ascending order,
