@@ -235,7 +235,9 @@ static bool is_complete(struct cluster *cluster, const struct gathering *gatheri
 
     if (!first->base)
         return gathering->n_ranks >= first->size;
-    if (!base || !base->lead || gathering->arrivals.count < base->lead->present)
+    /* A successor may run the group before it has heard from all its parties. */
+    if (!base || !base->lead || base->lead->installing ||
+        gathering->arrivals.count < base->lead->present)
         return false;
     for (uint32_t party = 0; party < base->charter->n_hosts; party++)
         if (base->lead->states[party] == PARTY_PRESENT &&

@@ -99,6 +99,7 @@ static void expect_arrival(struct end *end)
     if (end->arrival_due || !end->n_arriving)
         return;
 
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): flights leave the list before they are freed */
     uint64_t due = CONTAINER_OF(end->arriving.next, struct flight, in_end)->due_ns;
 
     end->arrival_due = true;

@@ -93,6 +93,7 @@ static void test_later_seeds_that_once_failed(void **state)
     static const uint64_t seeds[] = {
         31720, /* survivors wait for each other in different meetings */
         39092, /* a daemon's incarnation moves on under a group that it leads */
+        73593, /* a successor counts the survivors before all parties have answered it */
     };
 
     (void)state;
