@@ -18,9 +18,9 @@
 #define CHECKED_BYTES 1e9
 #define FLOW_OPEN_STAGES 400e6
 /* What the flow level does in a few minutes. */
-#define FLOW_HOPS 1e9
+#define FLOW_ARCS 1e9
 /* The flow level takes as many steps as about this much work allows. */
-#define FLOW_WORK 4e8
+#define FLOW_WORK 2e8
 #define RESOLUTION_MIN 4
 #define RESOLUTION_MAX 64
 
@@ -73,17 +73,18 @@ static int run_flows(const struct simulation *s, const struct choice *choice,
                      const struct census *census, struct outcome *outcome, struct error *err)
 {
     double slices = census->forwards ? fmin(census->slices, FLUID_SLICES_MAX) : 1;
-    double hops = census->hops * slices;
+    double arcs = census->arcs * slices;
     struct web web;
 
-    if (census->streams > WEB_STREAMS_MAX || hops > FLOW_HOPS ||
+    if (census->streams > WEB_STREAMS_MAX || arcs > FLOW_ARCS ||
         census->stages * fmin(census->open_slices, slices) > FLOW_OPEN_STAGES)
-        return fail(err, -E2BIG,
-                    "%s has at least %.2g streams and %.2g hops here, which is too much to "
-                    "simulate; use fewer hosts, or collctl explain",
-                    choice->algorithm, census->streams, hops);
+        return fail(
+            err, -E2BIG,
+            "%s has at least %.2g streams and %.2g link crossings here, which is too much to "
+            "simulate; use fewer hosts, or collctl explain",
+            choice->algorithm, census->streams, arcs);
 
-    struct fluid_options options = {fmax(fmin(FLOW_WORK / hops, RESOLUTION_MAX), RESOLUTION_MIN),
+    struct fluid_options options = {fmax(fmin(FLOW_WORK / arcs, RESOLUTION_MAX), RESOLUTION_MIN),
                                     s->skew_seconds, s->progress};
     struct fluid_times times = {0};
     int rc = web_weave(s->view, &s->call, choice, s->progress, &web);

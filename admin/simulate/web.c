@@ -78,6 +78,7 @@ static void count_plan(const struct view *view, const struct call *call, const s
             at = route_next_daemon(view->fabric, at, stage->peer, stage->ties);
         census->streams += weight;
         census->hops += weight * hops;
+        census->arcs += weight * route_length(view->fabric, vertex, stage->peer);
         census->hop_bytes += weight * hops * stage_bytes(call, plan, stage);
     }
 }

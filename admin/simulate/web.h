@@ -37,6 +37,7 @@ struct web {
 struct census {
     double stages, streams;
     double hops, hop_bytes; /* of all streams; a hop goes from one daemon to the next */
+    double arcs;            /* on the routes of all streams */
     double slices, open_slices;
     bool forwards;
 };
