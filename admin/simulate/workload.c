@@ -281,6 +281,8 @@ static bool is_right(const struct workload *w, const struct batch *batch)
     size_t bytes = batch->count * type_size(w->errand.call.type);
     char scratch[BATCH_BYTES];
 
+    if (!batch->at)
+        return false;
     if (!w->kernel) {
         generate(w, 0, batch, scratch);
         return memcmp(batch->at, scratch, bytes) == 0;

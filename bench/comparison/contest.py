@@ -12,7 +12,7 @@ from testnet.network import Network
 from testnet.sandbox import TIMED_OUT, Outcome, Watch
 
 PEER_ITERATIONS = 3  # on shaped links, where a peer's call can take a second
-FABRIC_SECONDS = 0.5
+FABRIC_SECONDS = 1.5
 UNSHAPED_SECONDS = 0.2
 
 

@@ -61,7 +61,7 @@ static int create_board(struct host *host)
     struct board *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, host->board_fd, 0);
 
     if (board == MAP_FAILED)
-        return -errno;
+        return -ENOMEM;
     board->fails_from = NO_CALL;
     host->local.board = board;
     return 0;

@@ -6,7 +6,7 @@
 /* Non-blocking calls stage whole buffers while the process holds less than this. */
 #define STAGING_QUOTA GIB
 /* A rank that receives nothing may run ahead of its node by this many windows of staging. */
-#define RUN_AHEAD_WINDOWS 2
+#define RUN_AHEAD_WINDOWS 1
 /* Staging is reclaimed when this much is held, so that it is reused while still in the cache. */
 #define RECLAIM_BYTES (16 * KIB)
 

@@ -202,7 +202,7 @@ static void drain_scan(const struct piece *p)
 {
     const uint32_t *ranks = p->c->local->ranks;
     uint32_t first = p->seat, inclusive = p->c->call.kind == CALL_SCAN;
-    struct stretch before;
+    struct stretch before = {0};
 
     while (first > 0 && ranks[first - 1] + 1 == ranks[first])
         first--;
