@@ -40,6 +40,7 @@ def pytest_runtest_protocol(item):
     """Fails a test that, with its fixtures, runs past its deadline."""
     marker = item.get_closest_marker("deadline")
     seconds = marker.args[0] if marker else DEADLINE_SECONDS
+    seconds *= 3 if "SANITIZED" in os.environ else 1
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not finished after {seconds} s"))
     signal.setitimer(signal.ITIMER_REAL, seconds, 10)  # repeats, in case the clean-up hangs too
     yield

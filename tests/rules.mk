@@ -1,10 +1,25 @@
 # Builds with sanitizers, each in a directory of its own. See docs/security.md.
 FUZZ_SECONDS ?= 600
+# gcc allows a short initialiser, and so the code has them.
+CLANG_FLAGS := -O1 -g -Wno-missing-field-initializers
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
-	CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
+	CFLAGS='$(CLANG_FLAGS) -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
+TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'
+SANITIZED_TESTS ?= unit library property mismatch faults isolation
+SANITIZED_PYTEST = SANITIZED=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
+	$(PYTHON) -m pytest $(PYTEST_FLAGS)
 
-.PHONY: fuzz fuzzers
+.PHONY: asan tsan fuzz fuzzers
+asan: $(AFTER_DEPS)
+	@$(ASAN) test-programs
+	BUILD=$(abspath $(BUILD)/asan) $(SANITIZED_PYTEST) $(SANITIZED_TESTS:%=tests/test_%.py)
+
+tsan: $(AFTER_DEPS)
+	@$(TSAN) $(BUILD)/tsan/bin/collctl $(BUILD)/tsan/tests/node
+	BUILD=$(abspath $(BUILD)/tsan) $(SANITIZED_PYTEST) tests/test_threads.py
+
 fuzz: $(AFTER_DEPS)
 	@$(ASAN) fuzzers
 	$(PYTHON) tests/fuzz/run $(BUILD)/asan $(FUZZ_SECONDS) $(FUZZ_TARGETS)
@@ -28,3 +43,8 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/fuzz.a $(B
 	$(call link,$(DAEMON_LIBS) -fsanitize=fuzzer $(addprefix -Xlinker --wrap=,$(WRAPPED)))
 
 $(BUILD)/tests/rogue: $(call objects,libcoll/core/arena.c libcoll/core/protocol.c)
+
+test-programs: $(BUILD)/tests/node
+$(BUILD)/tests/node: $(call objects,tests/threads/node.c tests/programs/support/*.c) \
+		$(BUILD)/lib/libcoll.a $(BUILD)/obj/daemon.a
+	$(call link,$(DAEMON_LIBS) -pthread -Xlinker --wrap=mmap -Xlinker --wrap=munmap)
