@@ -11,10 +11,13 @@ SANITIZED_PYTEST = SANITIZED=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
 	$(PYTHON) -m pytest $(PYTEST_FLAGS)
 
-.PHONY: asan tsan fuzz fuzzers
+.PHONY: asan asan-programs tsan fuzz fuzzers
 asan: $(AFTER_DEPS)
-	@$(ASAN) test-programs
+	@$(ASAN) asan-programs
 	BUILD=$(abspath $(BUILD)/asan) $(SANITIZED_PYTEST) $(SANITIZED_TESTS:%=tests/test_%.py)
+
+# Not the MPI adapter, which each MPI's own compiler links.
+asan-programs: $(PROGRAMS) $(BUILD)/lib/libcoll.so $(EXAMPLES) $(UNIT_TESTS) $(TEST_PROGRAMS)
 
 tsan: $(AFTER_DEPS)
 	@$(TSAN) $(BUILD)/tsan/bin/collctl $(BUILD)/tsan/tests/node

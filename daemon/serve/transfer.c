@@ -83,12 +83,14 @@ static uint64_t block_length(struct site *site, uint64_t block)
                                           : 0;
 }
 
-/* Of one side. */
+static size_t lengths_per_side(const struct local_call *c)
+{
+    return (size_t)c->local->size * (c->traits.base == CALL_ALLTOALL ? c->local->n_seats : 1);
+}
+
 static size_t lengths_bytes(const struct local_call *c)
 {
-    size_t rows = c->traits.base == CALL_ALLTOALL ? c->local->n_seats : 1;
-
-    return c->traits.counts == COUNTS_EQUAL ? 0 : rows * c->local->size * sizeof(uint64_t);
+    return c->traits.counts == COUNTS_EQUAL ? 0 : 2 * lengths_per_side(c) * sizeof(uint64_t);
 }
 
 static bool copy_lengths(struct transfer *transfer, enum side side)
@@ -97,7 +99,7 @@ static bool copy_lengths(struct transfer *transfer, enum side side)
     uint32_t seats = c->local->n_seats;
     uint64_t limit =
         c->traits.counts == COUNTS_SHARED ? c->call.count : CALL_BUFFER_MAX_BYTES / c->size;
-    uint64_t *lengths = calloc(1, lengths_bytes(c));
+    uint64_t *lengths = calloc(lengths_per_side(c), sizeof(*lengths));
 
     transfer->lengths[side] = lengths;
     for (uint32_t seat = 0; lengths && seat < seats; seat++) {
@@ -128,7 +130,7 @@ static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 
 static void recycle(struct transfer *transfer)
 {
-    transfer->host->user->bytes -= 2 * lengths_bytes(&transfer->c);
+    transfer->host->user->bytes -= lengths_bytes(&transfer->c);
     free(transfer->lengths[SIDE_IN]);
     free(transfer->lengths[SIDE_OUT]);
     list_remove(&transfer->in_host);
@@ -175,7 +177,7 @@ static bool start(struct host *host, const struct local_call *c, const struct ro
         .flags = roll->any};
     list_add(&host->transfers, &transfer->in_host);
     host->n_transfers++;
-    host->user->bytes += 2 * lengths_bytes(c);
+    host->user->bytes += lengths_bytes(c);
     if (local_is_served(roll->any, roll->any))
         host->needs_help_before = c->seq + 1;
     if (c->traits.counts == COUNTS_EQUAL ||
@@ -189,7 +191,7 @@ static bool start(struct host *host, const struct local_call *c, const struct ro
 bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll,
                     struct error *err)
 {
-    if (lengths_bytes(c) && !user_has_memory(host->user, 2 * lengths_bytes(c), err))
+    if (lengths_bytes(c) && !user_has_memory(host->user, lengths_bytes(c), err))
         return fail(err, false, "node %s: %s", server_name(host->server), err->text);
     if (start(host, c, roll))
         return true;

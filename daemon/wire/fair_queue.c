@@ -32,7 +32,7 @@ void fair_push(struct fair_queue *queue, struct packet *packet)
     packet->turn = lane->turn =
         max_u64(lane->turn, now) + sizeof(struct frame) + packet->frame.length;
     lane->last = packet;
-    if (packet->turn >= queue->last_turn) {
+    if (!before || packet->turn >= queue->last_turn) {
         queue->last_turn = packet->turn;
         packet_push(packets, packet);
         return;

@@ -228,6 +228,7 @@ static void many_requests(void)
         EXPECT_OK(coll_wait(requests[i]));
         EXPECT(values[i] == (int64_t)i * size);
     }
+    EXPECT_OK(coll_comm_free(gate));
 }
 
 static void *use_communicator(void *comm)
@@ -245,6 +246,7 @@ static void *use_communicator(void *comm)
         }
     }
     REFUSED(coll_bcast(comm, &in, 1, COLL_U8, -1), "root");
+    EXPECT_OK(coll_comm_free(comm));
     return NULL;
 }
 
