@@ -20,14 +20,14 @@ static struct {
     struct end *end;
 } cue;
 
-uint64_t draw(uint64_t below)
+uint64_t chaos_draw(uint64_t below)
 {
     return hash_mix(world.chance++, 0) % below;
 }
 
 struct node *draw_node(uint32_t set)
 {
-    for (uint64_t skip = draw(__builtin_popcount(set)); skip; skip--)
+    for (uint64_t skip = chaos_draw(__builtin_popcount(set)); skip; skip--)
         set &= set - 1;
     return next_node(set, NULL);
 }
@@ -121,12 +121,12 @@ static void inject(const struct fault *fault)
     else if (fault->activity != ACTIVITY_NONE)
         comms_release(fault->activity);
     /* Some messages come only once an earlier fault has been noticed. */
-    if (!run(fault->cue < CUE_DATA ? 4500 * MILLISECOND : draw(SECOND), cue_has_come)) {
+    if (!run(fault->cue < CUE_DATA ? 4500 * MILLISECOND : chaos_draw(SECOND), cue_has_come)) {
         struct node *node = draw_node(world.config->members);
 
         cue.end = &node->ends[draw_node(world.config->neighbours[node->index])->index];
     }
-    fault_strike(fault, draw(2) ? cue.end : cue.end->far);
+    fault_strike(fault, chaos_draw(2) ? cue.end : cue.end->far);
     judge_links();
     run(fault->pause_ns, NULL);
 }
@@ -158,7 +158,7 @@ static void heal(void)
 {
     run_until(60 * SECOND, is_calm);
     comms_release(ACTIVITY_CALLS);
-    run(draw(SECOND), NULL);
+    run(chaos_draw(SECOND), NULL);
     faults_heal();
     judge_links();
     run_until(60 * SECOND, is_calm);
@@ -187,22 +187,22 @@ static void begin(uint64_t seed, bool traced)
     world.chance = hash_mix(seed, 1);
     world.now_ns = 10 * SECOND;
     world.traced = traced;
-    world.latency_ns = latencies_us[draw(ARRAY_LEN(latencies_us))] * MICROSECOND;
+    world.latency_ns = latencies_us[chaos_draw(ARRAY_LEN(latencies_us))] * MICROSECOND;
     /* Only chunks that are not urgent take transit credit, and only large ones use it up. */
-    world.chunk_bytes = draw(8) ? 64 : draw(16) ? 8 * KIB : 128 * KIB;
-    world.sends_in_place = draw(2);
+    world.chunk_bytes = chaos_draw(8) ? 64 : chaos_draw(16) ? 8 * KIB : 128 * KIB;
+    world.sends_in_place = chaos_draw(2);
     list_init(&world.comms);
     links_init();
     config_draw(world.config = world.configs);
     world.ranked = node_bit(draw_node(world.config->hosts));
     EACH_NODE (node, world.config->hosts)
-        world.ranked |= draw(4) ? node_bit(node) : 0;
+        world.ranked |= chaos_draw(4) ? node_bit(node) : 0;
     EACH_NODE (node, world.config->members)
         node_start(node);
     judge_disturbance(false);
-    run(draw(4) ? 300 * MILLISECOND : 0, NULL);
+    run(chaos_draw(4) ? 300 * MILLISECOND : 0, NULL);
     job_start();
-    run(draw(4) ? 300 * MILLISECOND : 0, NULL);
+    run(chaos_draw(4) ? 300 * MILLISECOND : 0, NULL);
 }
 
 static void end(void)
@@ -219,7 +219,7 @@ static void end(void)
 static void tell_story(const struct fault *faults, unsigned n_faults)
 {
     struct fault drawn[FAULTS_MAX];
-    unsigned n = n_faults ? n_faults : 1 + (unsigned)draw(FAULTS_MAX);
+    unsigned n = n_faults ? n_faults : 1 + (unsigned)chaos_draw(FAULTS_MAX);
 
     for (unsigned i = 0; i < n; i++) {
         drawn[i] = n_faults ? faults[i] : fault_draw();

@@ -30,17 +30,18 @@ struct transfer {
 
 struct call call_draw(uint32_t n_ranks, bool small)
 {
-    struct call call = {.kind = draw(3) ? draw(CALL_INVALID) : CALL_ALLREDUCE, .type = COLL_U32};
+    struct call call = {.kind = chaos_draw(3) ? chaos_draw(CALL_INVALID) : CALL_ALLREDUCE,
+                        .type = COLL_U32};
     const struct call_traits *traits = &call_traits[call.kind];
     /* A small job's calls may pass the window of 64 slices. */
     uint64_t slices = 1 + (world.chunk_bytes > KIB ? 24 / n_ranks : 400 / (n_ranks * n_ranks));
     uint64_t chunk = world.chunk_bytes / sizeof(uint32_t);
 
-    call.count = 1 + draw(small ? 8 : slices * chunk);
+    call.count = 1 + chaos_draw(small ? 8 : slices * chunk);
     if (traits->in_blocks || traits->out_blocks)
         call.count = div_ceil(call.count, traits->base == CALL_ALLTOALL ? n_ranks : 2);
     call.op = traits->reduces ? COLL_SUM : 0;
-    call.root = traits->rooted ? draw(n_ranks) : 0;
+    call.root = traits->rooted ? chaos_draw(n_ranks) : 0;
     return call;
 }
 
@@ -247,8 +248,9 @@ void call_start(struct model_host *host)
           host->node->index, layout.seq, (uint16_t)host->comm->id,
           call_traits[layout.call.kind].name, layout.call.count, view->number);
     judge_view(host, view);
-    transfer->site = (struct site){.ops = &ops, .length = layout.call.count, .exposed = draw(2)};
-    transfer->site.in_place = layout.call.kind == CALL_ALLREDUCE && draw(2);
+    transfer->site =
+        (struct site){.ops = &ops, .length = layout.call.count, .exposed = chaos_draw(2)};
+    transfer->site.in_place = layout.call.kind == CALL_ALLREDUCE && chaos_draw(2);
     transfer->host = host;
     transfer->seq = layout.seq;
     transfer->n_blocks = n_blocks;
@@ -272,8 +274,9 @@ void calls_feed(struct model_host *host)
         if (transfer->fed == UINT64_MAX || transfer->seq >= host->failure.seq ||
             transfer->feed_ns > world.now_ns)
             continue;
-        transfer->fed = draw(3) ? UINT64_MAX : transfer->fed + draw(transfer->site.length + 1);
-        transfer->feed_ns = world.now_ns + (1 + draw(4)) * world.latency_ns;
+        transfer->fed =
+            chaos_draw(3) ? UINT64_MAX : transfer->fed + chaos_draw(transfer->site.length + 1);
+        transfer->feed_ns = world.now_ns + (1 + chaos_draw(4)) * world.latency_ns;
         if (transfer->fed >= max_u64(transfer->site.length, 1))
             transfer->fed = UINT64_MAX;
         else

@@ -13,23 +13,23 @@ struct shape {
 
 static struct shape draw_shape(void)
 {
-    struct shape shape = {.kind = draw(FABRIC_GRAPH + 1)};
+    struct shape shape = {.kind = chaos_draw(FABRIC_GRAPH + 1)};
     unsigned *sides = shape.sides;
 
     if (shape.kind == FABRIC_FAT_TREE) {
-        sides[0] = 1 + draw(4);
-        sides[1] = 2 + draw(3);
-        sides[2] = 1 + draw(2);
+        sides[0] = 1 + chaos_draw(4);
+        sides[1] = 2 + chaos_draw(3);
+        sides[2] = 1 + chaos_draw(2);
         shape.hosts = sides[0] * sides[1];
-        shape.routers = draw(4) ? sides[1] + sides[2] : 0;
+        shape.routers = chaos_draw(4) ? sides[1] + sides[2] : 0;
     } else if (shape.kind == FABRIC_MESH || shape.kind == FABRIC_TORUS) {
-        sides[0] = 2 + draw(4);
-        sides[1] = 1 + draw(4);
-        sides[2] = 1 + !draw(4);
+        sides[0] = 2 + chaos_draw(4);
+        sides[1] = 1 + chaos_draw(4);
+        sides[2] = 1 + !chaos_draw(4);
         shape.hosts = sides[0] * sides[1] * sides[2];
     } else {
-        shape.hosts = 2 + draw(NODES - 1);
-        shape.routers = shape.kind == FABRIC_GRAPH ? draw(3) : 0;
+        shape.hosts = 2 + chaos_draw(NODES - 1);
+        shape.routers = shape.kind == FABRIC_GRAPH ? chaos_draw(3) : 0;
     }
     return shape;
 }
@@ -41,7 +41,8 @@ static struct shape draw_shape_for(unsigned hosts)
         struct shape shape = draw_shape();
 
         if (shape.hosts >= hosts &&
-            shape.hosts + shape.routers <= 4 + draw(NODES - 3 - __builtin_popcount(world.retired)))
+            shape.hosts + shape.routers <=
+                4 + chaos_draw(NODES - 3 - __builtin_popcount(world.retired)))
             return shape;
     }
 }
@@ -56,14 +57,14 @@ static void write_names(FILE *text, const char *key, struct node *const *nodes, 
 /* A random tree with a few more cables, and perhaps a passive switch. */
 static void write_graph(FILE *text, struct node *const *nodes, unsigned n)
 {
-    unsigned on_switch = draw(2) ? 0 : 2 + draw(n - 1);
+    unsigned on_switch = chaos_draw(2) ? 0 : 2 + chaos_draw(n - 1);
 
     fputs(on_switch ? "switches='s';links=({from='s';" : "links=(", text);
     write_names(text, "to", nodes, on_switch);
     fputs(on_switch ? "}," : "", text);
     for (unsigned i = max_u64(on_switch, 1); i < n; i++)
-        for (unsigned cables = 1 + draw(2); cables; cables--)
-            fprintf(text, "{from='n%u';to='n%u';},", nodes[i]->index, nodes[draw(i)]->index);
+        for (unsigned cables = 1 + chaos_draw(2); cables; cables--)
+            fprintf(text, "{from='n%u';to='n%u';},", nodes[i]->index, nodes[chaos_draw(i)]->index);
     fputs(");", text);
 }
 
@@ -80,7 +81,7 @@ static void write_topology(FILE *text, const struct shape *shape, struct node *c
         write_graph(text, nodes, shape->hosts + shape->routers);
     else if (shape->kind != FABRIC_SWITCHED)
         fprintf(text, "dims=[%u,%u,%u];%s", sides[0], sides[1], sides[2],
-                draw(8) ? "" : "over='switched';");
+                chaos_draw(8) ? "" : "over='switched';");
     fputs("};", text);
 }
 
@@ -92,9 +93,9 @@ static void write_rules(FILE *text)
     while (plan_algorithm_name(n_algorithms))
         n_algorithms++;
     fputs("rules=(", text);
-    for (unsigned n = draw(8) ? 6 : 0; n; n--)
-        fprintf(text, "{algorithm='%s';chunk_size=%u;},", plan_algorithm_name(draw(n_algorithms)),
-                (unsigned)world.chunk_bytes);
+    for (unsigned n = chaos_draw(8) ? 6 : 0; n; n--)
+        fprintf(text, "{algorithm='%s';chunk_size=%u;},",
+                plan_algorithm_name(chaos_draw(n_algorithms)), (unsigned)world.chunk_bytes);
     fprintf(text, "{chunk_size=%u;});", (unsigned)world.chunk_bytes);
 }
 
@@ -112,7 +113,7 @@ static uint32_t draw_nodes(uint32_t set, unsigned n, uint32_t allowed, uint32_t 
     while ((unsigned)__builtin_popcount(set) < n) {
         uint32_t left = allowed & ~set;
 
-        set |= node_bit(draw_node((left & favoured) && draw(8) ? left & favoured : left));
+        set |= node_bit(draw_node((left & favoured) && chaos_draw(8) ? left & favoured : left));
     }
     return set;
 }
@@ -121,7 +122,7 @@ static void place_nodes(struct config *config, const struct shape *shape)
 {
     const struct config *last = world.config;
     uint32_t allowed = ALL_NODES & ~world.retired;
-    uint64_t drained_twelfths = config == last ? 0 : draw(4) ? draw(2) : 5;
+    uint64_t drained_twelfths = config == last ? 0 : chaos_draw(4) ? chaos_draw(2) : 5;
     uint32_t hosts = draw_nodes(world.ranked, shape->hosts, allowed, last->hosts);
     uint32_t routers =
         draw_nodes(0, shape->routers, allowed & ~hosts, last->members & ~last->hosts);
@@ -131,7 +132,7 @@ static void place_nodes(struct config *config, const struct shape *shape)
     for (uint32_t vertex = 0; hosts | routers; vertex++) {
         config->node_at[vertex] = take_node(hosts ? &hosts : &routers);
         config->vertex_of[config->node_at[vertex]->index] = vertex;
-        config->drained[vertex] = draw(12) < drained_twelfths;
+        config->drained[vertex] = chaos_draw(12) < drained_twelfths;
     }
 }
 

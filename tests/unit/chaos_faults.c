@@ -14,7 +14,7 @@ static uint64_t draw_span(void)
 {
     static const uint64_t longest_ms[] = {1, 30, 1000, 2000, 5000, 8000};
 
-    return draw(longest_ms[draw(ARRAY_LEN(longest_ms))] * MILLISECOND);
+    return chaos_draw(longest_ms[chaos_draw(ARRAY_LEN(longest_ms))] * MILLISECOND);
 }
 
 struct fault fault_draw(void)
@@ -24,18 +24,19 @@ struct fault fault_draw(void)
                                     MESSAGE_FAIL,         MESSAGE_VERDICT,   MESSAGE_LEFT,
                                     MESSAGE_CLOSE,        MESSAGE_VIEW,      MESSAGE_VIEW_READY,
                                     MESSAGE_TESTIMONY};
-    struct fault fault = {.kind = draw(4) ? draw(FAULT_KINDS) : draw(FAULT_SILENCE + 1)};
+    struct fault fault = {.kind = chaos_draw(4) ? chaos_draw(FAULT_KINDS)
+                                                : chaos_draw(FAULT_SILENCE + 1)};
 
-    fault.activity = draw(2) ? ACTIVITY_CALLS : draw(ACTIVITY_NONE + 1);
-    fault.cue = draw(4) ? CUE_DATA : CUE_CREDIT;
-    if (fault.activity != ACTIVITY_CALLS || !draw(4))
-        fault.cue = cues[draw(ARRAY_LEN(cues))];
-    fault.cues_skipped = draw(1 << draw(fault.cue == CUE_DATA ? 8 : 4));
+    fault.activity = chaos_draw(2) ? ACTIVITY_CALLS : chaos_draw(ACTIVITY_NONE + 1);
+    fault.cue = chaos_draw(4) ? CUE_DATA : CUE_CREDIT;
+    if (fault.activity != ACTIVITY_CALLS || !chaos_draw(4))
+        fault.cue = cues[chaos_draw(ARRAY_LEN(cues))];
+    fault.cues_skipped = chaos_draw(1 << chaos_draw(fault.cue == CUE_DATA ? 8 : 4));
     /* Parties are given up after 3 to 4 s, so there some are and some are not. */
-    fault.lasts_ns = !draw(5)  ? UNTIL_HEALED
-                     : draw(4) ? draw_span()
-                               : 2800 * MILLISECOND + draw(1600 * MILLISECOND);
-    if (fault.kind == FAULT_STOP && !draw(3))
+    fault.lasts_ns = !chaos_draw(5)  ? UNTIL_HEALED
+                     : chaos_draw(4) ? draw_span()
+                                     : 2800 * MILLISECOND + chaos_draw(1600 * MILLISECOND);
+    if (fault.kind == FAULT_STOP && !chaos_draw(3))
         fault.lasts_ns = 2 * SECOND;
     fault.pause_ns = draw_span();
     return fault;
@@ -93,14 +94,14 @@ static void reconfigure(uint64_t spread_ns)
 {
     if (world.config == &world.configs[CONFIGS - 1])
         return;
-    if (!draw(8) && __builtin_popcount(world.ranked) > 1) {
+    if (!chaos_draw(8) && __builtin_popcount(world.ranked) > 1) {
         world.retired |= node_bit(draw_node(world.ranked));
         world.ranked &= ~world.retired;
     }
     config_draw(world.config + 1);
     world.config++;
     EACH_NODE (node, world.config->members | world.config[-1].members)
-        after(draw(spread_ns + 1), update, node);
+        after(chaos_draw(spread_ns + 1), update, node);
 }
 
 static void spoil_a_call(const struct rank *rank)
@@ -122,7 +123,8 @@ static bool do_damage(struct damage *damage, const struct end *end)
     if (kind <= FAULT_SPLIT) {
         uint32_t far = node_bit(end->far->node);
 
-        damage->side = node_bit(end->node) | (kind == FAULT_SPLIT ? draw(ALL_NODES) & ~far : 0);
+        damage->side =
+            node_bit(end->node) | (kind == FAULT_SPLIT ? chaos_draw(ALL_NODES) & ~far : 0);
         damage->other_side = kind < FAULT_ISOLATE ? far : ALL_NODES & ~damage->side;
         change_links(damage, 1);
     } else if (kind == FAULT_KILL || kind == FAULT_CRASH) {

@@ -243,8 +243,8 @@ void link_break(struct end *end)
 {
     for (unsigned side = 0; side < 2; side++, end = end->far) {
         end->broken = true;
-        if (draw(4))
-            after(draw(4) * end->latency_ns, on_reset, end);
+        if (chaos_draw(4))
+            after(chaos_draw(4) * end->latency_ns, on_reset, end);
     }
 }
 
@@ -320,7 +320,7 @@ void links_resume(struct node *node)
     for (struct end *end = node->ends; end < node->ends + NODES; end++) {
         expect_arrival(end);
         if (end->session && end->session != end->far->session)
-            after(draw(3) * end->latency_ns, on_reset, end);
+            after(chaos_draw(3) * end->latency_ns, on_reset, end);
         else if (end->wanted && !end->session)
             dial_after(end, end->latency_ns);
     }
@@ -357,7 +357,7 @@ void links_init(void)
 
             end->node = &world.nodes[a];
             end->far = &world.nodes[b].ends[a];
-            end->latency_ns = world.latency_ns * (draw(8) ? 1 : 2 + draw(7));
+            end->latency_ns = world.latency_ns * (chaos_draw(8) ? 1 : 2 + chaos_draw(7));
             list_init(&end->arriving);
         }
     }

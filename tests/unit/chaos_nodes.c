@@ -62,7 +62,7 @@ static struct epoch epoch_of(const struct node *node)
 void node_start(struct node *node)
 {
     /* A node's clock may be behind after a restart. */
-    uint64_t clock_ns = draw(8) ? world.now_ns : world.now_ns / 100;
+    uint64_t clock_ns = chaos_draw(8) ? world.now_ns : world.now_ns / 100;
 
     TRACE("n%u starts", node->index);
     node->config = world.config;
@@ -81,7 +81,7 @@ void node_start(struct node *node)
         broken("the simulation ran out of memory");
     node->receiver = cluster_receiver(node->cluster);
     links_open(node);
-    start_ticking(node, 1 + draw(CLUSTER_TICK_NS));
+    start_ticking(node, 1 + chaos_draw(CLUSTER_TICK_NS));
 }
 
 void node_kill(struct node *node, bool silently)
@@ -118,7 +118,7 @@ void node_continue(struct node *node)
     if (node->is_behind)
         node_update(node);
     /* The overdue tick may come before or after the frames that have waited. */
-    start_ticking(node, draw(2) * world.latency_ns);
+    start_ticking(node, chaos_draw(2) * world.latency_ns);
     links_resume(node);
     node_stir(node);
 }

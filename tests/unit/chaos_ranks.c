@@ -74,7 +74,7 @@ struct comm *comm_of(struct group *group, const struct join *join)
                           .value = group_value(group),
                           .asked_ns = world.now_ns,
                           .size = group_size(group),
-                          .limit = 1 + draw(2),
+                          .limit = 1 + chaos_draw(2),
                           .agree_at = NO_SEQ,
                           .odd_seq = NO_SEQ,
                           .left_at = NO_SEQ};
@@ -136,7 +136,8 @@ void comms_release(enum activity activity)
     LIST_EACH (comm, &world.comms, struct comm, in_world) {
         if (activity == ACTIVITY_AGREE && comm->agree_at == NO_SEQ)
             comm->agree_at = comm->limit;
-        comm->limit = min_u64(comm->limit + 1 + draw(max_u64(comm->job->depth, 3)), COMM_CALLS);
+        comm->limit =
+            min_u64(comm->limit + 1 + chaos_draw(max_u64(comm->job->depth, 3)), COMM_CALLS);
     }
     EACH_NODE (node, world.ranked | world.retired)
         node_stir(node);
@@ -151,20 +152,21 @@ void job_start(void)
 
     job->started_ns = world.now_ns;
     EACH_NODE (node, world.ranked)
-        if (node->cluster && (job == world.jobs || world.ending || draw(2)))
+        if (node->cluster && (job == world.jobs || world.ending || chaos_draw(2)))
             nodes |= node_bit(node);
     for (uint32_t left = nodes; left; job->size++) {
-        bool extra = job->size + __builtin_popcount(left) < JOB_RANKS && !draw(5);
+        bool extra = job->size + __builtin_popcount(left) < JOB_RANKS && !chaos_draw(5);
         struct node *node = draw_node(extra ? nodes : left);
 
         job->ranks[job->size] = (struct rank){.job = job, .node = node, .alive = true};
         left &= ~node_bit(node);
         node_stir(node);
     }
-    job->depth = job->size <= 5 && !draw(8) ? FLOOD : 1 + draw(4);
+    job->depth = job->size <= 5 && !chaos_draw(8) ? FLOOD : 1 + chaos_draw(4);
     for (size_t i = 0; job->size && i < ARRAY_LEN(job->calls); i++)
-        job->calls[i] = world.ending && i ? job->calls[0]
-                                          : call_draw(job->size, job->depth == FLOOD || draw(2));
+        job->calls[i] = world.ending && i
+                            ? job->calls[0]
+                            : call_draw(job->size, job->depth == FLOOD || chaos_draw(2));
     TRACE("a job of %u ranks starts", job->size);
 }
 
@@ -235,5 +237,5 @@ struct rank *rank_draw(const struct node *node)
         for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
             if (rank->alive && (!node || rank->node == node))
                 live[n++] = rank;
-    return n ? live[draw(n)] : node ? rank_draw(NULL) : NULL;
+    return n ? live[chaos_draw(n)] : node ? rank_draw(NULL) : NULL;
 }

@@ -172,7 +172,7 @@ static inline const struct comm *comm_in_use(const struct rank *rank)
 
 /* ---- chaos.c ---- */
 
-uint64_t draw(uint64_t below);
+uint64_t chaos_draw(uint64_t below);
 struct node *draw_node(uint32_t set);
 void after(uint64_t delay_ns, void (*fire)(void *context), void *context);
 /* Zeroed. */
