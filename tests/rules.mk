@@ -4,7 +4,8 @@ FUZZ_SECONDS ?= 600
 CLANG_FLAGS := -O1 -g -Wno-missing-field-initializers
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
-	CFLAGS='$(CLANG_FLAGS) -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
+	CFLAGS='$(CLANG_FLAGS) -fno-omit-frame-pointer -fsanitize=address,undefined \
+	-fno-sanitize-recover=all -D__SANITIZE_ADDRESS__'
 TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'
 SANITIZED_TESTS ?= unit library property mismatch faults isolation
 SANITIZED_PYTEST = SANITIZED=1 UBSAN_OPTIONS=print_stacktrace=1 \

@@ -160,6 +160,7 @@ def test_stopped_rank_stalls_only_its_own_job(cluster, placement):
     expect(ranks)
 
 
+@pytest.mark.skipif("SANITIZED" in os.environ, reason="a sanitizer holds on to freed memory")
 @pytest.mark.deadline(600)
 def test_jobs_killed_at_random_leave_nothing_behind(build):
     def use():
