@@ -3,6 +3,7 @@ import collections
 import json
 import re
 import subprocess
+import time
 
 import pytest
 
@@ -22,6 +23,8 @@ ON_TORUS = {
     "alltoall": ["balanced", "a2at", "a2and", "shift", "blind-shift"],
     "scan": ["scan-chain", "scan-doubling"],
 }
+# For this long after links come up, daemons send unacknowledged chunks a second time.
+RESENDING = 1
 ON_ROUTERS = {"allreduce": ["spines"]}
 DRAWN = """trees = ({ name = "mine"; edges = ({ parent = "n3"; children = "n[0-1]"; },
                                               { parent = "n1"; children = "n2"; }); });
@@ -69,6 +72,7 @@ def traffic(cluster, collective, size):
                                              (fat_tree(4, [2, 2], [1, 2], routers=4), ON_ROUTERS)])
 def test_each_algorithm_runs_by_name(build, topology, table):
     with ruled(build, topology, rules(table)) as cluster:
+        time.sleep(RESENDING)
         for collective, name, size in cases(table):
             plan = json.loads(cluster.collctl("--json", "explain", "--op", collective,
                                               "--bytes", str(size)).stdout)
@@ -80,6 +84,7 @@ def test_each_algorithm_runs_by_name(build, topology, table):
 
 def test_a_drawn_tree_carries_the_data(build):
     with ruled(build, switched(4), DRAWN) as cluster:
+        time.sleep(RESENDING)
         sent = traffic(cluster, "allreduce", 1024 * KIB)
     edges = {("n3", "n0"), ("n3", "n1"), ("n1", "n2")}
     assert {link for link in sent if sent[link] > NOISE} == edges | {e[::-1] for e in edges}

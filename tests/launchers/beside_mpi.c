@@ -30,6 +30,7 @@ int main(int argc, char **argv)
 
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
-    puts(before == rank && during == rank && join() == rank ? "agreed" : "differed");
+    /* One write, since MPICH leaves the output unbuffered and the ranks share it. */
+    fputs(before == rank && during == rank && join() == rank ? "agreed\n" : "differed\n", stdout);
     return 0;
 }
