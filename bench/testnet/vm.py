@@ -51,7 +51,8 @@ class Job:
 
     def kill(self, how: str = "KILL") -> None:
         if self.poll() is None:
-            self.guest.shell(f"kill -{how} {self.pid()}")
+            # It may end by itself meanwhile.
+            self.guest.shell(f"kill -{how} {self.pid()} || true")
             self.wait()
 
     def output(self) -> tuple[str, str]:
