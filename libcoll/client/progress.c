@@ -395,10 +395,14 @@ static void wait_for(coll_request *request)
     static _Thread_local struct patience patience;
     coll_comm *comm = request->comm;
     unsigned spins = comm->spins ? SPINS : 0;
-    unsigned yields = spins + (!request->c.alone && is_bulk(request) ? BULK_YIELDS : YIELDS);
+    unsigned yields =
+        spins +
+        (!request->c.alone && is_bulk(request) ? BULK_YIELDS : patience_yields(&patience, YIELDS));
 
     for (unsigned idle = 0; !request->done;) {
         if (step(comm)) {
+            if (idle > spins && idle < yields)
+                patience_rewarded(&patience);
             idle = 0;
         } else if (idle < spins) {
             idle++;
@@ -407,8 +411,11 @@ static void wait_for(coll_request *request)
             if (++idle % 16 == 0)
                 comm_help_others();
         } else {
+            uint64_t since = clock_ns();
+
             comm_help_others();
             sleep_once(request);
+            patience_slept(&patience, since);
         }
     }
 }

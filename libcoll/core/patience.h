@@ -11,9 +11,35 @@
 #define PATIENCE_SLOW_YIELD_NS MILLISECOND
 #define PATIENCE_LONGEST_REST_NS (128 * MILLISECOND)
 
+#define PATIENCE_LONG_SLEEP_NS (MILLISECOND / 20)
+#define PATIENCE_HALVING 64 /* points of doubt that halve the yields */
+
 struct patience {
     uint64_t rest_until_ns, rest_ns;
+    unsigned doubt;
 };
+
+/* How many of 'most' yields to try. A yield does not reach processes in another scheduling group,
+ * so on a crowded node it may only keep them waiting. Yields that end in long sleeps get fewer. */
+static inline unsigned patience_yields(const struct patience *patience, unsigned most)
+{
+    return (unsigned)max_u64(most >> patience->doubt / PATIENCE_HALVING, 2);
+}
+
+/* A wait has ended while yielding. */
+static inline void patience_rewarded(struct patience *patience)
+{
+    patience->doubt -= patience->doubt > 0;
+}
+
+static inline void patience_slept(struct patience *patience, uint64_t since_ns)
+{
+    if (clock_ns() - since_ns >= PATIENCE_LONG_SLEEP_NS)
+        patience->doubt =
+            (unsigned)min_u64(patience->doubt + PATIENCE_HALVING, 8 * PATIENCE_HALVING);
+    else
+        patience->doubt -= (unsigned)min_u64(patience->doubt, PATIENCE_HALVING / 4);
+}
 
 /* Yields, or returns false if the caller had better sleep. */
 static inline bool patience_yield(struct patience *patience)
