@@ -3,12 +3,10 @@
 #define SERVE_LOOKUP_H
 
 #include "daemon/link/address.h"
+#include "daemon/serve/errand.h"
 #include "libcoll/core/error.h"
 
 #define LOOKUP_ADDRESSES 4
-
-struct event_base;
-struct lookup;
 
 struct lookup_result {
     int error; /* for gai_strerror() */
@@ -16,10 +14,9 @@ struct lookup_result {
     union address addresses[LOOKUP_ADDRESSES];
 };
 
-/* Frees the lookup and calls done() from the event loop, unless it is cancelled first. */
+/* Calls done() from the event loop, unless the errand is cancelled first. */
 int lookup_start(struct event_base *base, const char *name,
                  void (*done)(void *context, const struct lookup_result *result), void *context,
-                 struct lookup **lookup, struct error *err);
-void lookup_cancel(struct lookup *lookup);
+                 struct errand **errand, struct error *err);
 
 #endif

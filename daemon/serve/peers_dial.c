@@ -131,7 +131,7 @@ void dial_stop(struct peer *peer, const struct connection *winner)
     if (!ours)
         abandon(peer);
     peer->dialling = NULL;
-    lookup_cancel(peer->lookup);
+    errand_cancel(peer->lookup);
     peer->lookup = NULL;
     event_del(&peer->redial);
     if (ours && peer->paths.n && peer->path > 0)

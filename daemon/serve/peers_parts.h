@@ -67,7 +67,7 @@ struct peer {
 
     struct event redial;
     uint64_t backoff_ns;
-    struct lookup *lookup;
+    struct errand *lookup;
     struct lookup_result found;
     uint64_t found_at_ns;
     unsigned failures; /* which picks among the found addresses */

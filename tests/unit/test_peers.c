@@ -505,14 +505,14 @@ static void keep_result(void *context, const struct lookup_result *result)
 static void names_are_looked_up_beside_the_loop(void **state)
 {
     struct lookup_result cancelled = {0};
-    struct lookup *lookup;
+    struct errand *lookup;
     struct error err;
 
     (void)state;
     lab_open("mesh:2");
     assert_int_equal(
         lookup_start(lab.nodes[0].base, "localhost", keep_result, &cancelled, &lookup, &err), 0);
-    lookup_cancel(lookup);
+    errand_cancel(lookup);
     lab_start(0);
     lab_start(1);
     /* Only now, so that they listen on loopback alone. */
