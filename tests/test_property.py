@@ -53,6 +53,16 @@ def test_many_ranks_and_many_small_calls(build):
         cluster.run([0, 1, 0], "property", FIRST, 10 * CASES, 20000)
 
 
+def test_plans_of_a_large_fabric_come_from_another_thread(build):
+    """Hosts hold their calls meanwhile, and the router its frames."""
+    topology = Topology(3, """kind = "graph"; routers = "n3"; switches = "s[0-69]"; links = (
+        { from = "n3"; to = "s[0-69]"; }, { from = "n0"; to = "s0"; }, { from = "n1"; to = "s1"; },
+        { from = "n2"; to = "s2"; });""", 1)
+    with Cluster(build, topology) as cluster:
+        expect_success(cluster.launch([0, 1, 2], "property", FIRST, CASES, MIB) +
+                       cluster.launch([2, 0, 1, 0], "property", FIRST + 1, CASES, MIB))
+
+
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1), ids=lambda s: f"{s}-{topology_name(s)}")
 def test_collectives_match_the_serial_reference(build, seed):
     draws = random.Random(seed)

@@ -281,7 +281,7 @@ static void broken(void *context, uint64_t seq, const char *why)
 static bool open_station(struct world *world, uint32_t vertex, const uint32_t *host_of)
 {
     static const struct transit_ops transit_ops = {send_to, is_usable, detour};
-    static const struct flow_ops flow_ops = {suspect, broken};
+    static const struct flow_ops flow_ops = {.suspect = suspect, .broken = broken};
     const struct view *view = world->view;
     struct station *station = &world->stations[vertex];
 

@@ -61,7 +61,7 @@ struct host_ops {
     struct attendance (*attendance)(void *host);
     /* Tells, through audit.h, what each rank made of call 'seq'. */
     void (*testify)(void *host, uint64_t seq, bool with_blocks, struct testimony *testimony);
-    /* A proposed view is settled, so flow_next_view() has an answer again. */
+    /* A view is settled or a plan has come, so ask flow_may_start() again. */
     void (*resume)(void *host);
     bool (*holds_rank)(void *host, uint32_t rank);
     void (*close)(void *host);
@@ -86,6 +86,7 @@ struct cluster_config {
     /* Answers a question of query.h, in memory from malloc(). *bytes is the length of the question,
      * and then of the answer. Without this, or if it returns NULL, the daemon stays silent. */
     void *(*answer)(void *context, const void *question, size_t *bytes);
+    delegate_fn *delegate; /* may be NULL; it must stop before cluster_free() */
     void *context;
 };
 

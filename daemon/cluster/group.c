@@ -222,9 +222,17 @@ static struct group *new_group(struct cluster *cluster, const struct message *me
     return group;
 }
 
+static void on_planned(void *context)
+{
+    struct group *group = context;
+
+    if (group->host)
+        group->cluster->config.host_ops->resume(group->host);
+}
+
 static bool open_flow(struct group *group)
 {
-    static const struct flow_ops ops = {on_suspect, on_broken};
+    static const struct flow_ops ops = {on_suspect, on_broken, on_planned};
     struct view *view = group_make_view(group, group->charter->n_parties > group->charter->n_hosts);
 
     group->flow = view ? flow_open(group->cluster->engine, group->id, view, &ops, group) : NULL;

@@ -94,6 +94,7 @@ static void take_parcel(struct flow *flow, struct channel *channel, struct parce
     struct era *era = !run && flow->finished ? era_numbered(flow, frame->view) : NULL;
 
     if (era && call_valid(&frame->call, era->view->n_ranks) &&
+        !era_awaits_plan(flow, era, frame->seq, &frame->call) &&
         !(run = start_run(flow, era, frame->seq, &frame->call, frame->signature, NULL)))
         flow->ops->broken(flow->context, frame->seq, OUT_OF_MEMORY);
     if (run)
@@ -307,6 +308,7 @@ struct engine *engine_create(struct transit *transit)
         return NULL;
     *engine = (struct engine){.transit = transit, .pool = transit->pool, .planner = best_plan};
     list_init(&engine->due);
+    list_init(&engine->orders);
     transit->data = (struct receiver){place, landed, engine};
     return engine;
 }
@@ -316,6 +318,8 @@ void engine_free(struct engine *engine)
     if (!engine)
         return;
     engine_poll(engine);
+    LIST_EACH (order, &engine->orders, struct order, in_engine)
+        order_free(order);
     table_clear(&engine->flows);
     free(engine);
 }
@@ -324,6 +328,12 @@ void engine_set_planner(struct engine *engine, planner_fn *planner, void *contex
 {
     engine->planner = planner;
     engine->planner_context = context;
+}
+
+void engine_set_delegate(struct engine *engine, delegate_fn *delegate, void *context)
+{
+    engine->delegate = delegate;
+    engine->delegate_context = context;
 }
 
 bool engine_poll(struct engine *engine)

@@ -16,6 +16,7 @@
 #ifndef ENGINE_ENGINE_H
 #define ENGINE_ENGINE_H
 
+#include "daemon/engine/order.h"
 #include "daemon/engine/transit.h"
 #include "daemon/plan/plan.h"
 
@@ -50,6 +51,8 @@ struct flow_ops {
     void (*suspect)(void *context, uint64_t seq);
     /* This daemon cannot go on with the call. The callee may call flow_fail(). */
     void (*broken)(void *context, uint64_t seq, const char *why);
+    /* A plan has been delivered, so ask flow_may_start() again. Comes only with a delegate. */
+    void (*resume)(void *context);
 };
 
 /* Keeps the contract of plan_create(). */
@@ -58,11 +61,14 @@ typedef int planner_fn(void *context, const struct view *view, const struct call
 
 /* Takes transit->data. NULL when out of memory. */
 struct engine *engine_create(struct transit *transit);
-/* All flows are closed, and the links have finished their packets. */
+/* All flows are closed, the links have finished their packets, and the delegate has stopped. */
 void engine_free(struct engine *engine);
 
 /* For tools that try other plans than the planner's choice. */
 void engine_set_planner(struct engine *engine, planner_fn *planner, void *context);
+
+/* Offers each new plan to a delegate first; see order.h. */
+void engine_set_delegate(struct engine *engine, delegate_fn *delegate, void *context);
 
 /* Admits and retires slices, and sends credit. Returns whether there was work. Call it after each
  * batch of frames, feeds and finished packets. */
@@ -75,7 +81,7 @@ void engine_resend(struct engine *engine);
  * NO_VERTEX. The links have finished their packets and landings. */
 void engine_renumber(struct engine *engine, const uint32_t *renumbered);
 
-/* Whether any view is of this fabric. */
+/* Whether any view or order is of this fabric. */
 bool engine_uses(const struct engine *engine, const struct fabric *fabric);
 
 /* Takes over 'view', the first one, also on failure. On a router, calls start when a frame names
@@ -102,6 +108,10 @@ uint64_t flow_next_seq(const struct flow *flow);
 
 /* The view of a host's next call, valid until that call ends. NULL while a view is proposed. */
 const struct view *flow_next_view(const struct flow *flow);
+
+/* Whether a host's next call has its view, and need not wait for the delegate to derive its plan.
+ */
+bool flow_may_start(struct flow *flow, const struct call *call);
 
 /* Starts a host's next call; calls count from 0. NULL when out of memory. */
 struct run *flow_start(struct flow *flow, const struct call *call, uint32_t signature,

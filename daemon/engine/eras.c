@@ -2,7 +2,6 @@
 
 #include "daemon/engine/run.h"
 
-#define PROGRAMS_CACHED 64
 #define PROPOSED UINT64_MAX
 
 /* ---- Views ---- */
@@ -26,7 +25,10 @@ void era_free(struct era *era)
     LIST_EACH (program, &era->programs, struct program, cached)
         program_free(program);
     list_remove(&era->in_flow);
-    view_free(era->view);
+    if (era->order)
+        era->order->flow = NULL;
+    else
+        view_free(era->view);
     free(era);
 }
 
@@ -56,6 +58,12 @@ struct era *era_of_next_call(const struct flow *flow)
 const struct view *flow_next_view(const struct flow *flow)
 {
     return newest_era(flow)->first == PROPOSED ? NULL : era_of_next_call(flow)->view;
+}
+
+bool flow_may_start(struct flow *flow, const struct call *call)
+{
+    return flow_next_view(flow) &&
+           !era_awaits_plan(flow, era_of_next_call(flow), flow->next_seq, call);
 }
 
 uint32_t flow_oldest_view(const struct flow *flow)
@@ -105,6 +113,10 @@ bool engine_uses(const struct engine *engine, const struct fabric *fabric)
             if (era->view->fabric == fabric)
                 return true;
         }
+    LIST_EACH (order, &engine->orders, struct order, in_engine) {
+        if (order->view->fabric == fabric)
+            return true;
+    }
     return false;
 }
 
@@ -125,13 +137,13 @@ struct channel *flow_channel(struct flow *flow, uint32_t peer)
 }
 
 /* A daemon keeps its name from one fabric to the next. */
-static uint32_t vertex_now(const struct flow *flow, const struct era *era, uint32_t vertex)
+struct channel *era_channel(struct flow *flow, const struct era *era, uint32_t vertex)
 {
     const struct fabric *then = era->view->fabric, *now = flow->engine->transit->fabric;
 
     if (then != now)
         vertex = fabric_find(now, then->vertices[vertex].name);
-    return vertex < now->n_daemons ? vertex : NO_VERTEX;
+    return flow_channel(flow, vertex < now->n_daemons ? vertex : NO_VERTEX);
 }
 
 uint32_t run_partner(const struct run *run, uint32_t peer)
@@ -142,81 +154,4 @@ uint32_t run_partner(const struct run *run, uint32_t peer)
         if (run->program->partners[p].channel->peer == peer)
             return p;
     return NO_PARTNER;
-}
-
-/* ---- The plan cache ---- */
-
-/* Calls of similar size share a plan, so a program whose counts wander still finds it cached. */
-static struct call cache_key(const struct call *call)
-{
-    struct call key = *call;
-
-    if (call_is_empty(call))
-        return (struct call){.kind = CALL_BARRIER};
-    if (key.count)
-        key.count = UINT64_C(1) << log2_ceil(key.count);
-    if (!call_traits[key.kind].rooted)
-        key.root = 0;
-    return key;
-}
-
-static void make_room_in_cache(struct era *era)
-{
-    struct list *at = era->programs.prev;
-
-    while (era->n_programs >= PROGRAMS_CACHED && at != &era->programs) {
-        struct program *program = CONTAINER_OF(at, struct program, cached);
-
-        at = at->prev;
-        if (!program->users) {
-            list_remove(&program->cached);
-            era->n_programs--;
-            program_free(program);
-        }
-    }
-}
-
-static struct program *derive_program(struct flow *flow, struct era *era, const struct call *key)
-{
-    struct engine *engine = flow->engine;
-    struct plan *plan;
-
-    if (engine->planner(engine->planner_context, era->view, key, era->self, &plan))
-        return NULL;
-
-    struct program *program = program_create(plan);
-
-    for (uint32_t p = 0; program && p < program->n_partners; p++) {
-        struct partner *partner = &program->partners[p];
-
-        partner->channel = flow_channel(flow, vertex_now(flow, era, partner->vertex));
-        if (!partner->channel) {
-            program_free(program);
-            return NULL;
-        }
-    }
-    return program;
-}
-
-struct program *era_program(struct flow *flow, struct era *era, const struct call *call)
-{
-    struct call key = cache_key(call);
-
-    LIST_EACH (known, &era->programs, struct program, cached) {
-        if (call_equal(&known->key, &key)) {
-            list_remove(&known->cached);
-            list_add(era->programs.next, &known->cached);
-            return known;
-        }
-    }
-    make_room_in_cache(era);
-
-    struct program *program = derive_program(flow, era, &key);
-
-    if (program) {
-        program->key = key;
-        list_add(era->programs.next, &program->cached);
-        era->n_programs++;
-    }
-    return program;
 }

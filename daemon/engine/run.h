@@ -1,7 +1,8 @@
 /* The engine's own structures, shared by its files:
  *
  *     engine.c    flows, and which run a frame belongs to
- *     eras.c      a flow's views, and the plans cached for each
+ *     eras.c      a flow's views, and its channels
+ *     plans.c     the plans that are cached for a view, and those on order
  *     run.c       a call's window of slices, from admission to retirement
  *     streams.c   chunks and credit between a run and its partners
  *     values.c    sizes and places of values, and the stages that compute them */
@@ -23,6 +24,9 @@ struct engine {
     struct list due; /* runs with something for engine_poll() to do */
     planner_fn *planner;
     void *planner_context;
+    delegate_fn *delegate; /* may be NULL */
+    void *delegate_context;
+    struct list orders;
 };
 
 /* The stretch of calls that one view serves. */
@@ -33,6 +37,7 @@ struct era {
     uint64_t first;       /* call; UINT64_MAX while it is only proposed */
     struct list programs; /* most recently used first */
     size_t n_programs, n_runs;
+    struct order *order; /* or NULL */
 };
 
 struct flow {
@@ -157,7 +162,7 @@ static inline void run_make_due(struct run *run)
 
 /* Offers the run the frames that came early. */
 void flow_unpark(struct run *run);
-/* A router has learnt of a view, whose frames may have come first. */
+/* A router has got a view or a plan, whose frames may have come first. */
 void flow_unpark_all(struct flow *flow);
 /* Frames that name the run's call from now on are late ones. */
 void flow_note_end(struct run *run);
@@ -172,12 +177,20 @@ void era_free(struct era *era);
 struct era *era_numbered(const struct flow *flow, uint32_t number);
 struct era *era_of_next_call(const struct flow *flow);
 
-/* These two return NULL when out of memory. */
-struct program *era_program(struct flow *flow, struct era *era, const struct call *call);
+/* These two return NULL when out of memory. The second takes a vertex of the era's fabric. */
 struct channel *flow_channel(struct flow *flow, uint32_t peer);
+struct channel *era_channel(struct flow *flow, const struct era *era, uint32_t vertex);
 
 /* A daemon's index among the run's partners, or NO_PARTNER. */
 uint32_t run_partner(const struct run *run, uint32_t peer);
+
+/* ---- plans.c ---- */
+
+/* Derives the plan unless it is cached. NULL when out of memory. */
+struct program *era_program(struct flow *flow, struct era *era, const struct call *call);
+/* Whether call 'seq' must wait for the delegate, from whom this orders its plan if need be. */
+bool era_awaits_plan(struct flow *flow, struct era *era, uint64_t seq, const struct call *call);
+void order_free(struct order *order);
 
 /* ---- run.c ---- */
 

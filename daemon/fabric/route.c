@@ -8,6 +8,7 @@
 struct routes {
     struct fabric_level levels[FABRIC_DIMS_MAX + 1]; /* of a fat tree */
     struct paths *paths;                             /* of a graph */
+    struct fabric *twin;                             /* likewise; only the second thread sets it */
 };
 
 /* Where a vertex is in a fat tree. */
@@ -35,9 +36,33 @@ struct routes *routes_create(const struct fabric *fabric)
 
 void routes_free(struct routes *routes)
 {
-    if (routes)
-        paths_free(routes->paths);
+    if (!routes)
+        return;
+    if (routes->twin)
+        routes_free(routes->twin->routes);
+    free(routes->twin);
+    paths_free(routes->paths);
     free(routes);
+}
+
+const struct fabric *route_twin(const struct fabric *fabric)
+{
+    if (fabric->kind != FABRIC_GRAPH)
+        return fabric;
+    if (fabric->routes->twin)
+        return fabric->routes->twin;
+
+    struct fabric *twin = malloc(sizeof(*twin));
+
+    if (!twin)
+        return NULL;
+    *twin = *fabric;
+    twin->routes = routes_create(fabric);
+    if (!twin->routes) {
+        free(twin);
+        return NULL;
+    }
+    return fabric->routes->twin = twin;
 }
 
 static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)

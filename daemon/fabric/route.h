@@ -4,11 +4,15 @@
  *
  * Grids settle dimension 0 first. On a graph, the shortest path is the one that the fewest daemons
  * relay, and then the one with the fewest arcs. Its tables are cached inside the fabric, so only
- * one thread at a time may route on a graph. No call allocates or fails. */
+ * one thread at a time may route on a graph. Only route_twin() allocates or fails. */
 #ifndef FABRIC_ROUTE_H
 #define FABRIC_ROUTE_H
 
 #include "daemon/fabric/fabric.h"
+
+/* The same fabric with tables of its own, on which one second thread may route. It lasts as long as
+ * 'fabric'. NULL when out of memory. */
+const struct fabric *route_twin(const struct fabric *fabric);
 
 /* The arc to take from vertex 'here' toward daemon 'to', which differs from it. On a torus, when
  * both ways round dimension i are equally long, bit i % 8 of 'ties' picks the downward one. */

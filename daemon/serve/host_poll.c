@@ -78,7 +78,7 @@ static bool start_calls(struct host *host)
     bool any = false;
 
     while (host->n_transfers < BOARD_SLOTS && host_read_call(host, host->next_seq, &c, &roll) &&
-           flow_next_view(host->flow) && !(any && turn_is_over(host->server))) {
+           !(any && turn_is_over(host->server)) && flow_may_start(host->flow, &c.call)) {
         host->history[c.seq % BOARD_SLOTS] = (struct past_call){c.call, roll.signature};
         if (transfer_start(host, &c, &roll, &failure.error)) {
             host->next_seq++;

@@ -13,6 +13,7 @@
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/log.h"
+#include "daemon/serve/planner.h"
 #include "daemon/serve/survey.h"
 #include "libcoll/core/patience.h"
 
@@ -154,6 +155,13 @@ static void pin_pool(void *context, void *start, size_t bytes)
     server_pin(context, start, bytes);
 }
 
+static bool order_plan(void *context, struct order *order)
+{
+    struct server *server = context;
+
+    return server->planner && planner_take(server->planner, order);
+}
+
 static int connect_layers(struct server *server, struct error *err)
 {
     const struct options *options = server->options;
@@ -170,6 +178,7 @@ static int connect_layers(struct server *server, struct error *err)
         .send = send_packet,
         .pin = pin_pool,
         .answer = survey_answer,
+        .delegate = order_plan,
         .context = server};
     struct peers_config peers = {.base = server->base,
                                  .fabric = server->fabric,
@@ -180,6 +189,9 @@ static int connect_layers(struct server *server, struct error *err)
                                  .receiver = {place, landed, server},
                                  .changed = peer_changed};
 
+    server->planner = planner_create(server->base);
+    if (!server->planner)
+        return fail(err, -ENOMEM, "cannot set up the event loop; check ulimit -n");
     server->cluster = cluster_create(&cluster, clock_ns());
     if (!server->cluster)
         return fail(err, -ENOMEM, "out of memory");
@@ -277,6 +289,8 @@ void server_close(struct server *server)
 {
     struct peers *peers = server->peers;
 
+    planner_free(server->planner);
+    server->planner = NULL;
     server->peers = NULL;
     if (peers)
         peers_free(peers);

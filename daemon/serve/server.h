@@ -21,6 +21,7 @@ struct server {
     struct event_base *base;
     struct peers *peers;
     struct cluster *cluster;
+    struct planner *planner;
     struct receiver receiver; /* the cluster's */
     bool stirred;             /* an event has brought work since the last pass */
     bool has_backlog;         /* the last pass left pieces of local work undone */

@@ -22,8 +22,11 @@ static void start_calls(struct model_host *host)
 {
     struct flow *flow = group_flow(host->group);
 
-    for (; all_have_made(host, host->next_seq) && (!flow || flow_next_view(flow));
-         host->next_seq++) {
+    for (; all_have_made(host, host->next_seq); host->next_seq++) {
+        struct call call = call_made(host->comm, host->seats[0].number, host->next_seq);
+
+        if (flow && !flow_may_start(flow, &call))
+            break;
         if (flow) {
             call_start(host);
         } else {

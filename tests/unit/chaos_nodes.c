@@ -51,6 +51,39 @@ static void start_ticking(struct node *node, uint64_t delay_ns)
     node->ticking = true;
 }
 
+static void on_planned(void *context)
+{
+    struct node *node = context;
+
+    if (!node->cluster || list_empty(&node->orders))
+        return;
+    if (!node_runs(node)) {
+        after(CLUSTER_TICK_NS, on_planned, node);
+        return;
+    }
+
+    struct order *order = CONTAINER_OF(node->orders.next, struct order, queued);
+
+    if (!cluster_uses(node->cluster, order->view->fabric))
+        broken("n%u would have freed the fabric that it plans on", node->index);
+    list_remove(&order->queued);
+    order_fill(order);
+    order_deliver(order);
+    node_wake(node);
+}
+
+/* Some plans are derived at once, and the others take from a microsecond to 65 ms. */
+static bool order_plan(void *context, struct order *order)
+{
+    struct node *node = context;
+
+    if (chaos_draw(2))
+        return false;
+    list_add(&node->orders, &order->queued);
+    after(UINT64_C(1000) << chaos_draw(17), on_planned, node);
+    return true;
+}
+
 static struct epoch epoch_of(const struct node *node)
 {
     const struct config *config = node->config;
@@ -69,12 +102,14 @@ void node_start(struct node *node)
     node->crashed = false;
     node->started_ns = world.now_ns;
     list_init(&node->hosts);
+    list_init(&node->orders);
     node->cluster =
         cluster_create(&(struct cluster_config){.epoch = epoch_of(node),
                                                 .incarnation = clock_ns * NODES + node->index,
                                                 .grace_ns = 3 * SECOND,
                                                 .host_ops = &model_host_ops,
                                                 .send = links_send,
+                                                .delegate = order_plan,
                                                 .context = node},
                        world.now_ns);
     if (!node->cluster)

@@ -65,7 +65,7 @@ struct node {
     bool crashed, woken, ticking, has_news, is_behind, is_short_of_memory;
     uint64_t started_ns, died_ns;
     uint32_t sending, connected, reached; /* sets of nodes */
-    struct list hosts;
+    struct list hosts, orders;
     struct end ends[NODES];
 };
 
