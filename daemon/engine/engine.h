@@ -64,6 +64,10 @@ struct engine *engine_create(struct transit *transit);
 /* All flows are closed, the links have finished their packets, and the delegate has stopped. */
 void engine_free(struct engine *engine);
 
+/* The call that is planned in this one's place. Calls of similar size share a plan, so a program
+ * whose counts wander still finds it cached. */
+struct call engine_plan_key(const struct call *call);
+
 /* For tools that try other plans than the planner's choice. */
 void engine_set_planner(struct engine *engine, planner_fn *planner, void *context);
 

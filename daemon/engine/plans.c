@@ -7,8 +7,7 @@
 
 /* ---- The cache ---- */
 
-/* Calls of similar size share a plan, so a program whose counts wander still finds it cached. */
-static struct call cache_key(const struct call *call)
+struct call engine_plan_key(const struct call *call)
 {
     struct call key = *call;
 
@@ -74,7 +73,7 @@ static struct program *keep_program(struct flow *flow, struct era *era, const st
 struct program *era_program(struct flow *flow, struct era *era, const struct call *call)
 {
     struct engine *engine = flow->engine;
-    struct call key = cache_key(call);
+    struct call key = engine_plan_key(call);
     struct program *program = find_program(era, &key);
     struct plan *plan;
 
@@ -89,7 +88,7 @@ struct program *era_program(struct flow *flow, struct era *era, const struct cal
 bool era_awaits_plan(struct flow *flow, struct era *era, uint64_t seq, const struct call *call)
 {
     struct engine *engine = flow->engine;
-    struct call key = cache_key(call);
+    struct call key = engine_plan_key(call);
 
     if (!engine->delegate || find_program(era, &key))
         return false;

@@ -360,3 +360,10 @@ const struct rdma_counters *rdma_transport_counters(const struct transport *tran
 {
     return &rc_of(transport)->counters;
 }
+
+union address rdma_link_remote(const struct link *link)
+{
+    struct rdma_cm_id *id = CONTAINER_OF(link, struct rc_link, link)->id;
+
+    return id ? address_from(rdma_get_peer_addr(id)) : (union address){0};
+}

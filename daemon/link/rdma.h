@@ -2,6 +2,7 @@
 #ifndef LINK_RDMA_H
 #define LINK_RDMA_H
 
+#include "daemon/link/address.h"
 #include "daemon/wire/link.h"
 
 struct event_base;
@@ -15,6 +16,9 @@ bool rdma_has_active_port(void);
 
 /* Whether an active port is behind this address of this machine. Its port number is ignored. */
 bool rdma_serves(const struct sockaddr *local);
+
+/* The other end of an RDMA link; all zeros once it has broken. */
+union address rdma_link_remote(const struct link *link);
 
 /* What a transport has done since it was created. */
 struct rdma_counters {

@@ -208,6 +208,7 @@ void peers_free(struct peers *peers)
 {
     if (!peers)
         return;
+    probe_stop(peers);
     free_connections(&peers->strangers);
     free_connections(&peers->connections);
     while (drop_all_waiting(peers))

@@ -248,6 +248,7 @@ static void receive_control(struct connection *connection, const struct frame *f
         return;
     }
     peer->frames_received++;
+    peer->watch.controls_received++;
     landing = receiver->place(receiver->context, peer->vertex, frame);
     if (landing.at)
         memcpy(landing.at, payload, frame->length);
@@ -264,6 +265,8 @@ static void on_landed(void *context, struct link *link, const struct frame *fram
         receiver->landed(receiver->context, connection->peer->vertex, frame, landing, whole);
         return;
     }
+    if (whole && frame->kind == FRAME_HEARTBEAT && expects(connection, frame->kind))
+        probe_receive(connection, frame);
     if (whole && landing.at && expects(connection, frame->kind))
         (frame->kind == FRAME_CONTROL ? receive_control : handshake_receive)(connection, frame,
                                                                              landing.at);

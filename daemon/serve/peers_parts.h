@@ -16,6 +16,7 @@
 #include "daemon/serve/lookup.h"
 #include "daemon/serve/peers.h"
 #include "daemon/serve/peers_path.h"
+#include "daemon/serve/peers_probe.h"
 #include "daemon/wire/link.h"
 #include "libcoll/core/list.h"
 
@@ -64,6 +65,7 @@ struct peer {
     uint64_t frames_sent, frames_received, ups;
     struct error why; /* it is down */
     bool failure_logged;
+    struct peer_watch watch;
 
     struct event redial;
     uint64_t backoff_ns;
@@ -98,6 +100,7 @@ struct peers {
     struct event settle, tick;
     uint64_t tick_due_ns;
     bool tick_excused;
+    struct probe probe;
 
     uint64_t refusals[REFUSALS_REMEMBERED]; /* hashes of those logged since 'refusals_at_ns' */
     unsigned n_refusals;
