@@ -15,6 +15,7 @@ struct thread {
 };
 
 struct loom {
+    const struct view *view;
     const struct call *call;
     struct web *web;
     bool with_tokens;
@@ -34,7 +35,7 @@ static uint32_t window_of(const struct call *call, const struct choice *choice)
 }
 
 /* In the whole call. */
-static double stage_bytes(const struct call *call, const struct plan *plan,
+static double stage_bytes(const struct view *view, const struct call *call, const struct plan *plan,
                           const struct stage *stage)
 {
     uint64_t units = 0;
@@ -42,7 +43,7 @@ static double stage_bytes(const struct call *call, const struct plan *plan,
     for (uint32_t i = stage->first_span; i < stage->first_span + stage->n_spans; i++)
         units += plan->spans[i].hi - plan->spans[i].lo;
     return (double)units / plan->parts * (double)call->count *
-           (double)(stage->partial ? call_partial_size(call) : type_size(call->type));
+           (double)(stage->partial ? call_partial_size(call, view) : type_size(call->type));
 }
 
 /* Whether data leaves in some form after it has arrived. Inputs come before their stages. */
@@ -79,7 +80,7 @@ static void count_plan(const struct view *view, const struct call *call, const s
         census->streams += weight;
         census->hops += weight * hops;
         census->arcs += weight * route_length(view->fabric, vertex, stage->peer);
-        census->hop_bytes += weight * hops * stage_bytes(call, plan, stage);
+        census->hop_bytes += weight * hops * stage_bytes(view, call, plan, stage);
     }
 }
 
@@ -191,7 +192,7 @@ static bool weave_stage(struct loom *loom, const struct plan *plan, uint32_t ver
     if (stage->kind == STAGE_SEND)
         knot = (struct knot){
             vertex, stage->peer, stage->tag,
-            (float)(stage_bytes(loom->call, plan, stage) / (double)loom->web->n_slices),
+            (float)(stage_bytes(loom->view, loom->call, plan, stage) / (double)loom->web->n_slices),
             .ties = stage->ties};
     if (!add_knot(loom, knot))
         return false;
@@ -278,7 +279,7 @@ static bool weave_all(struct loom *loom, const struct view *view, const struct c
 int web_weave(const struct view *view, const struct call *call, const struct choice *choice,
               struct progress *progress, struct web *web)
 {
-    struct loom loom = {call, web, .with_tokens = slices_of(call, choice) == 1};
+    struct loom loom = {view, call, web, .with_tokens = slices_of(call, choice) == 1};
 
     *web = (struct web){.fabric = view->fabric,
                         .live = live_create(view),

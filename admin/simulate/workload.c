@@ -338,7 +338,7 @@ struct workload *workload_create(const struct view *view, const struct errand *e
         (struct workload){.view = view,
                           .errand = *errand,
                           .traits = traits,
-                          .kernel = traits->reduces ? kernel_find(call->type, call->op) : NULL,
+                          .kernel = traits->reduces ? call_kernel(call, view->n_ranks) : NULL,
                           .checked = checked,
                           .stride = traits->counts == COUNTS_PAIRED ? errand->longest : call->count,
                           .memory = MAP_FAILED,

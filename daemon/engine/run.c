@@ -43,7 +43,7 @@ struct run *run_create(struct flow *flow, struct era *era, struct program *progr
     run->program = program;
     run->plan = plan;
     run->site = site;
-    run->kernel = call_traits[call->kind].reduces ? kernel_find(call->type, call->op) : NULL;
+    run->kernel = call_kernel(call, era->view->n_ranks);
     run->seq = seq;
     run->call = *call;
     run->signature = signature;

@@ -20,6 +20,30 @@ static int refuse_file(const char *path, int code, struct error *err)
                 strerror(code));
 }
 
+/* Stops soon after SETTINGS_BYTES_MAX. NULL when out of memory. */
+static char *read_bounded(FILE *file, size_t *length)
+{
+    char *text = NULL, block[4096];
+    FILE *copy = open_memstream(&text, length);
+    bool copied = true;
+
+    if (!copy)
+        return NULL;
+    for (size_t got = 1, total = 0; copied && got && total <= SETTINGS_BYTES_MAX; total += got) {
+        got = fread(block, 1, sizeof(block), file);
+        copied = fwrite(block, 1, got, copy) == got;
+    }
+
+    int cause = errno;
+
+    if (fclose(copy) == 0 && copied) {
+        errno = cause;
+        return text;
+    }
+    free(text);
+    return NULL;
+}
+
 int settings_read_file(const char *path, char **text, size_t *length, struct error *err)
 {
     FILE *file = fopen(path, "re");
@@ -28,19 +52,14 @@ int settings_read_file(const char *path, char **text, size_t *length, struct err
     if (!file)
         return refuse_file(path, errno, err);
 
-    char *buffer = malloc(SETTINGS_BYTES_MAX + 1);
-    *length = buffer ? fread(buffer, 1, SETTINGS_BYTES_MAX + 1, file) : 0;
-
+    char *buffer = read_bounded(file, length);
     int rc = !buffer || ferror(file)        ? refuse_file(path, errno, err)
              : *length > SETTINGS_BYTES_MAX ? refuse_length(path, err)
                                             : 0;
     fclose(file);
     if (rc == 0 && buffer) {
-        buffer[*length] = '\0';
-        *text = realloc(buffer, *length + 1);
-        if (*text)
-            return 0;
-        rc = refuse_file(path, ENOMEM, err);
+        *text = buffer;
+        return 0;
     }
     free(buffer);
     return rc;

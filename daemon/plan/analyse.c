@@ -6,6 +6,7 @@
 #include "daemon/plan/job.h"
 
 struct survey {
+    const struct view *view;
     const struct fabric *fabric;
     struct live *live;
     const struct call *call;
@@ -22,6 +23,7 @@ typedef int visit_send(struct survey *survey, uint32_t vertex, const struct plan
 static int visit_sends(struct survey *survey, const struct view *view, const struct choice *choice,
                        visit_send *visit)
 {
+    survey->view = view;
     survey->live = live_create(view);
 
     int rc = survey->live ? 0 : -ENOMEM;
@@ -68,7 +70,8 @@ static int add_bytes(struct survey *survey, uint32_t vertex, const struct plan *
     for (uint32_t i = 0; i < send->n_spans; i++)
         bytes += elements_before(plan, call->count, spans[i].hi) -
                  elements_before(plan, call->count, spans[i].lo);
-    bytes *= (double)(send->partial ? call_partial_size(call) : type_size(call->type));
+    bytes *=
+        (double)(send->partial ? call_partial_size(call, survey->view) : type_size(call->type));
 
     struct trail trail = live_trail(survey->live, vertex, send->peer, send->ties);
     for (uint32_t i = 0; i < trail.n; i++)

@@ -24,8 +24,8 @@ bool same_form(const struct node *a, const struct node *b)
 static const char *extent_fault(const struct checker *c, struct node *node)
 {
     const struct span *spans = node->plan->spans + node->stage->first_span;
-    size_t size =
-        node->stage->partial ? call_partial_size(&c->job.call) : type_size(c->job.call.type);
+    size_t size = node->stage->partial ? call_partial_size(&c->job.call, c->job.view)
+                                       : type_size(c->job.call.type);
 
     for (uint32_t i = 0; i < node->stage->n_spans; i++) {
         if (spans[i].lo >= spans[i].hi || (i && spans[i].lo <= spans[i - 1].hi))

@@ -84,8 +84,9 @@ uint32_t job_place(const struct job *job, uint32_t member)
     return place;
 }
 
-size_t call_partial_size(const struct call *call)
+size_t call_partial_size(const struct call *call, const struct view *view)
 {
-    return call_traits[call->kind].reduces ? kernel_find(call->type, call->op)->partial_size
-                                           : type_size(call->type);
+    const struct kernel *kernel = call_kernel(call, view->n_ranks);
+
+    return kernel ? kernel->partial_size : type_size(call->type);
 }

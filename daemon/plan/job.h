@@ -65,6 +65,6 @@ static inline bool job_is_staged(const struct job *job)
 }
 
 /* Bytes of an element on its way to being reduced; the type's own if the call reduces nothing. */
-size_t call_partial_size(const struct call *call);
+size_t call_partial_size(const struct call *call, const struct view *view);
 
 #endif

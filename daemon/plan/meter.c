@@ -69,7 +69,7 @@ struct meter *meter_create(const struct job *job)
         .job = job,
         .fabric = fabric,
         .runs = {both || !backward, both || backward},
-        .element_bytes = {type_size(job->call.type), call_partial_size(&job->call)},
+        .element_bytes = {type_size(job->call.type), call_partial_size(&job->call, job->view)},
         .weight = 1,
         .folds = {0, job->traits->reduces},
         .n_links = fabric->overlay ? 2 * fabric->n_daemons : fabric->n_arcs,

@@ -70,6 +70,13 @@ static inline bool call_equal(const struct call *a, const struct call *b)
     return __builtin_memcmp(a, b, sizeof(*a)) == 0;
 }
 
+/* For a valid call in a group of 'size' ranks. NULL if it reduces nothing. */
+static inline const struct kernel *call_kernel(const struct call *call, uint32_t size)
+{
+    return call_traits[call->kind].reduces ? kernel_fit(kernel_find(call->type, call->op), size)
+                                           : NULL;
+}
+
 /* Whether the call's buffers stay within the limit. */
 bool call_fits(const struct call *call, uint32_t size);
 

@@ -33,10 +33,21 @@ struct kernel {
     /* Bytes of a partial result. Where 'widens' is false, raw input is a partial result as is. */
     uint8_t partial_size;
     bool widens;
+    uint32_t max_ranks; /* that one result may cover */
+    /* Gives the same results from shorter partial ones, for fewer ranks; or NULL. */
+    const struct kernel *leaner;
 };
 
 /* The kernel for this CPU, or NULL if the type lacks the operation or either is out of range. */
 const struct kernel *kernel_find(unsigned type, unsigned op);
+
+/* The leanest form of a kernel for a group of this size. */
+static inline const struct kernel *kernel_fit(const struct kernel *kernel, uint32_t ranks)
+{
+    while (kernel->leaner && ranks <= kernel->leaner->max_ranks)
+        kernel = kernel->leaner;
+    return kernel;
+}
 
 /* Bytes of one element: a power of two. 'type' must be below TYPE_COUNT. */
 static inline size_t type_size(unsigned type)

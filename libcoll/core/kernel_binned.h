@@ -5,7 +5,8 @@
  * integer total of digits. Totals never carry into each other, so the bins that remain in the end
  * hold the same integers in whatever order the lower ones were dropped.
  *
- * A partial result is three words, with a tag in the low bits of the last. */
+ * A partial result is three words, with a tag at the top of the last. Smaller groups need shorter
+ * totals, which leave low bytes of the last word unused; it then overlaps the second by as many. */
 #ifndef CORE_KERNEL_BINNED_H
 #define CORE_KERNEL_BINNED_H
 
@@ -23,14 +24,27 @@
 struct layout {
     bool wide;    /* words have 64 bits, and not 32 */
     int bins;     /* how many are kept */
-    int bin_bits; /* a total needs 21 more: for FOLD_MAX_RANKS digits, and a sign */
+    int bin_bits; /* a total of under 2^n digits needs n more */
     int origin;   /* a digit of bin j counts units of 2^(j * bin_bits - origin) */
     int tag_mask;
+    int headroom; /* that n */
 };
 
+/* Each makes a narrow partial result a whole number of bytes. The last holds FOLD_MAX_RANKS. */
+#define HEADROOM_SMALL 9
+#define HEADROOM_MEDIUM 13
+#define HEADROOM_LARGE 17
+#define HEADROOM_FULL 21
+
 /* The origins put 1.0 in the middle of a bin. */
-#define NARROW_LAYOUT ((struct layout){false, 2, 25, 162, 15})
-#define WIDE_LAYOUT ((struct layout){true, 3, 40, 1100, 63})
+#define NARROW_BIN_BITS 25
+#define WIDE_BIN_BITS 40
+#define NARROW_LAYOUT(headroom) ((struct layout){false, 2, NARROW_BIN_BITS, 162, 15, headroom})
+#define WIDE_LAYOUT(headroom) ((struct layout){true, 3, WIDE_BIN_BITS, 1100, 63, headroom})
+
+/* Of a partial result: the totals and the tag. */
+#define NARROW_BYTES(headroom) ((2 * (NARROW_BIN_BITS + (headroom)) + 4 + 7) / 8)
+#define WIDE_BYTES(headroom) ((3 * (WIDE_BIN_BITS + (headroom)) + 6 + 7) / 8)
 
 /* The sums of one block. Totals are two's complement, with the top bin first. */
 struct binned {
@@ -132,12 +146,61 @@ OUTLINE void write_final(coll_type type, void *out, size_t at, const double *res
 
 /* ---- Partial results ---- */
 
+INLINE size_t partial_bytes(struct layout layout)
+{
+    return layout.wide ? WIDE_BYTES(layout.headroom) : NARROW_BYTES(layout.headroom);
+}
+
+INLINE int tag_shift(struct layout layout)
+{
+    return layout.wide ? 58 : 28;
+}
+
+INLINE uint64_t read_word(struct layout layout, const void *in, size_t at, int word)
+{
+    const char *start = (const char *)in + (at + (word == 2)) * partial_bytes(layout);
+    int index = word == 2 ? -1 : word;
+
+    return layout.wide ? ELEMENT(uint64_t, start, index) : ELEMENT(uint32_t, start, index);
+}
+
 INLINE int64_t read_tag(struct layout layout, const void *in, size_t at)
 {
-    uint64_t last =
-        layout.wide ? ELEMENT(uint64_t, in, 3 * at + 2) : ELEMENT(uint32_t, in, 3 * at + 2);
+    return (int64_t)(read_word(layout, in, at, 2) >> tag_shift(layout));
+}
 
-    return (int64_t)(last & layout.tag_mask);
+/* One block's partial results, a word at a time, so that the work on them can be vectorised. */
+struct words {
+    uint64_t word[3][BINNED_LANES];
+};
+
+INLINE void read_words(struct layout layout, struct words *restrict w, const void *in, size_t at,
+                       size_t lanes)
+{
+    for (size_t i = 0; i < lanes; i++) {
+        w->word[0][i] = read_word(layout, in, at + i, 0);
+        w->word[1][i] = read_word(layout, in, at + i, 1);
+        w->word[2][i] = read_word(layout, in, at + i, 2);
+    }
+}
+
+/* The last word goes first, so that the second wins where they overlap. */
+INLINE void write_words(struct layout layout, void *out, size_t at, const struct words *restrict w,
+                        size_t lanes)
+{
+    for (size_t i = 0; i < lanes; i++) {
+        char *start = (char *)out + (at + i) * partial_bytes(layout);
+
+        if (layout.wide) {
+            ELEMENT(uint64_t, start + partial_bytes(layout), -1) = w->word[2][i];
+            ELEMENT(uint64_t, start, 0) = w->word[0][i];
+            ELEMENT(uint64_t, start, 1) = w->word[1][i];
+        } else {
+            ELEMENT(uint32_t, start + partial_bytes(layout), -1) = w->word[2][i];
+            ELEMENT(uint32_t, start, 0) = w->word[0][i];
+            ELEMENT(uint32_t, start, 1) = w->word[1][i];
+        }
+    }
 }
 
 INLINE uint64_t sign_extend(uint64_t x, int bits)
@@ -147,67 +210,80 @@ INLINE uint64_t sign_extend(uint64_t x, int bits)
     return (x ^ sign) - sign;
 }
 
-/* Narrow: the low 32 bits of each total, then their upper 14 bits above the tag. Wide: a 61-bit
- * total at the top of each word, but the tag displaces the third's low 6 bits to the other two. */
+INLINE uint64_t field(uint64_t x, int from, int bits)
+{
+    return x >> from & ((UINT64_C(1) << bits) - 1);
+}
+
+/* Narrow: the low 32 bits of each total, then the rest of both below the tag. Wide: a total at the
+ * top of each of two words, with the third's low bits under them and its rest below the tag. */
 INLINE void unpack(struct layout layout, struct binned *restrict sum, const void *in, size_t at,
                    size_t lanes)
 {
-    for (size_t i = 0, word = 3 * at; i < lanes; i++, word += 3) {
+    int bits = layout.bin_bits + layout.headroom, tag = tag_shift(layout);
+    int spare = 64 - bits, rest = layout.wide ? bits - 2 * spare : bits - 32;
+    struct words w;
+
+    read_words(layout, &w, in, at, lanes);
+    for (size_t i = 0; i < lanes; i++) {
+        uint64_t a = w.word[0][i], b = w.word[1][i], c = w.word[2][i];
+        uint64_t high = field(c, tag - rest, rest);
+
         if (layout.wide) {
-            uint64_t a = ELEMENT(uint64_t, in, word), b = ELEMENT(uint64_t, in, word + 1);
-            uint64_t c = ELEMENT(uint64_t, in, word + 2);
-
-            sum->total[0][i] = sign_extend(a >> 3, 61);
-            sum->total[1][i] = sign_extend(b >> 3, 61);
-            sum->total[2][i] = (c & ~UINT64_C(63)) | (b & 7) << 3 | (a & 7);
-            sum->top[i] = (int64_t)(c & 63);
+            sum->total[0][i] = sign_extend(a >> spare, bits);
+            sum->total[1][i] = sign_extend(b >> spare, bits);
+            sum->total[2][i] = sign_extend(
+                (high << spare | field(b, 0, spare)) << spare | field(a, 0, spare), bits);
         } else {
-            uint64_t a = ELEMENT(uint32_t, in, word), b = ELEMENT(uint32_t, in, word + 1);
-            uint64_t c = ELEMENT(uint32_t, in, word + 2);
-
-            sum->total[0][i] = sign_extend(c >> 18 << 32 | a, 46);
-            sum->total[1][i] = sign_extend((c >> 4 & 0x3fff) << 32 | b, 46);
-            sum->top[i] = (int64_t)(c & 15);
+            sum->total[0][i] = sign_extend(high << 32 | a, bits);
+            sum->total[1][i] = sign_extend(field(c, tag - 2 * rest, rest) << 32 | b, bits);
         }
+        sum->top[i] = (int64_t)(c >> tag);
     }
 }
 
 INLINE void pack(struct layout layout, void *out, size_t at, const struct binned *restrict sum,
                  size_t lanes)
 {
-    for (size_t i = 0, word = 3 * at; i < lanes; i++, word += 3) {
-        uint64_t a = sum->total[0][i], b = sum->total[1][i], tag = sum->top[i];
+    int bits = layout.bin_bits + layout.headroom, tag = tag_shift(layout);
+    int spare = 64 - bits, rest = layout.wide ? bits - 2 * spare : bits - 32;
+    struct words w;
+
+    for (size_t i = 0; i < lanes; i++) {
+        uint64_t a = sum->total[0][i], b = sum->total[1][i], c = sum->total[2][i], last;
 
         if (layout.wide) {
-            uint64_t c = sum->total[2][i];
-
-            ELEMENT(uint64_t, out, word) = a << 3 | (c & 7);
-            ELEMENT(uint64_t, out, word + 1) = b << 3 | (c >> 3 & 7);
-            ELEMENT(uint64_t, out, word + 2) = (c & ~UINT64_C(63)) | tag;
+            w.word[0][i] = a << spare | field(c, 0, spare);
+            w.word[1][i] = b << spare | field(c, spare, spare);
+            last = field(c, 2 * spare, rest) << (tag - rest);
         } else {
-            ELEMENT(uint32_t, out, word) = a;
-            ELEMENT(uint32_t, out, word + 1) = b;
-            ELEMENT(uint32_t, out, word + 2) = a >> 32 << 18 | (b >> 32 & 0x3fff) << 4 | tag;
+            w.word[0][i] = a;
+            w.word[1][i] = b;
+            last = (field(a, 32, rest) << rest | field(b, 32, rest)) << (tag - 2 * rest);
         }
+        w.word[2][i] = (uint64_t)sum->top[i] << tag | last;
     }
+    write_words(layout, out, at, &w, lanes);
+}
+
+INLINE uint64_t plain_word(struct layout layout, double x)
+{
+    return layout.wide ? bits_of(canonical_f64(x))
+                       : BIT_CAST(uint32_t, float, canonical_f32((float)x));
 }
 
 /* The bound for two values leaves no room to drop a bit, so up to two travel as they are. */
 INLINE void pack_values(struct layout layout, void *out, size_t at, const double *restrict a,
                         const double *restrict b, int values, size_t lanes)
 {
-    for (size_t i = 0, word = 3 * at; i < lanes; i++, word += 3) {
-        if (layout.wide) {
-            ELEMENT(uint64_t, out, word) = bits_of(canonical_f64(a[i]));
-            ELEMENT(uint64_t, out, word + 1) = bits_of(canonical_f64(b[i]));
-            ELEMENT(uint64_t, out, word + 2) = TAG_HOLDS(layout, values);
-        } else {
-            ELEMENT(uint32_t, out, word) = BIT_CAST(uint32_t, float, canonical_f32((float)a[i]));
-            ELEMENT(uint32_t, out, word + 1) =
-                BIT_CAST(uint32_t, float, canonical_f32((float)b[i]));
-            ELEMENT(uint32_t, out, word + 2) = TAG_HOLDS(layout, values);
-        }
+    struct words w;
+
+    for (size_t i = 0; i < lanes; i++) {
+        w.word[0][i] = plain_word(layout, a[i]);
+        w.word[1][i] = plain_word(layout, b[i]);
+        w.word[2][i] = (uint64_t)TAG_HOLDS(layout, values) << tag_shift(layout);
     }
+    write_words(layout, out, at, &w, lanes);
 }
 
 /* How many plain values each element of input k holds, or 0 if it holds bins. */
@@ -228,8 +304,11 @@ INLINE void read_plain(struct layout layout, coll_type type, double *restrict x,
         read_raw(type, x, in, at, lanes);
         return;
     }
-    for (size_t i = 0, word = 3 * at + value; i < lanes; i++, word += 3)
-        x[i] = layout.wide ? ELEMENT(double, in, word) : ELEMENT(float, in, word);
+    for (size_t i = 0; i < lanes; i++) {
+        const char *partial = (const char *)in + (at + i) * partial_bytes(layout);
+
+        x[i] = layout.wide ? ELEMENT(double, partial, value) : ELEMENT(float, partial, value);
+    }
 }
 
 /* ---- Adding ---- */
@@ -324,7 +403,7 @@ INLINE void add_bins(struct layout layout, struct binned *restrict sum,
 /* In units of the lowest bin, and ready to be rounded to a float. */
 INLINE double narrow_total(uint64_t high, uint64_t low)
 {
-    return sum_to_odd(from_integer(high) * power_of_two(NARROW_LAYOUT.bin_bits), from_integer(low));
+    return sum_to_odd(from_integer(high) * power_of_two(NARROW_BIN_BITS), from_integer(low));
 }
 
 /* In units of the lowest bin, correctly rounded. The totals are 40 bits apart and too long for
@@ -410,36 +489,48 @@ INLINE void fold_many(struct layout layout, coll_type type, const struct fold *f
     }
 }
 
-#define DEFINE_LAYOUT(name, layout)                                                                \
-    OUTLINE void name(coll_type type, const struct fold *fold)                                     \
+#define DEFINE_LAYOUT(name, LAYOUT)                                                                \
+    OUTLINE void name(coll_type type, int headroom, const struct fold *fold)                       \
     {                                                                                              \
         for (size_t at = 0; at < fold->count; at += BINNED_LANES) {                                \
             size_t lanes = min_u64(fold->count - at, BINNED_LANES);                                \
                                                                                                    \
-            if (!fold_few(layout, type, fold, at, lanes))                                          \
-                fold_many(layout, type, fold, at, lanes);                                          \
+            if (!fold_few(LAYOUT(headroom), type, fold, at, lanes))                                \
+                fold_many(LAYOUT(headroom), type, fold, at, lanes);                                \
         }                                                                                          \
     }
 
-DEFINE_LAYOUT(fold_narrow_layout, NARROW_LAYOUT)
-DEFINE_LAYOUT(fold_wide_layout, WIDE_LAYOUT)
+DEFINE_LAYOUT(fold_NARROW, NARROW_LAYOUT)
+DEFINE_LAYOUT(fold_WIDE, WIDE_LAYOUT)
 
-#define DEFINE_BINNED(form, type, fold_layout)                                                     \
+#define DEFINE_HEADROOM(name, type, WIDTH, headroom)                                               \
     enum {                                                                                         \
-        binned_##form##_partial_size = 3 * sizeof(form##_acc),                                     \
-        binned_##form##_widens = true                                                              \
+        name##_partial_size = WIDTH##_BYTES(headroom),                                             \
+        name##_widens = true                                                                       \
     };                                                                                             \
-    OUTLINE void binned_##form(const struct fold *fold)                                            \
+    OUTLINE void name(const struct fold *fold)                                                     \
     {                                                                                              \
         if (float_mode_is_default())                                                               \
-            fold_layout(type, fold);                                                               \
+            fold_##WIDTH(type, headroom, fold);                                                    \
         else                                                                                       \
-            fold_in_default_mode(binned_##form, fold);                                             \
+            fold_in_default_mode(name, fold);                                                      \
     }
 
-DEFINE_BINNED(f16, COLL_F16, fold_narrow_layout)
-DEFINE_BINNED(bf16, COLL_BF16, fold_narrow_layout)
-DEFINE_BINNED(f32, COLL_F32, fold_narrow_layout)
-DEFINE_BINNED(f64, COLL_F64, fold_wide_layout)
+#define DEFINE_LEANER(form, type, WIDTH, SIZE, leaner)                                             \
+    DEFINE_HEADROOM(form##_##SIZE, type, WIDTH, HEADROOM_##SIZE)                                   \
+    static const struct kernel form##_##SIZE##_kernel = {                                          \
+        form##_##SIZE, form##_##SIZE##_partial_size, form##_##SIZE##_widens,                       \
+        (1 << HEADROOM_##SIZE) - 1, leaner};
+
+#define DEFINE_BINNED(form, type, WIDTH)                                                           \
+    DEFINE_LEANER(form, type, WIDTH, SMALL, NULL)                                                  \
+    DEFINE_LEANER(form, type, WIDTH, MEDIUM, &form##_SMALL_kernel)                                 \
+    DEFINE_LEANER(form, type, WIDTH, LARGE, &form##_MEDIUM_kernel)                                 \
+    DEFINE_HEADROOM(binned_##form, type, WIDTH, HEADROOM_FULL)
+
+DEFINE_BINNED(f16, COLL_F16, NARROW)
+DEFINE_BINNED(bf16, COLL_BF16, NARROW)
+DEFINE_BINNED(f32, COLL_F32, NARROW)
+DEFINE_BINNED(f64, COLL_F64, WIDE)
 
 #endif

@@ -8,7 +8,9 @@
 #include "libcoll/core/kernel_integer.h"
 #include "libcoll/core/kernel_order.h"
 
-#define ENTRY(op, name) [op] = {name, name##_partial_size, name##_widens}
+#define ENTRY_ABOVE(op, name, leaner)                                                              \
+    [op] = {name, name##_partial_size, name##_widens, FOLD_MAX_RANKS, leaner}
+#define ENTRY(op, name) ENTRY_ABOVE(op, name, NULL)
 
 #define INTEGER_ROW(type, form, bits)                                                              \
     [type] = {ENTRY(COLL_SUM, sum_u##bits),   ENTRY(COLL_PROD, prod_u##bits),                      \
@@ -19,9 +21,12 @@
               ENTRY(COLL_LXOR, lxor_u##bits), ENTRY(COLL_SUM_REPRODUCIBLE, sum_u##bits)}
 
 #define FLOAT_ROW(type, form)                                                                      \
-    [type] = {ENTRY(COLL_SUM, sum_##form),   ENTRY(COLL_PROD, prod_##form),                        \
-              ENTRY(COLL_MIN, least_##form), ENTRY(COLL_MAX, most_##form),                         \
-              ENTRY(COLL_AVG, avg_##form),   ENTRY(COLL_SUM_REPRODUCIBLE, binned_##form)}
+    [type] = {ENTRY(COLL_SUM, sum_##form),                                                         \
+              ENTRY(COLL_PROD, prod_##form),                                                       \
+              ENTRY(COLL_MIN, least_##form),                                                       \
+              ENTRY(COLL_MAX, most_##form),                                                        \
+              ENTRY(COLL_AVG, avg_##form),                                                         \
+              ENTRY_ABOVE(COLL_SUM_REPRODUCIBLE, binned_##form, &form##_LARGE_kernel)}
 
 #define PAIR_ROW(type, form)                                                                       \
     [type] = {ENTRY(COLL_MINLOC, least_##form), ENTRY(COLL_MAXLOC, most_##form)}

@@ -85,7 +85,7 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
     c->traits = call_traits[call_is_empty(call) ? CALL_BARRIER : call->kind];
     c->size = (uint8_t)type_size(call->type);
     c->alone = local_alone(local);
-    c->kernel = c->traits.reduces ? kernel_find(call->type, call->op) : NULL;
+    c->kernel = c->traits.reduces ? call_kernel(call, local->size) : NULL;
     c->combines = c->kernel && needs_combine(c);
     c->root = c->traits.rooted ? local_seat_of(local, call->root) : NO_SEAT;
     c->keeper = c->root == NO_SEAT ? 0 : c->root;

@@ -35,9 +35,8 @@ int main(void)
 {
     for (unsigned type = 0; type < TYPE_COUNT; type++)
         for (unsigned op = 0; op < OP_COUNT; op++) {
-            const struct kernel *kernel = kernel_find(type, op);
-
-            if (kernel)
+            for (const struct kernel *kernel = kernel_find(type, op); kernel;
+                 kernel = kernel->leaner)
                 printf("type %u op %u: %016" PRIx64 "\n", type, op, digest_kernel(kernel, type));
         }
     return 0;

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "tests/programs/support/integers.h"
+
 static int exponent_bias(unsigned type)
 {
     return (1 << (8 * type_size(type) - 2 - mantissa_bits(type))) - 1;
@@ -49,28 +51,6 @@ static __int128 integer_of(unsigned type, uint64_t bits)
     __int128 range = (__int128)1 << 8 * type_size(type);
 
     return type <= COLL_I64 && bits >= range / 2 ? bits - range : bits;
-}
-
-static __int128 combine_integers(unsigned op, __int128 a, __int128 b)
-{
-    switch (op) {
-    case COLL_PROD:
-        return (uint64_t)((unsigned __int128)a * b);
-    case COLL_BAND:
-        return a & b;
-    case COLL_BOR:
-        return a | b;
-    case COLL_BXOR:
-        return a ^ b;
-    case COLL_LAND:
-        return a && b;
-    case COLL_LOR:
-        return a || b;
-    case COLL_LXOR:
-        return !a != !b;
-    default:
-        return a + b;
-    }
 }
 
 static uint64_t fold_integers(unsigned type, unsigned op, const void *const *in, unsigned n,

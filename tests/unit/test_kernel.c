@@ -19,6 +19,7 @@
 
 static const struct kernel_set *set;
 static uint64_t seed;
+static uint32_t group_size = FOLD_MAX_RANKS; /* picks among a kernel's forms */
 
 /* One kernel, and inputs for it. */
 struct trial {
@@ -37,7 +38,7 @@ static struct trial *new_trial(unsigned type, unsigned op, unsigned n, size_t co
     t.op = op;
     t.n = n;
     t.count = count;
-    t.kernel = &set->kernels[type][op];
+    t.kernel = kernel_fit(&set->kernels[type][op], group_size);
     for (unsigned k = 0; k < n; k++) {
         draw_elements(&seed, type, t.raw[k], count);
         t.in[k] = t.raw[k];
@@ -85,8 +86,10 @@ static void for_each_kernel(void (*check)(unsigned type, unsigned op))
 {
     for (unsigned type = 0; type < TYPE_COUNT; type++)
         for (unsigned op = 0; op < OP_COUNT; op++)
-            if (set->kernels[type][op].fold)
+            for (const struct kernel *k = &set->kernels[type][op]; k && k->fold; k = k->leaner) {
+                group_size = k->max_ranks;
                 check(type, op);
+            }
 }
 
 #define TEST_EACH_KERNEL(name)                                                                     \
@@ -137,7 +140,7 @@ TEST_EACH_KERNEL(partials_chain)
         struct fold step = {want, in + !chained, 1 + chained, chained, t->count, 0};
 
         draw_elements(&seed, COLL_U8, want, sizeof want);
-        kernel_portable.kernels[type][op].fold(&step);
+        kernel_fit(&kernel_portable.kernels[type][op], group_size)->fold(&step);
         step.out = partial;
         t->kernel->fold(&step);
         expect_same(t, partial, want, t->kernel->partial_size);
@@ -277,6 +280,8 @@ TEST_EACH_KERNEL(thousands_of_inputs)
     char got[BUFFER_BYTES], want[BUFFER_BYTES];
     size_t size = type_size(type);
 
+    if (group_size < ARRAY_LEN(in))
+        return;
     /* Small whole numbers, so that a floating-point sum is exact and shows every input. */
     draw_elements(&seed, type, raw, ARRAY_LEN(in) + t->count);
     for (size_t i = 0; mantissa_bits(type) && i < ARRAY_LEN(in) + t->count; i++)
@@ -290,27 +295,31 @@ TEST_EACH_KERNEL(thousands_of_inputs)
     expect_same(t, got, want, size);
 }
 
-/* Doubling a partial result 20 times stands for that many ranks with one input. */
+/* Doubling a partial result, and adding the input by the bits of the group's size, stands for that
+ * many ranks with one input. */
 TEST_EACH_KERNEL(the_most_ranks_overflow_no_accumulator)
 {
     bool binned = is_binned(type, op), mean = op == COLL_AVG && !mantissa_bits(type);
     char partial[BUFFER_BYTES], got[BUFFER_BYTES], want[BUFFER_BYTES];
-    const void *twice[] = {partial, partial};
     size_t size = type_size(type);
 
     for (int round = 0; (binned || mean) && round < 50; round++) {
         const struct trial *t = new_trial(type, op, 1, MAX_COUNT);
+        const void *in[] = {partial, partial, t->in[0]};
 
         t->kernel->fold(&(struct fold){partial, t->in, 1, 0, t->count, 0});
-        for (uint32_t ranks = 1; ranks < FOLD_MAX_RANKS; ranks *= 2)
-            t->kernel->fold(&(struct fold){partial, twice, 2, 2, t->count, 0});
-        t->kernel->fold(&(struct fold){got, twice, 1, 1, t->count, FOLD_MAX_RANKS});
+        for (unsigned bit = log2_floor(group_size); bit--;)
+            t->kernel->fold(
+                &(struct fold){partial, in, 2 + (group_size >> bit & 1), 2, t->count, 0});
+        t->kernel->fold(&(struct fold){got, in, 1, 1, t->count, group_size});
         memcpy(want, t->in[0], t->count * size);
         for (size_t i = 0; binned && i < t->count; i++) {
             uint64_t bits = 0;
 
             memcpy(&bits, want + i * size, size);
-            bits = bits_of_real(type, real_of(type, bits) * FOLD_MAX_RANKS);
+            double sum = real_of(type, bits) * group_size;
+
+            bits = bits_of_real(type, type == COLL_F64 ? sum : (float)sum);
             memcpy(want + i * size, &bits, size);
         }
         expect_same(t, got, want, size);
@@ -449,6 +458,7 @@ static void test_reproducible_sum_is_accurate(void **state)
     for (int round = 0; round < 30000; round++) {
         int span = 1 + (int)(draw(&seed) % 115), short_span = 1 + span / 2;
 
+        group_size = FOLD_MAX_RANKS >> round % 16;
         /* From the lowest subnormal up to where MAX_INPUTS values cannot overflow. */
         check_accuracy(COLL_F64, -1074 + (int)(draw(&seed) % (2093 - span)), span, 80);
         check_accuracy(COLL_F32, -149 + (int)(draw(&seed) % (272 - short_span)), short_span, 25);
@@ -489,9 +499,22 @@ static void test_types_have_the_documented_operations(void **state)
 
             assert_int_equal(kernel_find(type, op) != NULL, integer || real || pair);
         }
-    for (unsigned type = 0; type <= COLL_F64; type++)
-        assert_true(kernel_find(type, COLL_SUM_REPRODUCIBLE)->partial_size <=
-                    3 * kernel_find(type, COLL_SUM)->partial_size);
+}
+
+static void test_reproducible_partials_have_the_documented_sizes(void **state)
+{
+    static const struct {
+        uint32_t ranks;
+        unsigned narrow, wide;
+    } rows[] = {{511, 9, 20},   {512, 10, 21},    {8191, 10, 21},
+                {8192, 11, 23}, {131071, 11, 23}, {131072, 12, 24}};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++)
+        for (unsigned type = COLL_F16; type <= COLL_F64; type++)
+            assert_int_equal(
+                kernel_fit(kernel_find(type, COLL_SUM_REPRODUCIBLE), rows[i].ranks)->partial_size,
+                type == COLL_F64 ? rows[i].wide : rows[i].narrow);
 }
 
 static void test_the_fastest_set_is_chosen(void **state)
@@ -514,6 +537,7 @@ int main(void)
 {
     const struct CMUnitTest once[] = {
         cmocka_unit_test(test_types_have_the_documented_operations),
+        cmocka_unit_test(test_reproducible_partials_have_the_documented_sizes),
         cmocka_unit_test(test_the_fastest_set_is_chosen),
     };
     const struct CMUnitTest each_set[] = {

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "tests/programs/support/integers.h"
+
 typedef __int128 wide;
 
 static const struct format {
@@ -181,32 +183,6 @@ void reference_input(const struct reduction *how, uint64_t random, void *element
 }
 
 /* ---- Results ---- */
-
-static wide combine_integers(coll_op op, wide a, wide b)
-{
-    switch (op) {
-    case COLL_PROD:
-        return (wide)((uint64_t)a * (uint64_t)b & UINT64_MAX);
-    case COLL_MIN:
-        return a < b ? a : b;
-    case COLL_MAX:
-        return a > b ? a : b;
-    case COLL_BAND:
-        return a & b;
-    case COLL_BOR:
-        return a | b;
-    case COLL_BXOR:
-        return a ^ b;
-    case COLL_LAND:
-        return a && b;
-    case COLL_LOR:
-        return a || b;
-    case COLL_LXOR:
-        return !a != !b;
-    default:
-        return a + b;
-    }
-}
 
 static bool accepts_integer(const struct format *format, coll_op op, const char *inputs, int n,
                             const void *got)
