@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "libcoll/client/arguments.h"
+#include "libcoll/client/traffic.h"
 
 /* Each entry point names only the arguments that it has. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
@@ -45,7 +46,10 @@ static int run(coll_comm *comm, const struct arguments *arguments)
     if (code)
         return comm_skip_call(comm, code);
     request.blocking = true;
-    quick_learn(&request, arguments);
+    if (comm->job_ranks)
+        traffic_count(&request);
+    else
+        quick_learn(&request, arguments);
     request_start(&request);
     return request_finish(&request);
 }
@@ -72,6 +76,8 @@ static int start(coll_comm *comm, const struct arguments *arguments, coll_reques
         request_delete(request);
         return comm_skip_call(comm, code);
     }
+    if (comm->job_ranks)
+        traffic_count(request);
     request_start(request);
     *handle = request;
     return COLL_OK;

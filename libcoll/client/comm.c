@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "libcoll/client/launcher.h"
+#include "libcoll/client/traffic.h"
 #include "libcoll/core/clock.h"
 
 #define JOIN_TIMEOUT_NS (300 * SECOND)
@@ -73,6 +74,7 @@ void comm_destroy(coll_comm *comm)
     free(comm->models);
     free(comm->origins);
     free(comm->survivors);
+    free(comm->job_ranks);
     free(comm);
 }
 
@@ -182,6 +184,8 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
     comm->value = reply.joined.value;
     code = map_board(comm, board, request->handle);
     close(board);
+    if (!code && !traffic_inherit(comm, parent))
+        code = refuse(COLL_ENOMEM, "out of memory for a communicator");
     if (code || (code = meet_neighbours(comm)))
         leave(comm);
     return code;
@@ -229,6 +233,25 @@ int coll_connect(void)
     return code ? code : session_get(&session, daemon_limit(timeout_ns));
 }
 
+/* Rank 0 makes the profile before the ranks meet. If it cannot, it still meets them, so that they
+ * fail at once and do not wait for it. */
+static int join_profiled(const struct launch *who, const char *path, coll_comm **world)
+{
+    struct error why;
+    bool ready = profile_on || who->rank > 0 || profile_start(path, 0, who->size, &why);
+    int code = join(who, true, NULL, world);
+
+    if (code)
+        return code;
+    ready = ready && (profile_on || profile_start(path, who->rank, who->size, &why));
+    code = ready ? traffic_watch(*world) : refuse(COLL_EINVAL, "%s", why.text);
+    if (code) {
+        coll_comm_free(*world);
+        *world = NULL;
+    }
+    return code;
+}
+
 int coll_init(coll_comm **world)
 {
     /* A process may call this again, and each time meets the others' call of the same number. */
@@ -244,7 +267,8 @@ int coll_init(coll_comm **world)
     if (code)
         return code;
     launch.job = comm_derive_key(launch.job, worlds, 0);
-    code = join(&launch, true, NULL, world);
+    code = profile_wanted() ? join_profiled(&launch, profile_wanted(), world)
+                            : join(&launch, true, NULL, world);
     worlds += !code;
     return code;
 }
@@ -318,6 +342,26 @@ static struct launch place_in_part(const coll_comm *comm, const struct choice *a
     return who;
 }
 
+static int compare_keys(const void *left, const void *right, void *context)
+{
+    const struct choice *all = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+
+    return (all[a].key != all[b].key ? all[a].key < all[b].key : a < b) ? -1 : 1;
+}
+
+static void list_job_ranks(const coll_comm *comm, const struct choice *all, coll_comm *part)
+{
+    uint32_t *ranks = part->job_ranks, n = 0;
+
+    for (uint32_t rank = 0; rank < comm->local.size; rank++)
+        if (all[rank].color == all[comm->rank].color)
+            ranks[n++] = rank;
+    qsort_r(ranks, n, sizeof(*ranks), compare_keys, (void *)all);
+    for (uint32_t i = 0; i < n; i++)
+        ranks[i] = comm->job_ranks[ranks[i]];
+}
+
 /* The closing barrier keeps every rank in the parent until all have joined, so that a failure of
  * the parent during a join is a real one. */
 static int join_part(coll_comm *comm, const struct choice *all, coll_comm **part)
@@ -327,6 +371,8 @@ static int join_part(coll_comm *comm, const struct choice *all, coll_comm **part
 
     if (code)
         return comm_skip_call(comm, code);
+    if (*part && comm->job_ranks)
+        list_job_ranks(comm, all, *part);
     code = coll_barrier(comm);
     if (code) {
         coll_comm_free(*part);
@@ -402,9 +448,12 @@ int coll_comm_free(coll_comm *comm)
         return refuse(
             COLL_EINVAL,
             "coll_comm_free: the communicator has unfinished requests; wait for them first");
+
+    bool ends_profile = comm->ends_profile;
+
     leave(comm);
     linger(comm);
-    return COLL_OK;
+    return !ends_profile || profile_flush(&last_error) ? COLL_OK : COLL_ENOMEM;
 }
 
 int coll_abort(coll_comm *comm)

@@ -23,6 +23,8 @@ struct coll_comm {
     uint64_t value;          /* that the ranks agreed on when they joined */
     uint32_t *origins;       /* for survivors: each one's rank in the earlier communicator */
     uint32_t *survivors, n_survivors; /* of this one, as last found */
+    uint32_t *job_ranks;              /* under COLL_PROFILE: each one's rank in the whole job */
+    bool ends_profile;                /* freeing it writes the profile */
     int events;                       /* coll_comm_fd(), or -1 */
 
     /* Guards all below, and the requests. */

@@ -20,6 +20,8 @@ static int meet_survivors(coll_comm *comm, uint64_t value, coll_comm **alive)
     if (code)
         return code;
     comm->rounds++;
+    for (uint32_t rank = 0; comm->job_ranks && rank < (*alive)->local.size; rank++)
+        (*alive)->job_ranks[rank] = comm->job_ranks[(*alive)->origins[rank]];
     free(comm->survivors);
     comm->survivors = (*alive)->origins;
     comm->n_survivors = (*alive)->local.size;

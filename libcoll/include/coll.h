@@ -85,7 +85,11 @@ const char *coll_strerror(int code);
 /* ---- Communicators ---- */
 
 /* Joins the job that the launcher started; with no launcher, this process is rank 0 of 1. Waits for
- * all ranks, for COLL_TIMEOUT seconds or else 300. */
+ * all ranks, for COLL_TIMEOUT seconds or else 300.
+ *
+ * With COLL_PROFILE=FILE, the traffic of 'world' and of all that is made from it goes into FILE,
+ * for collctl map. COLL_EINVAL if FILE cannot be written. A rank adds its lines when it frees
+ * 'world', which gives COLL_ENOMEM if they do not fit, and when it exits. */
 int coll_init(coll_comm **world);
 
 /* Checks that a daemon serves this process. Local: involves no other rank. */

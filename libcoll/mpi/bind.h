@@ -10,6 +10,12 @@
 
 #define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
 
+#define LIST(...) __VA_ARGS__
+
+#if MPI_VERSION >= 4 && !(defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 6)
+#define HAS_LARGE_COUNTS
+#endif
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* The adapter is loaded at start-up, so its thread-local data needs no call to reach. */

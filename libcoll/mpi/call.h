@@ -57,6 +57,7 @@ struct call {
     const struct side *send, *recv;
     MPI_Op op;
     int root;
+    const MPI_Datatype *types[2]; /* of Alltoallw: each block's, to send and to receive */
 };
 
 enum extent {

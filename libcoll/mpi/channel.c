@@ -6,6 +6,7 @@
 
 #include "libcoll/mpi/progress.h"
 #include "libcoll/mpi/report.h"
+#include "libcoll/mpi/roster.h"
 #include "libcoll/mpi/settings.h"
 
 /* One rank's reason not to offload, and after agree() the whole communicator's. */
@@ -224,23 +225,16 @@ int channel_admit(MPI_Comm comm, bool is_world)
  * several worlds, each of its ranks sees some stranger, so they agree without a word. */
 static bool has_strangers(MPI_Comm comm)
 {
-    MPI_Group members, known;
-    int size, *ranks;
+    MPI_Group members;
     bool found = false;
 
-    PMPI(Comm_size)(comm, &size);
-    if (!(ranks = calloc(size, 2 * sizeof(*ranks))))
-        die("out of memory");
-    for (int rank = 0; rank < size; rank++)
-        ranks[rank] = rank;
     PMPI(Comm_group)(comm, &members);
-    PMPI(Comm_group)(MPI_COMM_WORLD, &known);
-    PMPI(Group_translate_ranks)(members, size, ranks, known, ranks + size);
-    for (int rank = 0; rank < size; rank++)
-        found |= ranks[size + rank] == MPI_UNDEFINED;
-    PMPI(Group_free)(&members);
-    PMPI(Group_free)(&known);
-    free(ranks);
+
+    struct roster *roster = roster_create(members, 0);
+
+    for (int rank = 0; rank < roster->size; rank++)
+        found |= roster->ranks[rank] == MPI_UNDEFINED;
+    free(roster);
     return found;
 }
 

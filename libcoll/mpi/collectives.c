@@ -4,6 +4,7 @@
 #include "libcoll/mpi/request.h"
 #include "libcoll/mpi/shortcut.h"
 #include "libcoll/mpi/stats.h"
+#include "libcoll/mpi/traffic.h"
 
 /* No MPI code is negative. */
 #define PASS_ON (-1)
@@ -56,11 +57,9 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
     return result == COLL_OK ? MPI_SUCCESS : error_raise(comm, error_from_coll(result));
 }
 
-#define LIST(...) __VA_ARGS__
-
 /* The Fortran layers convert handles and sentinels and then call PMPI_name, so that is the entry
  * point for Fortran. Anyone else who calls it, MPI itself included, is asking for MPI.
- * The call is built twice, so that the compiler may take the first for a constant. */
+ * The call is built anew for each use, so that the compiler may take the first for a constant. */
 #define DEFINE(name, parameters, arguments, fields, blocks, request)                               \
     int MPI_##name(LIST parameters)                                                                \
     {                                                                                              \
@@ -68,7 +67,11 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
                                                                                                    \
         if (error == PASS_ON && ((blocks) || (request)))                                           \
             error = offload(&(struct call){LIST fields}, comm, request);                           \
-        return error == PASS_ON ? PMPI(name)(LIST arguments) : error;                              \
+        if (error == PASS_ON)                                                                      \
+            error = PMPI(name)(LIST arguments);                                                    \
+        if (__builtin_expect(profile_on, 0) && error == MPI_SUCCESS)                               \
+            traffic_collective(comm, &(struct call){LIST fields});                                 \
+        return error;                                                                              \
     }                                                                                              \
     int PMPI_##name(LIST parameters)                                                               \
     {                                                                                              \
@@ -148,12 +151,14 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
                (const void *in, const Count in_counts[], const Displ in_displs[], \
                 const MPI_Datatype in_type[], void *out, const Count out_counts[], \
                 const Displ out_displs[], const MPI_Datatype out_type[],), \
-               (SENDV_ARGS, RECVV_ARGS,), .kind = ALLTOALLW)
+               (SENDV_ARGS, RECVV_ARGS,), .kind = ALLTOALLW, .wide = is_wide, \
+               .send = &(struct side){.base = in, .counts = in_counts}, \
+               .recv = &(struct side){.base = out, .counts = out_counts}, .types = {in_type, out_type})
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 COLLECTIVE(Barrier, Ibarrier, (), (), .kind = BARRIER)
 COLLECTIVES(, int, int, false)
-#if MPI_VERSION >= 4 && !(defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 6)
+#ifdef HAS_LARGE_COUNTS
 COLLECTIVES(_c, MPI_Count, MPI_Aint, true)
 #endif

@@ -4,6 +4,7 @@
 
 #include "libcoll/mpi/report.h"
 #include "libcoll/mpi/request.h"
+#include "libcoll/mpi/traffic.h"
 
 struct sweep {
     bool unfinished;
@@ -152,6 +153,8 @@ ENTRY(Request_free, (MPI_Request * request))
 {
     struct pending *pending = request && pending_any() ? pending_find(*request) : NULL;
 
+    if (profile_on && request)
+        traffic_forget(*request);
     if (!pending)
         return PMPI(Request_free)(request);
     return error_raise(pending->transfer.channel->comm,

@@ -28,6 +28,7 @@ $(BUILD)/obj/$(1)/%.o: %.c
 	$(call mpi_wrapper,$(MPICC_$(1))) $$(ALL_CFLAGS) -c $$< -o $$@
 
 $(BUILD)/lib/libcoll-$(1).so: $(patsubst %.c,$(BUILD)/obj/$(1)/%.o,$(wildcard libcoll/mpi/*.c)) \
+		$(addprefix $(BUILD)/obj/libcoll/core/,profile.o table.o error.o) \
 		$(BUILD)/lib/$(SONAME) libcoll/mpi/exports.map
 	$$(CC) $$(CFLAGS) $$(LDFLAGS) -shared $$(filter-out %.map,$$^) -pthread -ldl -o $$@ \
 		-Wl,-z,defs,-rpath,'$$$$ORIGIN',--version-script=libcoll/mpi/exports.map

@@ -4,6 +4,7 @@
 #include "libcoll/mpi/progress.h"
 #include "libcoll/mpi/roll_call.h"
 #include "libcoll/mpi/stats.h"
+#include "libcoll/mpi/traffic.h"
 
 static void start_process(void)
 {
@@ -23,6 +24,8 @@ static int admit(MPI_Comm comm, bool is_world)
     if (!atomic_exchange(&admitted, true) && rank == 0)
         stats_start();
     roll_call(comm);
+    if (is_world)
+        traffic_start();
     return channel_admit(comm, is_world);
 }
 
@@ -59,6 +62,7 @@ ENTRY(Finalize, (void))
     int error = PMPI(Finalize)();
 
     stats_print();
+    traffic_finish();
     channel_close_all();
     return error;
 }
