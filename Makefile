@@ -66,7 +66,7 @@ $(BUILD)/obj/unit.a: $(call objects,libcoll/client/launcher.c libcoll/client/anc
 $(BUILD)/bin/colld: $(BUILD)/obj/daemon/serve/main.o $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS))
 
-$(BUILD)/bin/collctl: $(call objects,admin/collctl/*.c admin/simulate/*.c) $(BUILD)/obj/daemon.a
+$(BUILD)/bin/collctl: $(call objects,admin/collctl/*.c admin/import/*.c admin/simulate/*.c) $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS))
 
 $(BUILD)/bin/collrun: $(call objects,admin/collrun/*.c) $(BUILD)/obj/daemon.a

@@ -39,7 +39,7 @@ $(BUILD)/fuzz/parsers: WRAPPED := getgrnam
 $(BUILD)/fuzz/handshake: WRAPPED := $(SYSTEM_CALLS)
 $(BUILD)/fuzz/frames $(BUILD)/fuzz/clients: WRAPPED := $(SYSTEM_CALLS) peers_send
 
-$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
+$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(call objects,admin/import/*.c) \
 		$(call objects,tests/fuzz/support/*.c libcoll/client/launcher.c libcoll/client/ancestor.c) \
 		$(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS) -fsanitize=fuzzer $(addprefix -Xlinker --wrap=,$(WRAPPED)))

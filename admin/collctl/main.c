@@ -13,7 +13,7 @@
 
 static const struct verb *const verbs[] = {
     &verb_status, &verb_links,   &verb_jobs,     &verb_abort, &verb_topology, &verb_route,
-    &verb_tree,   &verb_explain, &verb_simulate, &verb_check, &verb_keygen,
+    &verb_tree,   &verb_explain, &verb_simulate, &verb_check, &verb_keygen,   &verb_import,
 };
 
 enum {

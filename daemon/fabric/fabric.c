@@ -47,8 +47,7 @@ void fabric_set_transport(struct fabric *fabric, enum fabric_transport transport
     fabric->chunk_seconds = seconds[transport].chunk;
 }
 
-/* Makes room for one more item in an array that doubles whenever 'count' is a power of two. */
-static void *room_for_one(void *items, uint32_t count, size_t size)
+void *room_for_one(void *items, uint32_t count, size_t size)
 {
     return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "admin/import/import.h"
 #include "daemon/fabric/hostlist.h"
 #include "daemon/fabric/route.h"
 #include "daemon/fabric/units.h"
@@ -143,11 +144,42 @@ static bool environment(char *text, size_t size, struct error *err)
     return accepted;
 }
 
+static bool import(enum import_format format, char *text, size_t size, struct error *err)
+{
+    struct import_request request = {.format = format,
+                                     .file = fmemopen(text, size, "r"),
+                                     .origin = "file",
+                                     .oversubscription = 1};
+    struct import_result result;
+    struct fabric *fabric;
+    bool accepted = import_fabric(&request, &result, err) == 0;
+
+    if (accepted) {
+        DEMAND(fabric_parse(result.text, strlen(result.text), "text", &fabric, err) == 0);
+        DEMAND(fabric->digest == result.fabric->digest);
+        use_fabric(fabric);
+    }
+    import_result_clear(&result);
+    fclose(request.file);
+    return accepted;
+}
+
+static bool slurm(char *text, size_t size, struct error *err)
+{
+    return import(IMPORT_SLURM, text, size, err);
+}
+
+static bool ibnetdiscover(char *text, size_t size, struct error *err)
+{
+    return import(IMPORT_IBNETDISCOVER, text, size, err);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* In the order of seeds.py. */
     static bool (*const parsers[])(char *text, size_t size, struct error *err) = {
-        fabric_conf, shape, colld_conf, hostlist, units, key_file, environment};
+        fabric_conf, shape,       colld_conf, hostlist,     units,
+        key_file,    environment, slurm,      ibnetdiscover};
     struct input input = {data, size};
     size_t parser = input_byte(&input) % ARRAY_LEN(parsers), length = input.left;
     char *text = malloc(length + 1);

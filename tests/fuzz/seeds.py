@@ -12,6 +12,22 @@ COLLD = """node = "n0"; fabric = "f"; key = "k"; socket = "s"; state_dir = "d";
 detour_after = "500ms"; dead_after = "4s"; admin_group = "root";
 user_memory = "4GiB"; user_groups = 100; user_connections = 10;
 """
+SLURM = [
+    "SwitchName=a Nodes=n[1-2] LinkSpeed=1\nSwitchName=b \\\n Nodes=\"n3 n4\" # a comment\n"
+    "SwitchName=x Switches=a,b\nSwitchName=y Level=1 Switches=a,b\nInclude more\n",
+    "BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n3\nRingName=n3 Nodes=n[3-5]\nBlockSizes=2,4\n",
+]
+DUMP = """switchguid=0x1(1)
+Switch 8 "S-1" # "MF0;leaf:SX/U1" base port 0 lid 1 lmc 0
+[1] "H-a"[1](a) # "n1 HCA-1" lid 2 4xEDR
+[2] "H-b"[1](b) # "n2 mlx5_0" lid 3 4xEDR
+[3][ext 3] "S-2"[1] # "other" lid 4 4xEDR
+[4] "R-d"[1](d) # "router" lid 6 1xSDR
+Switch 8 "S-2" # "other" base port 0 lid 4 lmc 0
+[2] "H-c"[1](c) # "localhost HCA-1" lid 5 4x???
+Ca 1 "H-a" # "n1 HCA-1"
+[1](a) "S-1"[1] # lid 2 lmc 0 "MF0;leaf:SX/U1" lid 1 4xEDR
+"""
 ENVIRONMENTS = [
     "COLL_RANK=1 COLL_SIZE=4 COLL_JOB=a COLL_SOCKET=/d/0.sock COLL_DEAL=2:/d",
     "RANK=1 WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=1 TORCHELASTIC_RUN_ID=x",
@@ -30,6 +46,8 @@ def parsers():
         ["4096", "1.5 MiB", "2GB", "100Gbit", "12.5GB/s", "100 Gbps", "2.5us", "1s"],
         ["0123456789abcdef" * 4 + "\n"],
         [words.replace(" ", "\n") for words in ENVIRONMENTS],
+        SLURM,
+        [DUMP],
     ]
     return [bytes([parser]) + text.encode() for parser, some in enumerate(texts) for text in some]
 

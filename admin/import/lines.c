@@ -1,0 +1,60 @@
+#include "admin/import/lines.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "daemon/fabric/build.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static int refuse_size(const struct lines *lines)
+{
+    return fail(lines->err, -E2BIG, "%s is past the limit of %zu MiB; is it the right file?",
+                lines->origin, LINES_FILE_MAX / MIB);
+}
+
+int lines_open(struct lines *lines, FILE *file, const char *origin, struct error *err)
+{
+    struct stat status;
+
+    *lines = (struct lines){file, origin, err, malloc(LINES_LINE_MAX + 1), 0, 0};
+    if (fstat(fileno(file), &status) == 0 && status.st_size > (off_t)LINES_FILE_MAX)
+        return refuse_size(lines);
+    return lines->text ? 0 : out_of_memory(err);
+}
+
+void lines_close(struct lines *lines)
+{
+    free(lines->text);
+}
+
+int lines_next(struct lines *lines, size_t keep)
+{
+    char *start = lines->text + keep;
+    size_t length = keep;
+    int c = getc_unlocked(lines->file);
+    bool ended = c == EOF;
+
+    lines->number += !ended;
+    for (; c != EOF && c != '\n'; c = getc_unlocked(lines->file)) {
+        if (c == '\0')
+            return lines_fail(lines, "a NUL byte is not text; save the file as UTF-8");
+        if (length == LINES_LINE_MAX)
+            return lines_fail(lines, "this line is past the limit of %zu MiB; shorten it",
+                              LINES_LINE_MAX / MIB);
+        lines->text[length++] = (char)c;
+    }
+    if (ferror(lines->file))
+        return fail(lines->err, -EIO, "cannot read %s: %s", lines->origin, strerror(errno));
+    lines->bytes += length - keep + !ended;
+    if (lines->bytes > LINES_FILE_MAX)
+        return refuse_size(lines);
+    while (length > keep && lines->text[length - 1] == '\r')
+        length--;
+    lines->text[length] = '\0';
+    /* On any line, since files may have been joined. */
+    if (strncmp(start, BYTE_ORDER_MARK, 3) == 0)
+        memmove(start, start + 3, length - keep - 2);
+    return !ended;
+}
