@@ -7,13 +7,13 @@
 
 struct reorder {
     const struct fabric *fabric;
-    const struct traffic *traffic;
+    const struct traffic_matrix *traffic;
     const uint32_t *hosts;
     uint64_t effort;
     uint32_t *slot_of;
 };
 
-double map_hop_bytes(const struct fabric *fabric, const struct traffic *traffic,
+double map_hop_bytes(const struct fabric *fabric, const struct traffic_matrix *traffic,
                      const uint32_t *hosts)
 {
     double sum = 0;
@@ -54,8 +54,8 @@ static int swap_pairs(struct arena *arena, void *context)
     return 0;
 }
 
-int map_reorder(const struct fabric *fabric, const struct traffic *traffic, const uint32_t *hosts,
-                uint64_t effort, uint32_t *slot_of)
+int map_reorder(const struct fabric *fabric, const struct traffic_matrix *traffic,
+                const uint32_t *hosts, uint64_t effort, uint32_t *slot_of)
 {
     for (uint32_t r = 0; r < traffic->n_ranks; r++)
         slot_of[r] = r;

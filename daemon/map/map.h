@@ -18,7 +18,7 @@ struct traffic_flow {
 
 /* A sparse matrix. Flows come in any order, repeats add up, and those of a rank to itself are free.
  */
-struct traffic {
+struct traffic_matrix {
     uint32_t n_ranks;
     size_t n_flows;
     struct traffic_flow *flows;
@@ -28,11 +28,11 @@ struct traffic {
  * order. Stores the permutation: rank r is to take slot slot_of[r]. It is the identity unless
  * another one has fewer hop-bytes, and a rank that stays on its host keeps its slot.
  * Returns 0 or -ENOMEM. */
-int map_reorder(const struct fabric *fabric, const struct traffic *traffic, const uint32_t *hosts,
-                uint64_t effort, uint32_t *slot_of);
+int map_reorder(const struct fabric *fabric, const struct traffic_matrix *traffic,
+                const uint32_t *hosts, uint64_t effort, uint32_t *slot_of);
 
 /* With rank r on host hosts[r]. */
-double map_hop_bytes(const struct fabric *fabric, const struct traffic *traffic,
+double map_hop_bytes(const struct fabric *fabric, const struct traffic_matrix *traffic,
                      const uint32_t *hosts);
 
 #endif
