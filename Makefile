@@ -2,6 +2,7 @@
 # make deps test     the same, then every test
 # make lint          formatters, linters and type checks
 # make install       honours PREFIX and DESTDIR
+# make deps deb      Debian packages, in build/deb
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -24,7 +25,7 @@ TEST_PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests
 EXAMPLES := $(patsubst libcoll/examples/%.c,$(BUILD)/examples/%,$(wildcard libcoll/examples/*.c))
 PROGRAMS := $(addprefix $(BUILD)/bin/,colld collctl collrun collbench)
 
-.PHONY: all deps demo test test-programs lint format install clean
+.PHONY: all deps demo test test-programs lint format clean
 .SECONDARY:
 all: $(PROGRAMS) $(BUILD)/lib/libcoll.so $(BUILD)/lib/libcoll.a $(EXAMPLES)
 
@@ -88,10 +89,11 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o \
 	$(call link,-lm -pthread)
 
 # Parts with build rules of their own.
-include $(wildcard libcoll/*/rules.mk bench/rules.mk tests/rules.mk)
+include $(wildcard libcoll/*/rules.mk bench/rules.mk etc/rules.mk tests/rules.mk)
 
 deps:
-	etc/install-deps build $(if $(filter test lint,$(MAKECMDGOALS)),test)
+	etc/install-deps build $(filter deb,$(MAKECMDGOALS)) \
+		$(if $(filter test lint,$(MAKECMDGOALS)),deb test)
 
 # What follows 'deps' runs in a second make, which sees the packages that it installed.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
@@ -114,15 +116,6 @@ lint: $(AFTER_DEPS)
 
 format:
 	git ls-files '*.c' '*.h' | xargs clang-format -i
-
-install: all
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include libcoll/include/coll.h
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(BUILD)/lib/libcoll.a $(BUILD)/lib/$(SONAME)
-	ln -sf $(SONAME) $(DESTDIR)$(PREFIX)/lib/libcoll.so
-	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
-	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' etc/coll.pc.in \
-		>$(DESTDIR)$(PREFIX)/lib/pkgconfig/coll.pc
 
 clean:
 	rm -rf $(BUILD)

@@ -13,6 +13,7 @@
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/log.h"
+#include "daemon/serve/notify.h"
 #include "daemon/serve/planner.h"
 #include "daemon/serve/survey.h"
 #include "libcoll/core/patience.h"
@@ -277,7 +278,10 @@ static int serve(struct server *server, struct error *err)
     if (rc == 0 && (rc = clients_listen(server, err)) == 0) {
         log_line("serving at %s, as one of %u daemons in a %s fabric", server->options->socket,
                  server->fabric->n_daemons, fabric_kind_names[server->fabric->kind]);
+
+        struct notifier *notifier = notify_ready(server->base);
         loop(server);
+        notify_stopping(notifier);
     }
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         if (events[i])

@@ -67,5 +67,5 @@ test-programs: mpi-test-programs
 
 install: install-mpi
 install-mpi: mpi
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/bin/coll-offload
-	$(if $(ADAPTERS),install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(ADAPTERS))
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/bin/coll-offload
+	$(if $(ADAPTERS),install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(ADAPTERS))
