@@ -15,7 +15,7 @@ SONAME := libcoll.so.0
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Ilibcoll/include
 ALL_CFLAGS = $(LANGUAGE) -Wall -Wextra -Werror -fPIC -fno-semantic-interposition \
 	-ffp-contract=off -MMD -MP $(CFLAGS)
-DAEMON_LIBS := -Wl,--as-needed -levent_core -lconfig -lsodium -ljansson -lrdmacm -libverbs -lm -pthread
+DAEMON_LIBS := -Wl,--as-needed -levent_core -levent_extra -lconfig -lsodium -ljansson -lrdmacm -libverbs -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIBRARY := $(call objects,libcoll/core/*.c libcoll/client/*.c)

@@ -1,5 +1,6 @@
 """Real daemons on loopback, and ranks on any of their hosts."""
 import collections
+import contextlib
 import enum
 import itertools
 import json
@@ -10,6 +11,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -52,6 +54,25 @@ def eventually(condition, what):
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def repeating(step):
+    """Takes the step again and again on another thread, while the block runs."""
+    stop = threading.Event()
+
+    def repeat():
+        while not stop.is_set():
+            step()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+        assert thread.is_alive()
+    finally:
+        stop.set()
+        thread.join()
 
 
 def free_ports(count):
@@ -233,10 +254,13 @@ class Cluster:
         for node in self.nodes:
             eventually(lambda: self.healthy(node), f"n{node} sees a healthy fabric")
 
+    def links(self, node):
+        """The node's own. Asking for them sends nothing over any."""
+        return json.loads(self.collctl("--json", "links", "--local", node=node).stdout)["links"]
+
     def sent(self, counter):
         """The sum of "bytes_sent" or "frames_sent" over all links."""
-        return sum(link.get(counter, 0) for node in self.nodes for link in
-                   json.loads(self.collctl("--json", "links", node=node).stdout)["links"])
+        return sum(link[counter] for node in self.nodes for link in self.links(node))
 
     def memory(self, node, field):
         """Bytes, from a line of the daemon's /proc status such as VmHWM."""

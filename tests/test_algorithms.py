@@ -54,8 +54,7 @@ def ruled(build, topology, text):
 def counters(cluster):
     return collections.Counter({
         (link["from"], link["to"]): link["bytes_sent"] for node in cluster.nodes
-        for link in json.loads(cluster.collctl("--json", "links", node=node).stdout)["links"]
-        if "bytes_sent" in link})
+        for link in cluster.links(node)})
 
 
 def traffic(cluster, collective, size):

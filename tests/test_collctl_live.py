@@ -19,4 +19,5 @@ def test_status_links_and_the_daemons_graph(build):
         assert status.returncode == 1
         assert ["down", "1", "n2"] in [line.split() for line in status.stdout.splitlines()]
         assert not json.loads(cluster.collctl("--json", "status").stdout)["healthy"]
-        assert "n3 -> n2" in cluster.collctl("links").stdout
+        elsewhere = cluster.collctl("links").stdout.split("Faulty elsewhere:")[1]
+        assert elsewhere.splitlines()[2].split()[:3] == ["n3", "n2", "down"]

@@ -8,16 +8,9 @@ import pytest
 
 from cluster import (EABORTED, EPEER, OK, Call, Cluster, Type, do_all, eventually, expect,
                      expect_working, send_all, switched)
+from users import NOBODY, STRANGER, as_root, user
 
-NOBODY, STRANGER = 65534, 54321
 SUM = dict(collective=Call.allreduce, count=8, type=Type.F32)
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
-
-
-def user(uid):
-    """May enter the test's directories, and has no other privilege."""
-    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "--pdeathsig=KILL",
-            "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
 
 
 def jobs(cluster, *arguments, **options):

@@ -72,7 +72,7 @@ json_t *parents_json(const struct fabric *fabric, const uint32_t *parent, uint32
 /* calloc() for a short-lived program: exits when out of memory. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 
-extern const struct verb verb_abort, verb_jobs;
+extern const struct verb verb_abort, verb_doctor, verb_jobs, verb_top;
 extern const struct verb verb_import;
 extern const struct verb verb_check, verb_explain, verb_keygen, verb_links, verb_route,
     verb_simulate, verb_status, verb_topology, verb_tree;

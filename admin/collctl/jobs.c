@@ -12,7 +12,7 @@
 
 static bool is_in_state(const json_t *group, const char *state)
 {
-    return strcmp(text_of(group, "state").text, state) == 0;
+    return says(group, "state", state);
 }
 
 static void print_duration(const json_t *group)
@@ -27,26 +27,16 @@ static void print_duration(const json_t *group)
         printf("%lld h %lld min", seconds / 3600, seconds / 60 % 60);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static struct name_list nodes_of(const json_t *ranks)
 {
-    const char **names = allocate(json_array_size(ranks), sizeof(*names));
-    size_t n = 0, distinct = 0;
+    json_t *names = json_array();
 
-    for (size_t i = 0; i < json_array_size(ranks); i++)
-        n += !!(names[n] = json_string_value(json_object_get(json_array_get(ranks, i), "node")));
-    qsort(names, n, sizeof(*names), by_name);
-    for (size_t i = 0; i < n; i++)
-        if (!distinct || strcmp(names[i], names[distinct - 1]) != 0)
-            names[distinct++] = names[i];
+    EACH_ITEM (rank, ranks)
+        json_array_append(names, json_object_get(rank, "node"));
 
-    struct name_list list = name_list(names, distinct);
+    struct name_list list = names_in(names);
 
-    free(names);
+    json_decref(names);
     return list;
 }
 
@@ -171,7 +161,7 @@ static void print_details(const json_t *group)
     json_decref(kinds);
 }
 
-static void print_view(const json_t *view)
+void print_view(const json_t *view)
 {
     const json_t *avoided = json_object_get(view, "avoided");
 
@@ -208,6 +198,8 @@ static void print_group(const json_t *group, bool in_full)
         printf(" in call %lld", number_of(group, "call"));
     if (json_object_get(group, "view"))
         print_view(json_object_get(group, "view"));
+    if (in_full)
+        paint(FAINT, "; communicator %s", text_of(group, "id").text);
     putchar('\n');
     if (in_full || (!well && group_is_live(group)))
         print_details(group);
@@ -253,8 +245,7 @@ static enum status run_jobs(const struct command *command)
     enum status status = roster ? STATUS_OK : STATUS_PROBLEM;
 
     if (roster && name && !json_array_size(jobs))
-        status = complain(STATUS_PROBLEM, "no job that you may see is named '%s'; see collctl jobs",
-                          name);
+        status = complain(STATUS_PROBLEM, NO_SUCH_JOB, name);
     else if (roster && command->json)
         print_json(json_incref(roster));
     else if (roster)

@@ -1,130 +1,142 @@
-/* collctl links: the connections of the whole cluster, and the asked node's own in detail. */
-#include <string.h>
-
-#include "admin/collctl/answer.h"
-#include "admin/collctl/command.h"
+/* collctl links: the connections of the whole cluster, with their counters and load. */
+#include "admin/collctl/load.h"
+#include "daemon/fabric/hostlist.h"
 #include "daemon/fabric/units.h"
 
-enum link_state {
-    RDMA,
-    TCP,
-    DEGRADED,
-    DOWN,
-    LINK_STATES
-};
+#define BUSIEST_SHOWN 8
 
-static const struct {
-    const char *label;
-    enum colour colour;
-} states[LINK_STATES] = {
-    [RDMA] = {"rdma", GREEN},
-    [TCP] = {"tcp", GREEN},
-    [DEGRADED] = {"degraded", YELLOW},
-    [DOWN] = {"down", RED},
-};
-
-static enum link_state state_of(const json_t *link)
+static void print_link(const json_t *link)
 {
-    if (!flag_of(link, "up"))
-        return DOWN;
-    if (flag_of(link, "degraded"))
-        return DEGRADED;
-    return strcmp(text_of(link, "transport").text, "rdma") == 0 ? RDMA : TCP;
-}
-
-static bool leaves(const json_t *link, const json_t *answer)
-{
-    return json_equal(json_object_get(link, "from"), json_object_get(answer, "node"));
-}
-
-static void print_totals(const json_t *links)
-{
-    size_t counts[LINK_STATES] = {0}, total = json_array_size(links);
-    const char *separator = ":";
-
-    for (size_t i = 0; i < total; i++)
-        counts[state_of(json_array_get(links, i))]++;
-    paint(BOLD, "%zu link%s in the cluster, counted from each end", total, plural(total));
-    for (unsigned state = 0; state < LINK_STATES; state++) {
-        if (counts[state] == 0)
-            continue;
-        printf("%s ", separator);
-        paint(states[state].colour, "%zu %s", counts[state], states[state].label);
-        separator = ",";
-    }
-    putchar('\n');
-}
-
-static void print_own_link(const json_t *link)
-{
-    enum link_state state = state_of(link);
-
-    printf("  %-12s ", text_of(link, "to").text);
-    paint(states[state].colour, "%-8s", states[state].label);
-    printf(" %-21s %9s %9s %10lld  %s\n", text_of(link, "address").text,
+    printf("  %-10s %-10s ", text_of(link, "from").text, text_of(link, "to").text);
+    print_link_state(link_state_of(link));
+    printf(" %12s %9s %9s %6lld  %-21s %s\n", format_rate(real_of(link, "sending")).text,
            format_size(number_of(link, "bytes_sent")).text,
            format_size(number_of(link, "bytes_received")).text, number_of(link, "reconnects"),
-           text_of(link, "why").text);
+           text_of(link, "address").text, text_of(link, "why").text);
 }
 
-static void print_other_link(const json_t *link)
+static void print_table(const json_t *links, size_t most)
 {
-    enum link_state state = state_of(link);
-
-    paint(states[state].colour, "  %-8s", states[state].label);
-    printf(" %s -> %s\n", text_of(link, "from").text, text_of(link, "to").text);
+    paint(FAINT, "  %-10s %-10s %-8s %12s %9s %9s %6s  %-21s %s\n", "FROM", "TO", "STATE", "LOAD",
+          "SENT", "RECEIVED", "BREAKS", "ADDRESS", "WHY");
+    for (size_t i = 0; i < json_array_size(links) && i < most; i++)
+        print_link(json_array_get(links, i));
 }
 
-static void print_heading(const json_t *answer, bool own)
+/* Of the links that the other nodes found worth telling, the faulty or the busy. */
+static void print_elsewhere(const json_t *links, const char *asked, bool faulty)
 {
-    if (!own) {
-        puts("\nElsewhere:");
-        return;
+    json_t *chosen = json_array();
+
+    EACH_ITEM (link, links)
+        if (!says(link, "from", asked) && (link_state_of(link) < LINK_STATE_TCP) == faulty)
+            json_array_append(chosen, link);
+    if (json_array_size(chosen)) {
+        puts(faulty ? "\nFaulty elsewhere:" : "\nBusiest elsewhere:");
+        print_table(chosen, faulty ? ROWS_MAX : BUSIEST_SHOWN);
     }
-    printf("\nFrom %s:\n", text_of(answer, "node").text);
-    paint(FAINT, "  %-12s %-8s %-21s %9s %9s %10s  %s\n", "TO", "STATE", "ADDRESS", "SENT",
-          "RECEIVED", "RECONNECTS", "WHY");
+    if (faulty)
+        print_hidden_rows(json_array_size(chosen));
+    json_decref(chosen);
 }
 
-/* Lists the asked node's links, or the others' faulty ones. The worst go first, so that the limit
- * on rows does not hide them. */
-static void print_rows(const json_t *answer, bool own)
+/* From summaries, which stay small however many links there are. */
+static enum status print_overview(const struct command *command)
 {
-    const json_t *links = json_object_get(answer, "links");
-    size_t count = 0;
+    json_t *here = command_ask(command, "own-links");
+    json_t *survey = here ? command_ask(command, "health") : NULL;
 
-    for (int state = DOWN; state >= (own ? RDMA : DEGRADED); state--) {
-        for (size_t i = 0; i < json_array_size(links); i++) {
-            const json_t *link = json_array_get(links, i);
-
-            if (leaves(link, answer) != own || (int)state_of(link) != state)
-                continue;
-            if (count == 0)
-                print_heading(answer, own);
-            if (count++ < ROWS_MAX)
-                (own ? print_own_link : print_other_link)(link);
-        }
+    if (!survey) {
+        json_decref(here);
+        return STATUS_PROBLEM;
     }
-    print_hidden_rows(count);
+
+    json_t *totals = survey_totals(survey), *own = survey_links(here), *told = survey_links(survey);
+
+    print_totals(totals);
+    if (json_array_size(own)) {
+        printf("\nFrom %s:\n", text_of(survey, "node").text);
+        print_table(own, ROWS_MAX);
+        print_hidden_rows(json_array_size(own));
+    }
+    print_elsewhere(told, string_of(survey, "node"), true);
+    print_elsewhere(told, string_of(survey, "node"), false);
+    fflush(stdout);
+    warn_of_silence(survey);
+    json_decref(told);
+    json_decref(own);
+    json_decref(totals);
+    json_decref(survey);
+    json_decref(here);
+    return STATUS_OK;
+}
+
+static enum status read_nodes(const struct command *command, struct names *names)
+{
+    struct fabric *fabric;
+    struct error err;
+    uint32_t daemon;
+
+    if (hostlist_expand(command->operands[0], FABRIC_HOSTS_MAX + FABRIC_ROUTERS_MAX, names, &err) <
+        0)
+        return complain(STATUS_USAGE, "%s", err.text);
+
+    enum status status = command_fabric(command, &fabric);
+
+    for (uint32_t i = 0; status == STATUS_OK && i < names->count; i++)
+        status = find_daemon(fabric, names->items[i], &daemon);
+    fabric_free(fabric);
+    return status;
+}
+
+/* With no names, those of every node that is asked. */
+static enum status list_links(const struct command *command, const struct names *names)
+{
+    json_t *survey = command_ask(command, command_option(command, "local") ? "own-links" : "links");
+
+    if (!survey)
+        return STATUS_PROBLEM;
+    EACH_OF (answer, survey, "answers")
+        if (names->count && names_find(names, string_of(answer, "node")) == NO_NAME)
+            json_object_del(answer, "links");
+
+    json_t *links = survey_links(survey);
+
+    json_object_del(survey, "answers");
+    json_object_set_new(survey, "links", links);
+    if (command->json)
+        print_json(json_incref(survey));
+    else
+        print_table(links, SIZE_MAX);
+    fflush(stdout);
+    warn_of_silence(survey);
+    json_decref(survey);
+    return STATUS_OK;
 }
 
 static enum status run_links(const struct command *command)
 {
-    json_t *answer = command_ask(command, "links");
+    bool local = command_option(command, "local");
+    struct names names = {0};
 
-    if (!answer)
-        return STATUS_PROBLEM;
-    if (command->json)
-        return print_json(answer);
-    print_totals(json_object_get(answer, "links"));
-    print_rows(answer, true);
-    print_rows(answer, false);
-    json_decref(answer);
-    return STATUS_OK;
+    if (local && command->operands[0])
+        return complain(STATUS_USAGE, "--local and NODES each choose the nodes; keep one");
+    if (!command->json && !local && !command->operands[0])
+        return print_overview(command);
+
+    enum status status = command->operands[0] ? read_nodes(command, &names) : STATUS_OK;
+
+    if (status == STATUS_OK)
+        status = list_links(command, &names);
+    names_clear(&names);
+    return status;
 }
 
 const struct verb verb_links = {
     .name = "links",
+    .operands = "[NODES]",
     .summary = "show the connections between daemons, their transport and their traffic",
+    .max_operands = 1,
+    .options = {{"local", NULL, "only this node's, without asking any other"}},
     .run = run_links,
 };

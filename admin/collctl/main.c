@@ -12,8 +12,9 @@
 #define FIRST_CODE 256 /* getopt's code for an option is this plus its index */
 
 static const struct verb *const verbs[] = {
-    &verb_status, &verb_links,   &verb_jobs,     &verb_abort, &verb_topology, &verb_route,
-    &verb_tree,   &verb_explain, &verb_simulate, &verb_check, &verb_keygen,   &verb_import,
+    &verb_status,   &verb_links,    &verb_jobs,   &verb_abort,  &verb_top,
+    &verb_doctor,   &verb_topology, &verb_route,  &verb_tree,   &verb_explain,
+    &verb_simulate, &verb_check,    &verb_keygen, &verb_import,
 };
 
 enum {

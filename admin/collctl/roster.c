@@ -28,7 +28,7 @@ static enum group_state state_of(const json_t *group)
 {
     unsigned state = 0;
 
-    while (state < ENDED && strcmp(state_names[state], text_of(group, "state").text) != 0)
+    while (state < ENDED && !says(group, "state", state_names[state]))
         state++;
     return state;
 }
@@ -64,48 +64,6 @@ void ranges_add(struct ranges *ranges, long long first, long long end)
     ranges->end = end;
 }
 
-static double seconds_of(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-/* The object under 'key', which is made if it is missing. */
-static json_t *entry(json_t *index, const char *key)
-{
-    if (!json_object_get(index, key))
-        json_object_set_new(index, key, json_object());
-    return json_object_get(index, key);
-}
-
-static void copy_member(json_t *to, const json_t *from, const char *key)
-{
-    if (json_object_get(from, key))
-        json_object_set(to, key, json_object_get(from, key));
-}
-
-typedef int order_fn(const json_t *a, const json_t *b);
-
-static int compare(const void *a, const void *b, void *order)
-{
-    return (*(order_fn **)order)(*(json_t *const *)a, *(json_t *const *)b);
-}
-
-/* A new array of an object's values. */
-static json_t *sorted_values(json_t *object, order_fn *order)
-{
-    json_t **values = allocate(json_object_size(object), sizeof(void *));
-    json_t *array = json_array();
-    size_t n = 0;
-
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        values[n++] = json_object_iter_value(at);
-    qsort_r(values, n, sizeof(void *), compare, &order);
-    for (size_t i = 0; i < n; i++)
-        json_array_append(array, values[i]);
-    free(values);
-    return array;
-}
-
 /* ---- Gathering the nodes' shares of each group ---- */
 
 static bool has_pid(const json_t *pids, long long pid)
@@ -126,7 +84,7 @@ static void add_ranks(json_t *group, const json_t *share, const json_t *answer)
 
         snprintf(key, sizeof(key), "%lld", number_of(told, "rank"));
 
-        json_t *rank = entry(entry(group, "ranks"), key);
+        json_t *rank = entry_of(entry_of(group, "ranks"), key);
 
         json_object_update(rank, told);
         copy_member(rank, answer, "node");
@@ -145,7 +103,7 @@ static void keep_earlier(json_t *group, const json_t *share, const char *key)
 
     if (!kept || number_of(told, "call") < number_of(kept, "call") ||
         (number_of(told, "call") == number_of(kept, "call") &&
-         seconds_of(told, "seconds") > seconds_of(kept, "seconds")))
+         real_of(told, "seconds") > real_of(kept, "seconds")))
         copy_member(group, share, key);
 }
 
@@ -154,15 +112,15 @@ static void add_share(json_t *jobs, json_t *groups, json_t *share, const json_t 
     static const char *const times[] = {"forming", "recovering", "ended"};
     struct error id = text_of(share, "id");
     bool is_new = !json_object_get(groups, id.text);
-    json_t *group = entry(groups, id.text);
+    json_t *group = entry_of(groups, id.text);
 
     if (is_new) {
-        json_t *job = entry(jobs, text_of(share, "job").text);
+        json_t *job = entry_of(jobs, text_of(share, "job").text);
 
         json_object_set(job, "id", json_object_get(share, "job"));
         copy_member(job, share, "label");
         copy_member(job, share, "uid");
-        json_object_set(entry(job, "groups"), id.text, group);
+        json_object_set(entry_of(job, "groups"), id.text, group);
         copy_member(group, share, "id");
         copy_member(group, share, "size");
     }
@@ -170,7 +128,7 @@ static void add_share(json_t *jobs, json_t *groups, json_t *share, const json_t 
     keep_earlier(group, share, "waiting");
     keep_earlier(group, share, "failure");
     for (size_t i = 0; i < ARRAY_LEN(times); i++)
-        if (seconds_of(share, times[i]) > seconds_of(group, times[i]))
+        if (real_of(share, times[i]) > real_of(group, times[i]))
             copy_member(group, share, times[i]);
     add_ranks(group, share, answer);
 }
@@ -228,7 +186,7 @@ static enum group_state judge(const json_t *group, const json_t *ranks)
     }
     if (!live)
         return failed ? DIED : ENDED;
-    if (seconds_of(json_object_get(group, "waiting"), "seconds") >= WAITING_AFTER_SECONDS)
+    if (real_of(json_object_get(group, "waiting"), "seconds") >= WAITING_AFTER_SECONDS)
         return WAITING;
     return failed ? FAILED : RUNNING;
 }
@@ -270,7 +228,7 @@ static void finish_group(json_t *group)
 /* Trouble first, and the longest of it; of what has ended, the latest first. */
 static int by_urgency(const json_t *a, const json_t *b)
 {
-    double longer = seconds_of(b, "seconds") - seconds_of(a, "seconds");
+    double longer = real_of(b, "seconds") - real_of(a, "seconds");
 
     if (state_of(a) != state_of(b))
         return (int)state_of(a) - (int)state_of(b);
@@ -301,7 +259,7 @@ static bool has_name(const json_t *job, const char *name)
            strcmp(name, text_of(job, "id").text) == 0;
 }
 
-static json_t *user_name(long long uid)
+json_t *user_name(long long uid)
 {
     const struct passwd *user = getpwuid((uid_t)uid);
     json_t *name = user ? json_string(user->pw_name) : NULL;
@@ -366,18 +324,4 @@ json_t *roster_ask(const struct command *command)
     json_decref(groups);
     json_decref(jobs);
     return survey;
-}
-
-void warn_of_silence(const json_t *answer)
-{
-    const json_t *silent = json_object_get(answer, "silent");
-    size_t n = json_array_size(silent);
-    const char **names = allocate(n, sizeof(*names));
-
-    for (size_t i = 0; i < n; i++)
-        names[i] = json_string_value(json_array_get(silent, i));
-    if (n)
-        print_complaint("%zu node%s did not answer: %s; see collctl status", n, plural(n),
-                        name_list(names, n).text);
-    free(names);
 }

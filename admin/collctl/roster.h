@@ -13,8 +13,13 @@ json_t *roster_ask(const struct command *command);
 bool group_is_live(const json_t *group);
 bool job_is_live(const json_t *job);
 
-/* Names the daemons that did not answer a survey, on standard error. */
-void warn_of_silence(const json_t *answer);
+#define NO_SUCH_JOB "no job that you may see is named '%s'; see collctl jobs"
+
+/* A JSON string, which is the number if the user has no name here. */
+json_t *user_name(long long uid);
+
+/* Continues a line with what a group's "view" says. */
+void print_view(const json_t *view);
 
 /* Writes numbers that are added in ascending order as "0-3,7". Starts zeroed but for 'out'. */
 struct ranges {

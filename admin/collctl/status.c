@@ -1,14 +1,10 @@
-/* collctl status: the health of the whole cluster, as one daemon sees it. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "admin/collctl/answer.h"
-#include "admin/collctl/command.h"
+/* collctl status: the health of the whole cluster, from any node. */
+#include "admin/collctl/health.h"
 
 enum node_state {
     HOST_UP,
     ROUTER_UP,
-    OTHER_CONFIG,
+    DRAINED,
     DOWN,
     NODE_STATES
 };
@@ -19,68 +15,109 @@ static const struct {
 } states[NODE_STATES] = {
     [HOST_UP] = {"hosts up", GREEN},
     [ROUTER_UP] = {"routers up", GREEN},
-    [OTHER_CONFIG] = {"other config", YELLOW},
+    [DRAINED] = {"drained", YELLOW},
     [DOWN] = {"down", RED},
 };
 
 static enum node_state state_of(const json_t *node)
 {
+    if (flag_of(node, "drained"))
+        return DRAINED;
     if (!flag_of(node, "up"))
         return DOWN;
-    if (!flag_of(node, "same_config"))
-        return OTHER_CONFIG;
-    return strcmp(text_of(node, "role").text, "router") == 0 ? ROUTER_UP : HOST_UP;
+    return says(node, "role", "router") ? ROUTER_UP : HOST_UP;
 }
 
-static void print_nodes(const json_t *nodes, enum node_state state)
+static void print_row(enum colour colour, const char *label, const json_t *names)
 {
-    const char **names = allocate(json_array_size(nodes), sizeof(*names));
-    size_t count = 0;
-
-    for (size_t i = 0; i < json_array_size(nodes); i++) {
-        const json_t *node = json_array_get(nodes, i);
-        const char *name = json_string_value(json_object_get(node, "name"));
-
-        if (name && state_of(node) == state)
-            names[count++] = name;
-    }
-    if (count > 0) {
-        paint(states[state].colour, "  %-12s", states[state].label);
-        printf(" %5zu  %s\n", count, name_list(names, count).text);
-    }
-    free(names);
+    if (!json_array_size(names))
+        return;
+    paint(colour, "  %-12s", label);
+    printf(" %5zu  %s\n", json_array_size(names), names_in(names).text);
 }
 
-static void print_status(const json_t *answer)
+static void print_nodes(const json_t *status, enum node_state state)
 {
-    const json_t *problems = json_object_get(answer, "problems");
-    long long groups = number_of(answer, "groups"), ranks = number_of(answer, "ranks");
-    bool healthy = flag_of(answer, "healthy");
+    json_t *names = json_array();
 
+    EACH_OF (node, status, "nodes")
+        if (state_of(node) == state)
+            json_array_append(names, json_object_get(node, "name"));
+    print_row(states[state].colour, states[state].label, names);
+    json_decref(names);
+}
+
+static void print_versions(json_t *versions)
+{
+    const char *version;
+    struct error label;
+    json_t *names;
+
+    json_object_foreach(versions, version, names)
+    {
+        error_set(&label, "colld %s", version);
+        print_row(json_object_size(versions) > 1 ? YELLOW : PLAIN, label.text, names);
+    }
+}
+
+static void print_status(const json_t *status)
+{
+    bool healthy = flag_of(status, "healthy");
+    long long ranks = 0;
+
+    EACH_OF (node, status, "nodes")
+        ranks += number_of(node, "ranks");
     paint(healthy ? GREEN : RED, healthy ? "healthy" : "not healthy");
-    printf(", epoch %lld, seen from %s, which serves %lld rank%s in %lld group%s\n",
-           number_of(answer, "epoch"), text_of(answer, "node").text, ranks, plural(ranks), groups,
-           plural(groups));
+    printf(", epoch %lld, %lld rank%s running, seen from %s\n", number_of(status, "epoch"), ranks,
+           plural(ranks), text_of(status, "node").text);
     for (unsigned state = 0; state < NODE_STATES; state++)
-        print_nodes(json_object_get(answer, "nodes"), state);
-    if (json_array_size(problems) > 0)
-        puts("\nProblems:");
-    for (size_t i = 0; i < json_array_size(problems) && i < ROWS_MAX; i++)
-        printf("  %s\n", printable(json_string_value(json_array_get(problems, i))).text);
-    print_hidden_rows(json_array_size(problems));
+        print_nodes(status, state);
+    print_versions(json_object_get(status, "versions"));
+    findings_print(json_object_get(status, "findings"));
+    if (!count_of(status, "findings"))
+        EACH_OF (problem, status, "problems")
+            printf("a moment ago, %s\n", printable(json_string_value(problem)).text);
+}
+
+/* The asked daemon's own sentences stay only if the fault had passed when the others were asked. */
+static void conclude(json_t *status, json_t *findings)
+{
+    json_t *list = findings_list(findings), *problems = json_object_get(status, "problems");
+
+    if (json_array_size(list))
+        json_array_clear(problems);
+    EACH_ITEM (finding, list) {
+        const char *first =
+            json_string_value(json_array_get(json_object_get(finding, "details"), 0));
+
+        json_array_append_new(problems,
+                              json_sprintf("%s: %s%s%s", string_of(finding, "text"),
+                                           names_in(json_object_get(finding, "nodes")).text,
+                                           first ? "; " : "", first ? first : ""));
+    }
+    json_object_set_new(status, "healthy", json_boolean(!json_array_size(problems)));
+    json_object_set_new(status, "versions", health_versions(status));
+    json_object_set_new(status, "findings", list);
 }
 
 static enum status run_status(const struct command *command)
 {
-    json_t *answer = command_ask(command, "status");
-    enum status status = flag_of(answer, "healthy") ? STATUS_OK : STATUS_PROBLEM;
+    json_t *status = command_ask(command, "status"), *findings = json_object();
+    bool complete = status && health_complete(command, status, findings);
 
-    if (answer && command->json)
-        print_json(json_incref(answer));
-    else if (answer)
-        print_status(answer);
-    json_decref(answer);
-    return status;
+    if (complete) {
+        conclude(status, findings);
+        if (command->json)
+            print_json(json_incref(status));
+        else
+            print_status(status);
+    }
+
+    bool healthy = complete && flag_of(status, "healthy");
+
+    json_decref(findings);
+    json_decref(status);
+    return healthy ? STATUS_OK : STATUS_PROBLEM;
 }
 
 const struct verb verb_status = {

@@ -4,15 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "daemon/fabric/hostlist.h"
 
+bool terminal_is_live(void)
+{
+    const char *term = getenv("TERM");
+
+    return isatty(STDOUT_FILENO) && !(term && strcmp(term, "dumb") == 0);
+}
+
 static bool in_colour(void)
 {
-    const char *off = getenv("NO_COLOR"), *term = getenv("TERM");
+    const char *off = getenv("NO_COLOR");
 
-    return isatty(STDOUT_FILENO) && !(off && *off) && !(term && strcmp(term, "dumb") == 0);
+    return terminal_is_live() && !(off && *off);
 }
 
 int paint(enum colour colour, const char *format, ...)
@@ -35,6 +43,26 @@ unsigned terminal_width(void)
     struct winsize size;
 
     return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 100;
+}
+
+unsigned terminal_height(void)
+{
+    struct winsize size;
+
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row ? size.ws_row : 60;
+}
+
+void terminal_clear(void)
+{
+    if (terminal_is_live())
+        fputs("\033[H\033[J", stdout);
+}
+
+void pause_for(double seconds)
+{
+    uint64_t ns = (uint64_t)(seconds * SECOND);
+
+    nanosleep(&(struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)}, NULL);
 }
 
 struct error printable(const char *text)
@@ -69,8 +97,13 @@ struct name_list name_list(const char *const *names, size_t count)
     return list;
 }
 
+void print_more(size_t total, size_t shown)
+{
+    if (total > shown)
+        paint(FAINT, "  ... and %zu more; --json lists them all\n", total - shown);
+}
+
 void print_hidden_rows(size_t total)
 {
-    if (total > ROWS_MAX)
-        paint(FAINT, "  ... and %zu more; --json lists them all\n", total - ROWS_MAX);
+    print_more(total, ROWS_MAX);
 }

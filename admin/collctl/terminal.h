@@ -23,6 +23,15 @@ int paint(enum colour colour, const char *format, ...) __attribute__((format(pri
 
 /* Columns of the terminal, or 100 without one. */
 unsigned terminal_width(void);
+/* Its lines, or 60. */
+unsigned terminal_height(void);
+
+/* Whether standard output is a terminal that can be drawn over. Only then does clearing do
+ * anything. */
+bool terminal_is_live(void);
+void terminal_clear(void);
+
+void pause_for(double seconds);
 
 /* Text from elsewhere, without its control characters. NULL gives "". */
 struct error printable(const char *text);
@@ -37,7 +46,8 @@ struct name_list {
 
 struct name_list name_list(const char *const *names, size_t count);
 
-/* Ends a list of 'total' rows, if ROWS_MAX hid some. */
+/* Ends a list of 'total' rows, if only 'shown' of them fitted; or ROWS_MAX. */
+void print_more(size_t total, size_t shown);
 void print_hidden_rows(size_t total);
 
 #endif

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "admin/collctl/draw.h"
-#include "admin/collctl/scenario.h"
+#include "admin/collctl/job_tree.h"
 #include "admin/collctl/terminal.h"
 
 struct grown {
@@ -19,7 +19,8 @@ static struct grown grow(const struct scenario *s, uint32_t index)
     return tree;
 }
 
-static enum status print_trees_json(const struct scenario *s, const struct choice *chosen)
+static enum status print_trees_json(const struct scenario *s, const struct choice *chosen,
+                                    json_t *job)
 {
     json_t *object = scenario_json(s), *trees = json_array();
 
@@ -31,6 +32,8 @@ static enum status print_trees_json(const struct scenario *s, const struct choic
     }
     json_object_set_new(object, "chosen", json_string(chosen->algorithm));
     json_object_set_new(object, "trees", trees);
+    if (job)
+        json_object_set(object, "job", job);
     return print_json(object);
 }
 
@@ -94,22 +97,68 @@ static enum status show_trees(const struct scenario *asked)
         return STATUS_PROBLEM;
     if (number_option(s.command, "number", 1, s.choice.n_trees, &number) != STATUS_OK)
         return STATUS_USAGE;
-    return s.command->json ? print_trees_json(&s, &asked->choice)
+    return s.command->json ? print_trees_json(&s, &asked->choice, NULL)
                            : draw_tree(&s, number - 1, format);
+}
+
+/* No other tree stands in here, as the job would not be using it. */
+static enum status draw_links_used(const struct scenario *s, enum draw_format format)
+{
+    double *loads = scenario_loads(s);
+    struct error title;
+
+    error_set(&title, "%s: %s, which has no tree; its load on the links", describe_call(s).text,
+              s->choice.algorithm);
+
+    enum status status =
+        draw(&(struct drawing){s->fabric, title.text, loads, .format_load = format_load}, format);
+
+    free(loads);
+    return status;
+}
+
+static enum status show_job_trees(const struct scenario *s, json_t *job)
+{
+    enum draw_format format;
+    uint32_t number = 1;
+
+    if (draw_format_of(s->command, &format) != STATUS_OK ||
+        number_option(s->command, "number", 1, max_u64(s->choice.n_trees, 1), &number) != STATUS_OK)
+        return STATUS_USAGE;
+    if (s->command->json)
+        return print_trees_json(s, &s->choice, job);
+    if (format == DRAW_TEXT)
+        print_job_calls(job);
+    return s->choice.n_trees ? draw_tree(s, number - 1, format) : draw_links_used(s, format);
 }
 
 static enum status run_tree(const struct command *command)
 {
+    static const char *const of_jobs[] = {"user", "group", "call"};
+
+    if (command->operands[0])
+        return job_scenario_run(command, show_job_trees);
+    for (size_t i = 0; i < ARRAY_LEN(of_jobs); i++)
+        if (command_option(command, of_jobs[i]))
+            return complain(STATUS_USAGE, "--%s is for a running job; write collctl tree JOB",
+                            of_jobs[i]);
     return scenario_run(command, show_trees);
 }
 
 const struct verb verb_tree = {
     .name = "tree",
-    .summary = "draw the tree that carries a call",
+    .operands = "[JOB]",
+    .summary = "draw the tree that carries a call, or those that a running job uses",
+    .max_operands = 1,
     .takes_graph = true,
     .options = {SCENARIO_OPTIONS,
                 DRAW_OPTION,
                 {"number", "N", "which tree, if the algorithm has several; 1 by default"},
-                {"links", NULL, "draw the tree on the fabric's links"}},
+                {"links", NULL, "draw the tree on the fabric's links"},
+                {"call", "N",
+                 "which of the job's recent calls; by default the commonest with a tree"},
+                {"group", "ID",
+                 "which of the job's communicators; by default that with the most calls"},
+                {"user", "USER", "whose job it is, if several users have one of that name"}},
     .run = run_tree,
 };

@@ -151,6 +151,15 @@ class Network:
     def mend(self, a: int, b: int) -> None:
         self._set_queues(a, b, self._shaper())
 
+    def swap(self, vertex: int, a: int, b: int) -> None:
+        """Puts a daemon's cables toward a and b into each other's ports."""
+        renames = [(f"to{a}", "spare"), (f"to{b}", f"to{a}"), ("spare", f"to{b}")]
+        lines = [f"link set to{other} down" for other in (a, b)]
+        lines += [f"link set {old} name {new}" for old, new in renames]
+        lines += [line.replace("route add", "route replace") for line in self._daemon_vertex(vertex)
+                  if " to" in line]
+        self.sandbox.shell("\n".join([f"ip -n n{vertex} -batch - <<END", *lines, "END"]))
+
     def bytes_sent(self) -> dict[Link, int]:
         """The bytes so far on each cable, by (from, to)."""
         lines = self.sandbox.shell("\n".join(f"ip -n n{vertex} -json -stats link"

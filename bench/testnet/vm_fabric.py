@@ -64,8 +64,8 @@ class GuestFabric:
 
     def links(self, node: int) -> list[dict[str, Any]]:
         """The node's own; none while its daemon does not answer."""
-        answer = json.loads(self.collctl(node, "--json", "links").stdout or "{}")
-        return [link for link in answer.get("links", []) if link["from"] == f"n{node}"]
+        answer = json.loads(self.collctl(node, "--json", "links", "--local").stdout or "{}")
+        return list(answer.get("links", []))
 
     def _healthy(self, node: int) -> bool:
         if any(daemon.poll() is not None for daemon in self.daemons.values()):

@@ -108,6 +108,9 @@ struct fabric_level fabric_level(const struct fabric *fabric, unsigned level);
  */
 bool fabric_adjacent(const struct fabric *fabric, uint32_t a, uint32_t b);
 
+/* Whether a real cable joins two vertices directly. */
+bool fabric_cabled(const struct fabric *fabric, uint32_t a, uint32_t b);
+
 /* The daemons that 'daemon' always stays connected to, for liveness and control messages: those at
  * the other end of its cables, and O(log n) of those behind passive switches. Symmetric, ascending,
  * and together a connected graph that survives a few losses wherever the fabric does. Returns how

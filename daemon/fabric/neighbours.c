@@ -138,6 +138,16 @@ bool fabric_adjacent(const struct fabric *fabric, uint32_t a, uint32_t b)
     return false;
 }
 
+bool fabric_cabled(const struct fabric *fabric, uint32_t a, uint32_t b)
+{
+    const struct vertex *vertex = &fabric->vertices[a];
+
+    for (uint32_t i = 0; !fabric->overlay && i < vertex->n_arcs; i++)
+        if (fabric->arcs[vertex->first_arc + i].to == b)
+            return true;
+    return false;
+}
+
 static void offer(struct selection *selection, uint32_t daemon)
 {
     uint32_t at = selection->count;

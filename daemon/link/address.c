@@ -81,3 +81,10 @@ bool address_same_host(const struct sockaddr *a, const struct sockaddr *b)
 {
     return address_common_bits(a, b) == host_bits(a);
 }
+
+bool address_is_loopback(const union address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}

@@ -28,6 +28,8 @@ bool address_parse(const char *text, union address *address);
 /* As "192.0.2.1:7471" or "[2001:db8::1]:7471". */
 struct address_text address_format(const struct sockaddr *address);
 
+bool address_is_loopback(const union address *address);
+
 /* How many leading bits two addresses share; -1 if their families differ. */
 int address_common_bits(const struct sockaddr *a, const struct sockaddr *b);
 bool address_same_host(const struct sockaddr *a, const struct sockaddr *b);

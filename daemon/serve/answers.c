@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "daemon/serve/health.h"
 #include "daemon/serve/host.h"
 
 #define PROBLEMS_SHOWN 20
@@ -113,56 +114,11 @@ static json_t *answer_status(struct server *server)
                      problems.shown);
 }
 
-static json_t *describe_link(const struct server *server, uint32_t from, uint32_t to,
-                             uint32_t flags)
+/* In the form of a survey that only this daemon has answered. */
+static json_t *answer_own_links(struct server *server)
 {
-    const char *transport = !(flags & LINK_UP) ? NULL : flags & LINK_RDMA ? "rdma" : "tcp";
-
-    return json_pack("{s:s,s:s,s:b,s:s?,s:b}", "from", name_of(server, from), "to",
-                     name_of(server, to), "up", flags & LINK_UP, "transport", transport, "degraded",
-                     flags & LINK_DEGRADED);
-}
-
-static void add_own_links(struct server *server, json_t *links)
-{
-    for (uint32_t peer = 0; peer < server->fabric->n_daemons; peer++) {
-        struct peer_status s = {0};
-
-        if (peer != server->self)
-            peers_status(server->peers, peer, &s);
-        if (!s.wanted)
-            continue;
-
-        json_t *link = describe_link(server, server->self, peer, server_link_flags(&s));
-
-        json_object_update_new(
-            link, json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:I}", "address", answer_text(s.address),
-                            "why", answer_text(s.why), "bytes_sent", (json_int_t)s.bytes_sent,
-                            "bytes_received", (json_int_t)s.bytes_received, "frames_sent",
-                            (json_int_t)s.frames_sent, "frames_received",
-                            (json_int_t)s.frames_received, "reconnects", (json_int_t)s.reconnects));
-        json_array_append_new(links, link);
-    }
-}
-
-static json_t *answer_links(struct server *server)
-{
-    struct linkstate *state = cluster_linkstate(server->cluster);
-    json_t *links = json_array();
-
-    add_own_links(server, links);
-    for (uint32_t vertex = 0; vertex < server->fabric->n_daemons; vertex++) {
-        const struct link_report *report = linkstate_report(state, vertex);
-
-        if (vertex == server->self || !linkstate_reaches(state, vertex))
-            continue;
-        for (const struct link_entry *link = report->links; link < report->links + report->n_links;
-             link++)
-            if (link->peer < server->fabric->n_daemons)
-                json_array_append_new(links,
-                                      describe_link(server, vertex, link->peer, link->flags));
-    }
-    return json_pack("{s:s,s:o}", "node", server_name(server), "links", links);
+    return json_pack("{s:s,s:[o],s:[]}", "node", server_name(server), "answers",
+                     health_links(server, NULL), "silent");
 }
 
 static int write_answer(json_t *answer, struct error *err)
@@ -185,7 +141,8 @@ int answer_create(struct server *server, const char *verb, struct error *err)
     static const struct {
         const char *verb;
         json_t *(*answer)(struct server *server);
-    } verbs[] = {{"fabric", answer_fabric}, {"status", answer_status}, {"links", answer_links}};
+    } verbs[] = {
+        {"fabric", answer_fabric}, {"status", answer_status}, {"own-links", answer_own_links}};
 
     for (size_t i = 0; i < ARRAY_LEN(verbs); i++)
         if (strcmp(verbs[i].verb, verb) == 0)

@@ -1,4 +1,4 @@
-/* What the daemon tells collctl: "fabric", "status" and "links", in JSON. */
+/* What the daemon tells collctl: "fabric", "status" and "own-links", in JSON. */
 #ifndef SERVE_ANSWERS_H
 #define SERVE_ANSWERS_H
 

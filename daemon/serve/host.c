@@ -230,6 +230,11 @@ uint64_t host_oldest_call(const struct host *host)
     return CONTAINER_OF(host->transfers.next, struct transfer, in_host)->c.seq;
 }
 
+double host_waited_seconds(const struct host *host)
+{
+    return host->awaited == NO_SEQ ? 0 : (double)(clock_ns() - host->awaited_since_ns) / SECOND;
+}
+
 void host_settle(struct host *host)
 {
     if (!host->group) {

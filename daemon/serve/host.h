@@ -77,6 +77,10 @@ int occupant_listen(struct occupant *occupant, struct error *err);
 /* The first call that this node has not finished. On one node, that is the ranks' own word. */
 uint64_t host_oldest_call(const struct host *host);
 
+/* How long the oldest unfinished call had lasted at the last tick, and since; 0 if there was none.
+ */
+double host_waited_seconds(const struct host *host);
+
 /* ---- host_meter.c ---- */
 
 /* Every tick: measures the groups that the daemon has worked for since the last. */

@@ -38,6 +38,19 @@ static uint32_t owner_of(const struct host *host)
     return host->occupants[0].member->uid;
 }
 
+static struct id id_of(const struct host *host)
+{
+    uint64_t id = group_id(host->group);
+
+    return make_id(owner_of(host), &id, sizeof(id));
+}
+
+json_t *jobs_identify(const struct host *host)
+{
+    return json_pack("{s:s,s:o,s:I}", "id", job_id(owner_of(host), &host->label).text, "label",
+                     answer_text(host->label.text), "uid", (json_int_t)owner_of(host));
+}
+
 static json_t *seconds_since(uint64_t then_ns)
 {
     return json_real((double)(clock_ns() - then_ns) / SECOND);
@@ -105,14 +118,13 @@ static json_t *describe_view(const struct view *view)
 static json_t *describe_host(const struct host *host)
 {
     const struct failure *failure = group_failure(host->group);
-    uint64_t id = group_id(host->group);
     json_t *ranks = json_array();
 
     for (uint32_t seat = 0; seat < host->local.n_seats; seat++)
         json_array_append_new(ranks, describe_rank(host, seat));
 
-    json_t *group = describe_group(make_id(owner_of(host), &id, sizeof(id)), owner_of(host),
-                                   &host->label, host->local.size, ranks);
+    json_t *group =
+        describe_group(id_of(host), owner_of(host), &host->label, host->local.size, ranks);
 
     if (failure->seq != NO_SEQ)
         json_object_set_new(group, "failure",
@@ -122,19 +134,23 @@ static json_t *describe_host(const struct host *host)
     return group;
 }
 
+/* All nodes have the same view, so one tells it. */
+static const struct view *view_to_tell(const struct host *host)
+{
+    return host->flow && host->local.ranks[0] == 0 ? flow_next_view(host->flow) : NULL;
+}
+
 static json_t *describe_running(const struct host *host)
 {
     json_t *group = describe_host(host);
-    /* All nodes have the same view, so one tells it. */
-    const struct view *view =
-        host->flow && host->local.ranks[0] == 0 ? flow_next_view(host->flow) : NULL;
+    const struct view *view = view_to_tell(host);
 
     if (view)
         json_object_set_new(group, "view", describe_view(view));
     if (host->awaited != NO_SEQ)
         json_object_set_new(group, "waiting",
-                            json_pack("{s:I,s:o}", "call", call_number(host->awaited + 1),
-                                      "seconds", seconds_since(host->awaited_since_ns)));
+                            json_pack("{s:I,s:f}", "call", call_number(host->awaited + 1),
+                                      "seconds", host_waited_seconds(host)));
     return group;
 }
 
@@ -156,13 +172,20 @@ static json_t *describe_join(const struct client *client)
 
 /* ---- Groups that have ended ---- */
 
+static bool saw_failure(const struct host *host)
+{
+    for (uint32_t seat = 0; seat < host->local.n_seats; seat++)
+        if (shared_load(&host->local.board->seats[seat].saw_failure))
+            return true;
+    return false;
+}
+
 static bool ended_in_order(const struct host *host)
 {
     for (uint32_t seat = 0; seat < host->local.n_seats; seat++)
-        if (host->occupants[seat].left != occupant_freed ||
-            shared_load(&host->local.board->seats[seat].saw_failure))
+        if (host->occupants[seat].left != occupant_freed)
             return false;
-    return true;
+    return !saw_failure(host);
 }
 
 static size_t count_ranks(const json_t *groups)
@@ -178,8 +201,10 @@ void jobs_remember(const struct host *host)
 {
     struct server *server = host->server;
 
+    server->watch.ended_calls += host->next_seq;
     if (host->n_waiting || ended_in_order(host))
         return;
+    server->watch.failed_groups += saw_failure(host);
 
     json_t *group = describe_host(host);
 
@@ -257,6 +282,68 @@ json_t *jobs_describe(struct server *server, const struct inquiry *inquiry)
     }
     return json_pack("{s:o,s:I,s:o}", "groups", groups, "omitted", omitted, "stopped",
                      find_stopped(server, inquiry));
+}
+
+/* ---- What a group's plans are made from ---- */
+
+static json_t *describe_placement(const struct view *view)
+{
+    json_t *runs = json_array();
+
+    for (const uint32_t *first = view->run_first; first < view->run_first + view->n_runs; first++)
+        json_array_append_new(
+            runs, json_pack("{s:s,s:I}", "node",
+                            view->fabric->vertices[view->members[view->member_of[*first]]].name,
+                            "ranks", (json_int_t)(first[1] - first[0])));
+    return runs;
+}
+
+/* Calls that share a plan are told once, by the latest of them. */
+static json_t *describe_history(const struct host *host)
+{
+    json_t *calls = json_array();
+    struct call keys[BOARD_SLOTS];
+
+    for (uint64_t age = 1; age <= min_u64(host->next_seq, BOARD_SLOTS); age++) {
+        const struct call *call = &host->history[(host->next_seq - age) % BOARD_SLOTS].call;
+        size_t n = json_array_size(calls), i = 0;
+
+        keys[n] = engine_plan_key(call);
+        while (!call_equal(&keys[i], &keys[n]))
+            i++;
+        if (i == n)
+            json_array_append_new(calls, json_pack("{s:i,s:I,s:I,s:i,s:i,s:i}", "kind", call->kind,
+                                                   "count", (json_int_t)call->count, "root",
+                                                   (json_int_t)call->root, "type", call->type, "op",
+                                                   call->op, "times", 0));
+
+        json_t *times = json_object_get(json_array_get(calls, i), "times");
+
+        json_integer_set(times, json_integer_value(times) + 1);
+    }
+    return calls;
+}
+
+static json_t *describe_planning(const struct host *host, const struct view *view)
+{
+    json_t *arcs = json_array();
+
+    for (uint32_t arc = 0; view->avoided && arc < view->fabric->n_arcs; arc++)
+        if (view->avoided[arc])
+            json_array_append_new(arcs, json_integer(arc));
+    return json_pack("{s:s,s:I,s:I,s:o,s:b,s:o,s:o,s:o}", "version", COLL_VERSION, "fabric",
+                     (json_int_t)view->fabric->digest, "size", (json_int_t)view->n_ranks, "hosts",
+                     describe_placement(view), "routers", view->use_routers, "arcs", arcs, "view",
+                     describe_view(view), "calls", describe_history(host));
+}
+
+json_t *jobs_view(struct server *server, const struct inquiry *inquiry)
+{
+    LIST_EACH (host, &server->hosts, struct host, in_server)
+        if (view_to_tell(host) && inquiry_may_see(inquiry, owner_of(host)) &&
+            strcmp(id_of(host).text, inquiry_operand(inquiry)) == 0)
+            return describe_planning(host, view_to_tell(host));
+    return json_object();
 }
 
 /* ---- Aborting ---- */

@@ -12,6 +12,14 @@
  * or a debugger has stopped. Calls count from 1. */
 json_t *jobs_describe(struct server *server, const struct inquiry *inquiry);
 
+/* The "id", "label" and "uid" of a group's job. */
+json_t *jobs_identify(const struct host *host);
+
+/* For the communicator whose id is the operand, the node of its rank 0 tells all that its plans are
+ * made from: the "version", the digest of the "fabric", its "size", its "hosts" as runs of ranks,
+ * whether it uses "routers", the avoided "arcs", and its recent "calls". */
+json_t *jobs_view(struct server *server, const struct inquiry *inquiry);
+
 /* Aborts the job whose id is the operand. "ranks" counts the seats and joins that it had here. */
 json_t *jobs_abort(struct server *server, const struct inquiry *inquiry);
 

@@ -17,10 +17,11 @@ struct member {
     unsigned references;
     bool aborted; /* by collctl, so it joins no more groups */
     struct arena arena;
-    uint64_t resident;             /* bytes of the arena */
-    uint64_t measured_at, grew_at; /* as server.meterings counts */
-    struct table pins;             /* by offset */
-    struct list occupants;         /* its seats in groups */
+    uint64_t resident;                /* bytes of the arena */
+    uint64_t measured_at, grew_at;    /* as server.meterings counts */
+    struct table pins;                /* by offset */
+    uint32_t samples, samples_inside; /* see habits.h */
+    struct list occupants;            /* its seats in groups */
 };
 
 /* Has one reference. NULL with a sentence on failure. */

@@ -1,5 +1,6 @@
 #include "daemon/serve/options.h"
 
+#include <event2/util.h>
 #include <getopt.h>
 #include <grp.h>
 #include <stdio.h>
@@ -44,8 +45,9 @@ static const struct option flags[] = {
     {0},
 };
 static const char *const keys[] = {
-    "node",       "fabric",      "key",         "socket",      "state_dir",        "detour_after",
-    "dead_after", "admin_group", "user_memory", "user_groups", "user_connections", NULL};
+    "node",         "fabric",      "key",         "socket",      "state_dir",        "detour_after",
+    "dead_after",   "admin_group", "user_memory", "user_groups", "user_connections", "metrics",
+    "metrics_jobs", NULL};
 
 static void set_text(struct options *options, unsigned index, const char *text)
 {
@@ -107,6 +109,24 @@ static int read_limits(const struct settings *settings, struct options *options)
     return 0;
 }
 
+static int read_metrics(const struct settings *settings, struct options *options)
+{
+    const char *text = NULL;
+    int length = sizeof(options->metrics);
+    int rc = settings_string(settings, settings->root, "metrics", &text);
+
+    /* Both families keep the port in the same place. */
+    if (rc == 0 && text &&
+        (evutil_parse_sockaddr_port(text, &options->metrics.any, &length) < 0 ||
+         !options->metrics.v4.sin_port))
+        return settings_fail(settings, settings_get(settings->root, "metrics"),
+                             "metrics is \"%.64s\"; give a numeric address and a port, like "
+                             "\"127.0.0.1:9471\" or \"[::]:9471\"",
+                             text);
+    return rc < 0 ? rc
+                  : settings_bool(settings, settings->root, "metrics_jobs", &options->metrics_jobs);
+}
+
 static int read_settings(const struct settings *settings, struct options *options)
 {
     const config_setting_t *root = settings->root;
@@ -132,6 +152,8 @@ static int read_settings(const struct settings *settings, struct options *option
             "dead_after (%g s) must be longer than detour_after (%g s); raise it",
             options->dead_after, options->detour_after);
     rc = read_limits(settings, options);
+    if (rc == 0)
+        rc = read_metrics(settings, options);
     return rc < 0 ? rc : read_admin_group(settings, options);
 }
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
+#include "daemon/link/address.h"
 #include "libcoll/core/error.h"
 #include "libcoll/core/util.h"
 
@@ -17,6 +18,8 @@ struct options {
     double detour_after, dead_after; /* seconds of silence */
     uint64_t user_memory;            /* bytes; this and the next two are for each user */
     uint32_t user_groups, user_connections;
+    union address metrics; /* all zeros if they are off */
+    bool metrics_jobs;
     gid_t admin_gid; /* NO_GROUP if there is no such group */
 };
 

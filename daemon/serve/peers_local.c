@@ -115,13 +115,6 @@ void local_offer(struct peers *peers, const struct link *link, struct offer *off
     offer->meeting_rdma = served(peers, &here);
 }
 
-static bool is_loopback(const union address *address)
-{
-    if (address->any.sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
 /* 'own' is NULL to listen everywhere. */
 static int open_rdma(struct peers *peers, const union address *own, struct error *err)
 {
@@ -131,7 +124,7 @@ static int open_rdma(struct peers *peers, const union address *own, struct error
     int status;
 
     /* A fabric on loopback should not pin memory for a device that it can never use. */
-    if (fabric->transport == TRANSPORT_AUTO && only_own && is_loopback(own) &&
+    if (fabric->transport == TRANSPORT_AUTO && only_own && address_is_loopback(own) &&
         !(rdma_has_active_port() && rdma_serves(&own->any)))
         return 0;
     status = rdma_transport_create(peers->config.base, &handler, &peers->rdma, err);

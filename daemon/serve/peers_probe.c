@@ -82,6 +82,7 @@ static void conclude(struct probe *probe, enum probe_outcome outcome)
     go_on_soon(probe);
 }
 
+/* A link keeps the order of long frames only within one 'group'. */
 static void send_burst(struct probe *probe, uint64_t bytes)
 {
     uint32_t length = (uint32_t)min_u64(bytes / BURST_FRAMES, sizeof(ballast));
@@ -89,7 +90,7 @@ static void send_burst(struct probe *probe, uint64_t bytes)
     probe->burst_bytes = bytes;
     probe->asked_ns = clock_ns();
     for (uint64_t sent = length; sent < bytes; sent += length)
-        say(probe->target, BALLAST, 0, 0, length);
+        say(probe->target, BALLAST, probe->asked_ns, 0, length);
     say(probe->target, CLAIM, probe->asked_ns, 0, length);
     timer_start(probe->timer, ANSWER_NS);
 }

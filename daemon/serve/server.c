@@ -207,6 +207,7 @@ void server_tick(struct server *server, uint64_t now_ns)
     cluster_tick(server->cluster, now_ns);
     clients_tick(server);
     hosts_meter(server);
+    watch_tick(server);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *server)
@@ -275,6 +276,7 @@ static int serve(struct server *server, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
         if (!events[i] || event_add(events[i], i == 0 ? &period : NULL) < 0)
             rc = fail(err, -ENOMEM, "cannot set up the event loop");
+
     if (rc == 0 && (rc = clients_listen(server, err)) == 0) {
         log_line("serving at %s, as one of %u daemons in a %s fabric", server->options->socket,
                  server->fabric->n_daemons, fabric_kind_names[server->fabric->kind]);
@@ -295,6 +297,7 @@ void server_close(struct server *server)
 
     planner_free(server->planner);
     server->planner = NULL;
+    watch_close(server);
     server->peers = NULL;
     if (peers)
         peers_free(peers);
@@ -327,7 +330,7 @@ int server_open(struct server *server, const struct options *options, struct err
         rc = server->base ? connect_layers(server, err)
                           : fail(err, -ENOMEM, "cannot create the event loop; check ulimit -n");
     }
-    return rc;
+    return rc < 0 ? rc : watch_open(server, err);
 }
 
 int server_run(const struct options *options, struct error *err)

@@ -7,6 +7,7 @@
 #include "daemon/cluster/cluster.h"
 #include "daemon/serve/options.h"
 #include "daemon/serve/peers.h"
+#include "daemon/serve/watch.h"
 
 /* How long boards, and then requests, may keep the daemon from its links. */
 #define SERVER_TURN_NS (2 * MILLISECOND)
@@ -41,6 +42,8 @@ struct server {
     uint64_t last_handle;
     uint64_t boards_end_ns; /* in this pass */
     uint64_t meterings;
+
+    struct watch watch;
 
     /* jobs.c */
     json_t *ended; /* the last groups, oldest first; NULL before the first */

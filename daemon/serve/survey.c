@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include "daemon/cluster/query.h"
+#include "daemon/serve/examination.h"
+#include "daemon/serve/habits.h"
+#include "daemon/serve/health.h"
 #include "daemon/serve/jobs.h"
 
 #define SURVEYS_PER_USER 8
@@ -21,7 +24,18 @@ struct survey {
 static const struct topic {
     const char *name;
     json_t *(*answer)(struct server *server, const struct inquiry *inquiry);
-} topics[] = {{"jobs", jobs_describe}, {"abort", jobs_abort}};
+    bool for_admins;
+} topics[] = {
+    {"health", health_describe, false},
+    {"links", health_links, false},
+    {"top", habits_top, false},
+    {"jobs", jobs_describe, false},
+    {"view", jobs_view, false},
+    {"abort", jobs_abort, false},
+    {"examine", examination_start, true},
+    {"examining", examination_progress, true},
+    {"examined", examination_results, true},
+};
 
 static const struct topic *find_topic(const char *verb)
 {
@@ -138,6 +152,9 @@ int survey_start(struct client *client, const char *verb, struct error *err)
     static const struct query_ops ops = {on_answered, on_silent, on_ended};
     struct inquiry inquiry = {client->uid, client_is_admin(client), ""};
 
+    if (find_topic(verb)->for_admins && !inquiry.is_admin)
+        return fail(err, COLL_EINVAL,
+                    "only administrators may have the daemons examine the cluster");
     if (count_surveys(client->server, client->uid) >= SURVEYS_PER_USER)
         return fail(err, COLL_ENOMEM,
                     "one user may put %d questions to the cluster at once; try again in a moment",

@@ -15,5 +15,7 @@ void error_set(struct error *err, const char *format, ...)
     for (char *c = made.text; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = '?';
+        else if ((unsigned char)c[0] == 0xc2 && ((unsigned char)c[1] & 0xe0) == 0x80)
+            c[0] = c[1] = '?'; /* U+0080 to U+009F, which terminals obey too */
     *err = made;
 }

@@ -99,6 +99,7 @@ def clients():
     scripts += [[request, 0, form, kind, 24, *[0] * 8, 1, *[0] * 11, 2, 0, 0, 0, tick, 3]
                 for kind in range(9) for form in (0, 3, 4)]
     scripts += [[request, 0, 0, 9, len(verb), *verb]
-                for verb in (b"status", b"links", b"fabric", b"jobs")]
+                for verb in (b"status", b"links", b"own-links", b"fabric", b"jobs", b"health",
+                             b"top", b"view 0")]
     scripts += [[leave, 1, ring, 20, join, 0, ring, 50, *calls(post)[7], ring, 50]]
     return [bytes([number % 3, number // 2 % 4, *script]) for number, script in enumerate(scripts)]

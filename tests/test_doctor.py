@@ -1,0 +1,147 @@
+"""collctl doctor, on faults that are really there. test_softroce.py has those of RDMA."""
+import json
+
+import pytest
+
+from cluster import Call, Cluster, do_all, eventually, expect_working, repeating, switched
+from shaped_cluster import ShapedCluster
+from testnet import sandbox
+from users import NOBODY, as_root, user
+
+needs_namespaces = pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
+
+
+def examine(cluster, *arguments, **options):
+    result = cluster.collctl("--json", "doctor", *arguments, **options)
+    report = json.loads(result.stdout)
+    assert result.returncode == (0 if report["healthy"] else 1)
+    assert all(finding["remedy"] for finding in report["findings"])
+    return report
+
+
+def problems(report):
+    """By check, which must differ."""
+    found = [finding for finding in report["findings"] if finding["level"] == "problem"]
+    assert len({finding["check"] for finding in found}) == len(found), found
+    return {finding["check"]: finding for finding in found}
+
+
+# ---- With no daemon ----
+
+@pytest.fixture
+def unstarted(build):
+    with Cluster(build, switched(2), start=False) as cluster:
+        def check(*arguments):
+            here = cluster.directory
+            return problems(examine(cluster, "--config", here / "colld.conf", "--key", cluster.key,
+                                    "--fabric", here / "fabric.conf", "--node", "n0", *arguments))
+
+        yield cluster, check
+
+
+def test_a_sound_node_lacks_only_its_daemon(unstarted):
+    assert list(unstarted[1]()) == ["daemon"]
+
+
+@pytest.mark.parametrize("file, old, new, check, says", [
+    ("colld.conf", "", 'sokcet = "x";', "config", "did you mean 'socket'"),
+    ("fabric.conf", "switched", "swiched", "config", "fabric.conf:4"),
+    ("fabric.conf", '"n0"', '"m0"', "config", "n0"),
+    ("fabric.conf", "127.0.0.1", "198.51.100.77", "address", "no address of this machine"),
+    ("fabric.conf", "transport", 'networks = ["198.51.100.0/24"]; transport', "address", "networks"),
+    ("key", "\n", "0\n", "key", "64 hexadecimal digits")])
+def test_what_would_keep_a_daemon_from_working(unstarted, file, old, new, check, says):
+    cluster, findings = unstarted
+    path = cluster.directory / file
+    path.write_text(path.read_text().replace(old, new))
+    found = findings()
+    assert set(found) == {"daemon", check} and says in json.dumps(found[check])
+
+
+def test_open_key(unstarted):
+    cluster, findings = unstarted
+    cluster.key.chmod(0o644)
+    assert "chmod 600" in findings()["key"]["details"][0]
+
+
+# ---- On loopback ----
+
+def test_wrong_and_spoiled_keys_far_from_the_asked_node(build):
+    with Cluster(build, switched(4), start=False) as cluster:
+        spoiled = cluster.directory / "copy"
+        spoiled.write_bytes(cluster.key.read_bytes())
+        spoiled.chmod(0o600)
+        for node, key in enumerate([None, None, spoiled, cluster.make_key("other")]):
+            cluster.start(node, key)
+        eventually(lambda: "cluster key" in cluster.collctl("status").stdout, "it is refused")
+        spoiled.chmod(0o640)
+        findings = examine(cluster)["findings"]
+        assert [(f["check"], f["nodes"]) for f in findings] == [("key", ["n3"]), ("key", ["n2"])]
+
+
+def test_links_of_running_jobs_are_left_alone(cluster):
+    ranks = cluster.job([0, 1])
+    with repeating(lambda: do_all(ranks, "call", collective=Call.barrier)):
+        report = examine(cluster)
+    assert report["healthy"] and all(link["round_trip"] > 0 for link in report["links"])
+    assert {(link["from"], link["to"]) for link in report["links"] if link["rate"]} == {
+        ("n2", "n3"), ("n3", "n2")}
+    assert max(link["bytes_sent"] + link["bytes_received"] for link in cluster.links(0)) < 1 << 24
+    expect_working(ranks)
+
+
+@as_root
+def test_only_administrators_measure(cluster):
+    report = examine(cluster, wrapper=user(NOBODY))
+    assert report["healthy"] and report["links"] == []
+    assert "as root" in report["findings"][0]["remedy"]
+
+
+# ---- On shaped cables ----
+
+def throttle(cluster, a, b):
+    cluster.network.sandbox.shell("\n".join(
+        f"tc -n n{x} qdisc replace dev to{y} root tbf rate 4Mbit burst 20kb limit 16mb"
+        for x, y in ((a, b), (b, a))))
+
+
+@needs_namespaces
+def test_slow_cable_and_odd_mtu(build):
+    with ShapedCluster(build, "torus:2x2", "40Mbit") as cluster:
+        report = examine(cluster)
+        assert report["healthy"], report["findings"]
+        assert [20e6 < 8 * link["rate"] < 60e6 for link in report["links"]] == [True] * 8
+
+        throttle(cluster, 1, 3)
+        cluster.network.sandbox.shell("ip -n n2 link set to0 mtu 8900")
+        text = cluster.collctl("doctor").stdout
+    assert text.startswith("2 problems") and "a link is slow: n[1,3]" in text
+    assert "to0 of n2 has 8900, and to2 of n0 has 9000" in text
+
+
+@needs_namespaces
+def test_slow_port_behind_a_switch_is_pinned_on_its_node(build):
+    with ShapedCluster(build, "switched:4", "40Mbit") as cluster:
+        throttle(cluster, 2, 4)
+        (finding,) = problems(examine(cluster)).values()
+    assert (finding["text"], finding["nodes"]) == ("all links of a node are slow", ["n2"])
+
+
+@needs_namespaces
+def test_switch_port_that_drops_long_packets(build):
+    with ShapedCluster(build, "switched:3", "40Mbit") as cluster:
+        cluster.network.sandbox.shell("ip -n n3 link set to2 mtu 1500\n" + "".join(
+            f"ip -n n{node} link set to3 gso_max_segs 1\n" for node in range(3)))
+        assert "n2" in problems(examine(cluster))["mtu"]["nodes"]
+
+
+@needs_namespaces
+@pytest.mark.parametrize("shape, says", [
+    ("mesh:2x3", "to2 of n1 leads to to1 of n0, but traffic for it leaves by to0"),
+    ("torus:4", "to1 of n0 leads to to2 of n1, which is n1's port toward n2")],
+    ids=["reachable", "cut off"])
+def test_swapped_cables(build, shape, says):
+    with ShapedCluster(build, shape) as cluster:
+        cluster.network.swap(1, 0, 2)
+        eventually(lambda: sum(not link["up"] for link in cluster.links(1)) == 2, "both break")
+        eventually(lambda: says in cluster.collctl("doctor", node=3).stdout, "the doctor says so")
