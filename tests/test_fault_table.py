@@ -206,6 +206,34 @@ def wait_is_ended(build, timing):
             expect(ranks, EABORTED, "collctl abort")
 
 
+def wait_for_a_stopped_daemon_is_ended(build, timing):
+    """Each of these asks the daemon something, and is then given 2 s more to tell it the end."""
+    waits = [("listen", {}), ("call", BULK), ("split", dict(into=1)), ("shrink", dict(into=1))]
+    with Cluster(build, switched(2)) as cluster:
+        timed = [cluster.job([0, 1], COLL_TIMEOUT=1)[0] for _ in waits]
+        aborted = [cluster.job([0, 1])[0] for _ in waits]
+        do_all(aborted, "arm_abort")
+        cluster.pause(0)
+        with timing.within("the daemon is stopped: COLL_ETIMEOUT and COLL_EABORTED", 4):
+            for rank, (verb, settings) in zip(timed + aborted, waits * 2):
+                rank.send(verb, **settings)
+            assert not aborted[0].has_answer(1)
+            for rank in aborted:
+                rank.process.send_signal(signal.SIGUSR2)
+            expect(timed, ETIMEOUT)
+            expect(aborted, EABORTED)
+
+
+def stopped_daemons_socket_fills_up(build, timing):
+    with Cluster(build, switched(2)) as cluster:
+        ranks = cluster.job([0, 1], COLL_TIMEOUT=3)
+        do_all(ranks, "swarm", communicators=600, held_up_s=2)
+        cluster.pause(0)
+        with timing.within("the daemon is stopped, with a full socket: COLL_ETIMEOUT", 6):
+            ranks[0].process.send_signal(signal.SIGUSR1)
+            expect(ranks[:1], ETIMEOUT)
+
+
 # ---- Nodes ----
 
 def daemon_is_killed(build, timing):
@@ -314,7 +342,8 @@ NO_NAMESPACES = sandbox.unavailable()
 SHAPED = [link_goes_silent, link_is_unplugged, forwarding_host_dies, router_dies, network_splits]
 ON_LOOPBACK = [daemon_is_stopped_for_2_s, leaders_die_during_a_shrink, wait_is_ended,
                rank_is_stopped, forwarding_host_hangs, daemon_is_killed, node_hangs, rank_goes,
-               daemon_restarts_at_once]
+               daemon_restarts_at_once, wait_for_a_stopped_daemon_is_ended,
+               stopped_daemons_socket_fills_up]
 ALONE = [daemons_compete_with_busy_loops]
 
 

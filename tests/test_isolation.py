@@ -112,6 +112,29 @@ def test_connection_limit(limited):
 
 
 @needs_root
+@pytest.mark.parametrize("hog", [("puppet",), ("rogue", "hoard", 0)], ids=["processes", "sockets"])
+def test_job_learns_why_its_rank_was_refused(limited, hog):
+    with limited.leaving_nothing():
+        hogs = limited.others([0] * (4 if hog == ("puppet",) else 1), *hog)
+        send_all(hogs, "connect")
+        for each in hogs:
+            each.answer()
+        early, refused, late = ranks = limited.others([1, 0, 1], "puppet")
+        send_all([early, refused], "init")
+        expect([refused], ENOMEM, "user_connections")
+        expect([early], ENOMEM, "rank 1 was refused", "node n0", "user_connections", seconds=20)
+        late.send("init")
+        expect([late], ENOMEM, "rank 1 was refused", seconds=20)
+
+        limited.end([each.process for each in hogs])
+        eventually(lambda: refused.ask("connect").code == OK, "ended processes make room")
+        refused.send("init")
+        assert not refused.has_answer(2)
+        send_all([early, late], "init")
+        expect(ranks)
+
+
+@needs_root
 def test_unread_answers_count_against_their_user(limited):
     with limited.leaving_nothing():
         (answer,) = expect(limited.rogues([0], "hoard"), ENOMEM, "limit of 12", "user_connections")
@@ -159,19 +182,22 @@ def test_windows_keep_large_calls_within_the_limit(limited):
 @pytest.mark.parametrize("spare", [0, 1, 2, 3])
 def test_daemon_out_of_descriptors(build, spare):
     """The first to fail is in turn the session, its memory, the join and the group's memory."""
-    with Cluster(build, grid("mesh", 1)) as cluster:
+    with Cluster(build, grid("mesh", 2)) as cluster:
         running, pid = cluster.job([0, 0]), cluster.daemons[0].pid
         eventually(lambda: not cluster.collctl("status").returncode, "the daemon has caught up")
         usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
         taken = {int(fd) for fd in os.listdir(f"/proc/{pid}/fd")}
         limit = sorted(set(range(len(taken) + 8)) - taken)[spare]
         resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, usual[1]))
-        (late,) = cluster.puppets([0])
-        late.send("init")
-        expect([late], ENOMEM, f"limit of {limit} open files", "LimitNOFILE")
+        late = cluster.puppets([0, 1])
+        send_all(late, "init")
+        expect(late, ENOMEM, f"limit of {limit} open files", "LimitNOFILE")
         expect_working(running)
         resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
-        do_all([late], "init")
+        late[0].send("init")
+        assert not late[0].has_answer(0.5)
+        late[1].send("init")
+        expect(late)
 
 
 @contextlib.contextmanager

@@ -120,6 +120,9 @@ bool cluster_join(struct cluster *cluster, struct join *join);
 /* Withdraws a join. If its rank died, the ranks that wait for it are told. */
 void cluster_cancel(struct cluster *cluster, struct join *join, bool died);
 
+/* Tells the job of a rank that this node had no room for. Only the first four fields are read. */
+void cluster_turn_away(struct cluster *cluster, const struct join *join, const struct error *why);
+
 /* ---- Groups ---- */
 
 uint64_t group_id(const struct group *group);

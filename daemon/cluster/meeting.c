@@ -170,6 +170,14 @@ void cluster_cancel(struct cluster *cluster, struct join *join, bool died)
     mark_changed(cluster, join->meeting);
 }
 
+void cluster_turn_away(struct cluster *cluster, const struct join *join, const struct error *why)
+{
+    struct notice notice = {.code = COLL_ENOMEM, .absentee = join->rank + 1};
+
+    error_set(&notice.error, "rank %u was refused: %s", join->rank, why->text);
+    object(cluster, &(struct meeting){.job = {join->key, join->uid, 0}}, &notice);
+}
+
 static void refuse(struct cluster *cluster, struct join *join, int code, const struct error *error)
 {
     cluster_cancel(cluster, join, false);

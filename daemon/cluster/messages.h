@@ -56,6 +56,7 @@ struct notice {
     struct job job;
     int32_t code;
     struct error error;
+    uint32_t absentee; /* if not 0, an objection holds only until the rank below this arrives */
 };
 
 /* Asks whether a rank of a running group is alive, since another process claims that rank. */

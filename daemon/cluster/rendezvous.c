@@ -10,6 +10,8 @@
 /* For this long after a job has formed, a process that claims one of its ranks is looked into. */
 #define REMEMBER_NS (60 * SECOND)
 #define REMEMBERED_MAX 16384 /* jobs; past that, new ones are not remembered */
+/* For this long after a rank was turned away, those who wait for it are told why. */
+#define ABSENCE_NS (30 * SECOND)
 #define MISSING_RANGES_SHOWN 8
 
 struct arrival {
@@ -25,6 +27,8 @@ struct gathering {
     uint64_t n_ranks;
     struct notice objection;
     uint64_t objected_ns;
+    struct notice absence; /* of the last rank turned away */
+    uint64_t absence_ends_ns;
     /* The group last formed under this key. */
     struct charter *formed;
     uint64_t formed_id, formed_ns;
@@ -89,7 +93,7 @@ static void object(struct cluster *cluster, struct gathering *gathering, int cod
 {
     if (gathering->objection.code)
         return;
-    gathering->objection = (struct notice){gathering->job, code, *error};
+    gathering->objection = (struct notice){gathering->job, code, *error, 0};
     gathering->objected_ns = cluster->now_ns;
 }
 
@@ -306,6 +310,12 @@ static struct arrival *read_arrival(struct cluster *cluster, const struct messag
     return arrival;
 }
 
+static bool is_worth_keeping(const struct cluster *cluster, const struct gathering *gathering)
+{
+    return gathering->arrivals.count || cluster->now_ns < gathering->absence_ends_ns ||
+           (gathering->formed && cluster->now_ns - gathering->formed_ns <= REMEMBER_NS);
+}
+
 void rendezvous_on_waiting(struct cluster *cluster, const struct message *message)
 {
     const struct waiting *waiting = message->payload;
@@ -327,10 +337,13 @@ void rendezvous_on_waiting(struct cluster *cluster, const struct message *messag
         /* With nobody left to refuse, an objection must not meet the job's next attempt. */
         if (!gathering->arrivals.count)
             dismiss(gathering);
-        if (!gathering->arrivals.count && !gathering->formed)
+        if (!is_worth_keeping(cluster, gathering))
             free_gathering(cluster, gathering);
         return;
     }
+    for (uint32_t i = 0; i < arrival->n_ranks; i++)
+        if (arrival->waiting->ranks[i] + 1 == gathering->absence.absentee)
+            gathering->absence_ends_ns = 0;
     gathering->n_ranks += arrival->n_ranks;
     form_if_complete(cluster, gathering);
 }
@@ -340,8 +353,14 @@ void rendezvous_on_objection(struct cluster *cluster, const struct message *mess
     const struct notice *notice = message->payload;
     struct gathering *gathering = gathering_for(cluster, &notice->job);
 
-    if (gathering)
+    if (!gathering)
+        return;
+    if (!notice->absentee) {
         object(cluster, gathering, notice->code, &notice->error);
+    } else if (gathering->arrivals.count || cluster->gathering_by_job.count <= REMEMBERED_MAX) {
+        gathering->absence = *notice;
+        gathering->absence_ends_ns = cluster->now_ns + ABSENCE_NS;
+    }
 }
 
 static void tell_all(struct cluster *cluster, const struct gathering *gathering,
@@ -425,6 +444,10 @@ static void tick(struct cluster *cluster, struct gathering *gathering)
     if (gathering->arrivals.count) {
         part_from_rivals(cluster, gathering);
         take_stock(cluster, gathering, &missing.error);
+        /* Not at once, since all may be trying again. */
+        if (cluster->now_ns < gathering->absence_ends_ns &&
+            cluster->now_ns - any_arrival(gathering)->first_ns >= REFUSAL_DELAY_NS)
+            object(cluster, gathering, gathering->absence.code, &gathering->absence.error);
         if (!gathering->objection.code)
             tell_all(cluster, gathering, MESSAGE_MISSING, &missing);
     }
@@ -434,8 +457,7 @@ static void tick(struct cluster *cluster, struct gathering *gathering)
     }
     if (gathering->formed)
         look_for_duplicates(cluster, gathering);
-    if (!gathering->arrivals.count &&
-        (!gathering->formed || cluster->now_ns - gathering->formed_ns > REMEMBER_NS))
+    if (!is_worth_keeping(cluster, gathering))
         free_gathering(cluster, gathering);
 }
 

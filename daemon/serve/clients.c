@@ -305,6 +305,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (got > 0 && client->state == CLIENT_NEW) {
         int code = answer(client, &request, (size_t)got, &err);
 
+        if (code == COLL_ENOMEM)
+            doorstep_tell_job(client->server, client->uid, &request, &err);
         if (code)
             client_refuse(client, code, &err);
     } else if (got > 0 && client->state == CLIENT_SESSION && request.kind == REQUEST_RING) {
@@ -319,10 +321,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 /* ---- Listening ---- */
 
-static void turn_away(int fd, const struct error *why)
+static void turn_away(struct server *server, int fd, uint32_t uid, const struct error *why)
 {
     send_refusal(fd, COLL_ENOMEM, why);
-    close(fd);
+    doorstep_hold(server, fd, uid, why);
 }
 
 void clients_add(struct server *server, int fd, struct ucred peer)
@@ -331,7 +333,7 @@ void clients_add(struct server *server, int fd, struct ucred peer)
     struct user *user = user_add_socket(server, peer.uid, &err);
 
     if (!user) {
-        turn_away(fd, &err);
+        turn_away(server, fd, peer.uid, &err);
         return;
     }
 
@@ -342,7 +344,7 @@ void clients_add(struct server *server, int fd, struct ucred peer)
         free(client);
         user_remove(user, &user->sockets);
         server_explain_shortage(server, "a connection", ENOMEM, &err);
-        turn_away(fd, &err);
+        turn_away(server, fd, peer.uid, &err);
         return;
     }
     client->server = server;
@@ -355,19 +357,42 @@ void clients_add(struct server *server, int fd, struct ucred peer)
     event_add(client->event, NULL);
 }
 
-/* Out of descriptors, the daemon gives up its spare one to say so. */
+/* A connection, or -1 with errno. */
+static int accept_client(int listener, struct ucred *peer)
+{
+    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof(*peer)}) < 0) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static void keep_spare(struct server *server)
+{
+    if (server->listener >= 0 && server->spare_fd < 0)
+        server->spare_fd = dup(server->listener);
+}
+
+/* Out of descriptors, the daemon gives up its spare one to say so. The doorstep may be using it. */
 static void spend_spare(struct server *server, int cause)
 {
     struct error err;
+    struct ucred peer;
 
-    close(server->spare_fd);
+    if (server->spare_fd < 0)
+        doorstep_clear(server);
+    else
+        close(server->spare_fd);
+    server->spare_fd = -1;
 
-    int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept_client(server->listener, &peer);
 
     server_explain_shortage(server, "a connection", cause, &err);
     if (fd >= 0)
-        turn_away(fd, &err);
-    server->spare_fd = dup(server->listener);
+        turn_away(server, fd, peer.uid, &err);
+    keep_spare(server);
 }
 
 static void on_connection(evutil_socket_t listener, short what, void *context)
@@ -376,20 +401,16 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
 
     (void)what;
     for (unsigned i = 0; i < ACCEPTS_AT_ONCE; i++) {
-        int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        struct ucred peer;
+        int fd = accept_client(listener, &peer);
 
         if (fd < 0) {
             if (errno == EMFILE || errno == ENFILE)
                 spend_spare(server, errno);
             return;
         }
-
-        struct ucred peer;
-
-        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0)
-            clients_add(server, fd, peer);
-        else
-            close(fd);
+        clients_add(server, fd, peer);
+        keep_spare(server);
     }
 }
 
@@ -404,6 +425,8 @@ void clients_tick(struct server *server)
             end_client(client);
     }
     server->requests_end_ns = 0;
+    doorstep_tick(server, now);
+    keep_spare(server);
 }
 
 /* Removes what a killed daemon left, and nothing else. */
@@ -480,6 +503,8 @@ void clients_close(struct server *server)
             cluster_cancel(server->cluster, &client->join, false);
         free_client(client);
     }
+    if (server->doorstep.occupied)
+        close(server->doorstep.fd);
     table_clear(&server->sessions);
     if (server->accepting)
         event_free(server->accepting);

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/serve/doorstep.h"
 #include "daemon/serve/options.h"
 #include "daemon/serve/peers.h"
 #include "daemon/serve/watch.h"
@@ -32,6 +33,7 @@ struct server {
     /* clients.c */
     int listener, spare_fd;
     struct event *accepting;
+    struct doorstep doorstep;
     struct list clients;
     struct table sessions, users;
     uint64_t requests_end_ns; /* in this pass; 0 until there is one */

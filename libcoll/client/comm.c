@@ -13,7 +13,6 @@
 
 #include "libcoll/client/launcher.h"
 #include "libcoll/client/traffic.h"
-#include "libcoll/core/clock.h"
 
 #define JOIN_TIMEOUT_NS (300 * SECOND)
 #define TIMEOUT_MAX_SECONDS 1000000000
@@ -43,9 +42,18 @@ static int read_timeout(uint64_t *timeout_ns)
 }
 
 /* How long the daemon may take over what it does at once, or by a deadline of 'timeout_ns'. */
-static uint64_t daemon_limit(uint64_t timeout_ns)
+static struct wait_limit daemon_limit(uint64_t timeout_ns)
 {
-    return min_u64(timeout_ns ? timeout_ns : JOIN_TIMEOUT_NS, INT64_MAX) + SESSION_GRACE_NS;
+    return wait_limit_after(min_u64(timeout_ns ? timeout_ns : JOIN_TIMEOUT_NS, INT64_MAX) +
+                            SESSION_GRACE_NS);
+}
+
+/* The same, unless this process has aborted 'comm', which may be NULL, more than so many times. */
+static struct wait_limit abortable_limit(uint64_t timeout_ns, const coll_comm *comm,
+                                         unsigned aborts)
+{
+    return (struct wait_limit){daemon_limit(timeout_ns).deadline_ns, comm ? &comm->aborts : NULL,
+                               aborts};
 }
 
 coll_id comm_derive_key(coll_id key, uint64_t a, uint64_t b)
@@ -97,7 +105,7 @@ static int map_board(coll_comm *comm, int fd, bool survivors)
     return COLL_OK;
 }
 
-static int meet_neighbours(coll_comm *comm)
+static int meet_neighbours(coll_comm *comm, struct wait_limit limit)
 {
     struct local *local = &comm->local;
     int code = COLL_OK;
@@ -109,37 +117,24 @@ static int meet_neighbours(coll_comm *comm)
     for (uint32_t seat = 0; seat < local->n_seats && !code; seat++) {
         local->ranks[seat] = local->board->seats[seat].rank;
         code = session_borrow_arena(comm->session, comm->handle, seat,
-                                    local->board->seats[seat].session, &local->arenas[seat]);
+                                    local->board->seats[seat].session, limit, &local->arenas[seat]);
     }
     comm->seat = local_seat_of(local, comm->rank);
     comm->spins = local_alone(local) && local->size <= sysconf(_SC_NPROCESSORS_ONLN);
     return code;
 }
 
-/* Why a join must stop waiting, or COLL_OK. 'aborts' is the parent's count when the join began. */
-static int interruption(const struct request *request, const coll_comm *parent, unsigned aborts)
-{
-    if (!parent)
-        return COLL_OK;
-    if (!request->handle)
-        return comm_error(parent, parent->next_seq);
-    return parent->aborts == aborts
-               ? COLL_OK
-               : refuse(COLL_EABORTED, "rank %u called coll_abort", parent->rank);
-}
-
-static int await_members(const coll_comm *comm, int connection, const struct request *request,
-                         const coll_comm *parent, unsigned aborts)
+/* A split also stops waiting if its parent fails. */
+static int await_members(const coll_comm *comm, int connection, const coll_comm *split,
+                         struct wait_limit limit)
 {
     struct pollfd answer = {.fd = connection, .events = POLLIN};
-    uint64_t start = clock_ns();
     int code = COLL_OK;
 
     while (!code && poll(&answer, 1, (int)div_ceil(comm_sleep_limit(0), MILLISECOND)) <= 0) {
-        if (clock_ns() - start >= daemon_limit(request->join.timeout_ns))
-            return session_give_up(comm->session, connection);
         comm_help_others();
-        code = interruption(request, parent, aborts);
+        if (!split || !(code = comm_error(split, split->next_seq)))
+            code = session_may_wait(comm->session, limit);
     }
     if (!code)
         return code;
@@ -162,18 +157,23 @@ static void leave(coll_comm *comm)
 static int attach(coll_comm *comm, struct request *request, const coll_comm *parent)
 {
     struct reply reply;
-    unsigned aborts = parent ? parent->aborts : 0;
+    /* Survivors may meet after an abort, and only a later one ends their wait. */
+    unsigned aborts = request->handle && parent ? parent->aborts : 0;
     int connection, board, code;
 
     if ((code = read_timeout(&comm->timeout_ns)) ||
-        (code = session_get(&comm->session, daemon_limit(comm->timeout_ns))))
+        (code = session_get(&comm->session, request,
+                            abortable_limit(comm->timeout_ns, parent, aborts))))
         return code;
     /* Survivors wait for late ranks as collectives do. */
     request->join.timeout_ns = comm->timeout_ns  ? comm->timeout_ns
                                : request->handle ? UINT64_MAX
                                                  : JOIN_TIMEOUT_NS;
-    if ((code = session_ask(comm->session, request, &connection)) ||
-        (code = await_members(comm, connection, request, parent, aborts)) ||
+
+    struct wait_limit limit = abortable_limit(request->join.timeout_ns, parent, aborts);
+
+    if ((code = session_ask(comm->session, request, limit, &connection)) ||
+        (code = await_members(comm, connection, request->handle ? NULL : parent, limit)) ||
         (code = session_answer(connection, &reply, &board)))
         return code;
     comm->handle = reply.id;
@@ -186,7 +186,7 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
     close(board);
     if (!code && !traffic_inherit(comm, parent))
         code = refuse(COLL_ENOMEM, "out of memory for a communicator");
-    if (code || (code = meet_neighbours(comm)))
+    if (code || (code = meet_neighbours(comm, abortable_limit(comm->timeout_ns, parent, aborts))))
         leave(comm);
     return code;
 }
@@ -230,7 +230,7 @@ int coll_connect(void)
     uint64_t timeout_ns;
     int code = read_timeout(&timeout_ns);
 
-    return code ? code : session_get(&session, daemon_limit(timeout_ns));
+    return code ? code : session_get(&session, NULL, daemon_limit(timeout_ns));
 }
 
 /* Rank 0 makes the profile before the ranks meet. If it cannot, it still meets them, so that they
@@ -482,7 +482,7 @@ int coll_comm_fd(coll_comm *comm, int *fd)
     if (comm->events < 0)
         code = session_call(comm->session,
                             (struct request){.kind = REQUEST_EVENTS, .handle = comm->handle},
-                            &comm->events);
+                            abortable_limit(comm->timeout_ns, comm, 0), &comm->events);
     *fd = comm->events;
     comm_unlock(comm);
     return code;

@@ -19,6 +19,7 @@ struct coll_comm {
     coll_id key;
     struct label label;
     _Atomic unsigned aborts; /* calls of coll_abort() by this process */
+    _Atomic bool unheard;    /* COLL_TIMEOUT or an abort ended a ring */
     uint64_t rounds;         /* of coll_shrink() and coll_agree() */
     uint64_t value;          /* that the ranks agreed on when they joined */
     uint32_t *origins;       /* for survivors: each one's rank in the earlier communicator */

@@ -10,7 +10,7 @@
 #define WARM_MAX_BYTES GIB
 
 void heap_init(struct heap *heap, int fd,
-               void (*pin)(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin))
+               bool (*pin)(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin))
 {
     *heap = (struct heap){.lock = PTHREAD_MUTEX_INITIALIZER, .pin = pin};
     arena_open(&heap->arena, fd);
@@ -83,17 +83,23 @@ static struct extent *take_cold(struct heap *heap, unsigned order, uint64_t pinn
     return extent;
 }
 
-static void release_pages_of(struct heap *heap, const struct extent *extent)
+/* Returns false if the old pages may still be pinned. */
+static bool release_pages_of(struct heap *heap, const struct extent *extent)
 {
-    heap->pin(heap, extent->offset, 0, false);
+    bool unpinned = heap->pin(heap, extent->offset, 0, false);
+
     fallocate(heap->arena.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent->offset,
               (off_t)extent_size(extent));
+    return unpinned;
 }
 
+/* Offsets under a stale pin are never used again: the NIC would see the old pages there. */
 static void make_cold(struct heap *heap, struct extent *extent)
 {
-    release_pages_of(heap, extent);
-    push(&heap->cold[extent->order], extent);
+    if (release_pages_of(heap, extent))
+        push(&heap->cold[extent->order], extent);
+    else
+        free(extent);
 }
 
 /* Only holders of the lock write the counter, so it needs no atomic addition. */

@@ -20,7 +20,7 @@ struct extent {
 struct heap {
     struct arena arena;
     pthread_mutex_t lock;
-    void (*pin)(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin);
+    bool (*pin)(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin);
     uint64_t top, slab_at, slab_end;
     struct extent *warm[HEAP_ORDERS]; /* free, with their pages and pins */
     struct extent *cold[HEAP_ORDERS]; /* free, without */
@@ -35,9 +35,10 @@ static inline uint64_t extent_size(const struct extent *extent)
     return UINT64_C(1) << extent->order;
 }
 
-/* Takes over 'fd'. pin() is told of memory that transfers will use, and of its end. */
+/* Takes over 'fd'. pin() is told of memory that transfers will use, and of its end. It
+ * returns false if the daemon may not have heard. */
 void heap_init(struct heap *heap, int fd,
-               void (*pin)(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin));
+               bool (*pin)(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin));
 
 /* Staging memory, or NULL. Once a size has been used, taking it again makes no system call. */
 struct extent *heap_take(struct heap *heap, uint64_t bytes);

@@ -199,10 +199,23 @@ static bool needs_daemon(const coll_request *request, unsigned node_flags)
     return shared_load(&c->local->board->finished) <= c->seq;
 }
 
+/* For a daemon that has stopped reading its socket. */
+static void ring_patiently(coll_comm *comm)
+{
+    struct wait_limit limit = wait_limit_after(comm->timeout_ns ? comm->timeout_ns : UINT64_MAX);
+
+    while (!comm->aborts && clock_ns() < limit.deadline_ns)
+        if (session_ring(comm->session, comm->handle))
+            return;
+    comm->unheard = true;
+    comm->local.board->watched = 0;
+}
+
 static void ring(coll_comm *comm)
 {
-    if (!atomic_exchange(&comm->local.board->watched, 1))
-        session_ring(comm->session, comm->handle);
+    if (!comm->unheard && !atomic_exchange(&comm->local.board->watched, 1) &&
+        !session_ring(comm->session, comm->handle))
+        ring_patiently(comm);
 }
 
 /* Tells whoever sleeps about this rank's progress. Until all have posted, none can use it. */
@@ -372,8 +385,9 @@ static void check_deadlines(coll_request *request)
         error_set(&error, "the daemon of rank %u, at %s, is gone; see its log", comm->rank,
                   comm->session->address.sun_path);
         comm_fail(comm, request->c.seq, COLL_EPEER, &error);
-    } else if (comm->timeout_ns && now - request->waiting_since_ns >= comm->timeout_ns &&
-               !request->done) {
+    } else if (comm->timeout_ns && !request->done &&
+               (now - request->waiting_since_ns >= comm->timeout_ns ||
+                (comm->unheard && !comm->aborts))) {
         error_set(&error, "rank %u gave up waiting, as COLL_TIMEOUT says", comm->rank);
         comm_fail(comm, request->c.seq, COLL_ETIMEOUT, &error);
     }

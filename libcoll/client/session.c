@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "libcoll/client/launcher.h"
-#include "libcoll/core/clock.h"
 
 #define REPLY_POLL_MS 100
 
@@ -55,31 +54,62 @@ static int out_of_descriptors(int code)
                   strerror(code));
 }
 
-int session_ask(struct session *session, struct request *request, int *connection)
+int session_may_wait(const struct session *session, struct wait_limit limit)
 {
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), code;
+    if (limit.aborts && *limit.aborts != limit.aborts_before)
+        return refuse(COLL_EABORTED, "this process called coll_abort");
+    if (clock_ns() >= limit.deadline_ns)
+        return refuse(
+            COLL_ETIMEOUT,
+            "the daemon at %s does not answer; see whether it is stopped, and read its log",
+            session->address.sun_path);
+    return COLL_OK;
+}
+
+static int send_request(const struct session *session, int fd, const struct request *request,
+                        struct wait_limit limit)
+{
+    const struct timeval slice = {.tv_usec = REPLY_POLL_MS * 1000};
+    int cause, code;
+
+    /* A stopped daemon's queues fill up, and then connecting and sending wait too. */
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof(slice));
+    while (
+        (cause = connect(fd, (const struct sockaddr *)&session->address, sizeof(session->address))
+                     ? errno
+                     : 0) == EINTR ||
+        cause == EAGAIN)
+        if ((code = session_may_wait(session, limit)))
+            return code;
+    if (!cause)
+        cause = -message_send(fd, request, sizeof(*request), -1, 0);
+    /* A daemon that turns the connection away has left its reason to be read. */
+    if (cause && cause != EPIPE)
+        return refuse(
+            COLL_ENODAEMON,
+            "no daemon answers at %s (%s); start colld, set COLL_SOCKET to its socket, or "
+            "run the program under collrun",
+            session->address.sun_path, strerror(cause));
+    return COLL_OK;
+}
+
+int session_ask(struct session *session, struct request *request, struct wait_limit limit,
+                int *connection)
+{
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
     if (fd < 0)
         return out_of_descriptors(errno);
     request->version = PROTOCOL_VERSION;
     request->session = session->id;
-    do
-        code =
-            connect(fd, (struct sockaddr *)&session->address, sizeof(session->address)) ? errno : 0;
-    while (code == EINTR);
-    if (!code)
-        code = -message_send(fd, request, sizeof(*request), -1, 0);
-    /* A daemon that turns the connection away has left its reason to be read. */
-    if (code && code != EPIPE) {
+
+    int code = send_request(session, fd, request, limit);
+
+    if (code)
         close(fd);
-        return refuse(
-            COLL_ENODAEMON,
-            "no daemon answers at %s (%s); start colld, set COLL_SOCKET to its socket, or "
-            "run the program under collrun",
-            session->address.sun_path, strerror(code));
-    }
-    *connection = fd;
-    return COLL_OK;
+    else
+        *connection = fd;
+    return code;
 }
 
 static int read_reply(int connection, struct reply *reply, int *fd)
@@ -107,62 +137,88 @@ int session_answer(int connection, struct reply *reply, int *fd)
     return code;
 }
 
-int session_call(struct session *session, struct request request, int *fd)
+static bool is_readable(int connection, int wait_ms)
+{
+    return poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, wait_ms) > 0;
+}
+
+static int await_reply(const struct session *session, int connection, struct wait_limit limit)
+{
+    int code = COLL_OK;
+
+    while (!code && !is_readable(connection, REPLY_POLL_MS))
+        code = session_may_wait(session, limit);
+    return code;
+}
+
+/* On success, the reply can be read from the connection. */
+static int ask_and_await(struct session *session, struct request *request, struct wait_limit limit,
+                         int *connection)
+{
+    int code = session_ask(session, request, limit, connection);
+
+    if (!code && (code = await_reply(session, *connection, limit)))
+        close(*connection);
+    return code;
+}
+
+int session_call(struct session *session, struct request request, struct wait_limit limit, int *fd)
 {
     struct reply reply;
-    int connection, code = session_ask(session, &request, &connection);
+    int connection, code = ask_and_await(session, &request, limit, &connection);
 
     return code ? code : session_answer(connection, &reply, fd);
 }
 
-int session_give_up(const struct session *session, int connection)
-{
-    close(connection);
-    return refuse(COLL_ETIMEOUT,
-                  "the daemon at %s does not answer; see whether it is stopped, and read its log",
-                  session->address.sun_path);
-}
-
-static int await_reply(const struct session *session, int connection, uint64_t timeout_ns)
-{
-    struct pollfd reply = {.fd = connection, .events = POLLIN};
-
-    for (uint64_t start = clock_ns(); poll(&reply, 1, REPLY_POLL_MS) <= 0;)
-        if (clock_ns() - start >= timeout_ns)
-            return session_give_up(session, connection);
-    return COLL_OK;
-}
-
 int session_tell(struct session *session, struct request request)
 {
-    struct reply reply;
-    int connection, code = session_ask(session, &request, &connection);
-
-    if (code || (code = await_reply(session, connection, SESSION_GRACE_NS)))
-        return code;
-    return session_answer(connection, &reply, NULL);
+    return session_call(session, request, wait_limit_after(SESSION_GRACE_NS), NULL);
 }
 
-static void pin_range(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin)
+/* Only one is ever unanswered, so pins keep their order, and a stopped daemon costs one wait. */
+static bool request_pin(struct session *session, struct request request)
+{
+    struct wait_limit limit = wait_limit_after(SESSION_GRACE_NS);
+    struct reply reply;
+    int connection;
+
+    if (session->overdue_pin >= 0) {
+        if (!is_readable(session->overdue_pin, 0))
+            return false;
+        close(session->overdue_pin);
+        session->overdue_pin = -1;
+    }
+    if (session_ask(session, &request, limit, &connection))
+        return false;
+    if (await_reply(session, connection, limit)) {
+        session->overdue_pin = connection;
+        return false;
+    }
+    return session_answer(connection, &reply, NULL) == COLL_OK;
+}
+
+/* Memory that is not pinned still moves, with one more copy. */
+static bool pin_range(struct heap *heap, uint64_t offset, uint64_t bytes, bool pin)
 {
     struct session *session = CONTAINER_OF(heap, struct session, heap);
     struct request request = {.kind = pin ? REQUEST_PIN : REQUEST_UNPIN, .range = {offset, bytes}};
     struct error kept = last_error;
+    bool heard =
+        !session->wants_pins || session->state != SESSION_LIVE || request_pin(session, request);
 
-    /* Memory that is not pinned still moves, with one more copy. The daemon logs why. */
-    if (session->wants_pins && session->state == SESSION_LIVE)
-        session_call(session, request, NULL);
     last_error = kept;
+    return heard;
 }
 
-static int open_session(struct session *session, uint64_t timeout_ns)
+static int open_session(struct session *session, const struct request *join,
+                        struct wait_limit limit)
 {
-    struct request request = {.kind = REQUEST_SESSION};
+    struct request request = join ? *join : (struct request){0};
     struct reply reply;
     int arena, code = launcher_socket(&session->address, &last_error);
 
-    if (code || (code = session_ask(session, &request, &session->socket)) ||
-        (code = await_reply(session, session->socket, timeout_ns)))
+    request.kind = REQUEST_SESSION;
+    if (code || (code = ask_and_await(session, &request, limit, &session->socket)))
         return code;
     code = read_reply(session->socket, &reply, &arena);
     if (code) {
@@ -171,14 +227,15 @@ static int open_session(struct session *session, uint64_t timeout_ns)
     }
     session->id = reply.id;
     session->wants_pins = reply.wants_pins;
+    session->overdue_pin = -1;
     heap_init(&session->heap, arena, pin_range);
     return COLL_OK;
 }
 
-static int add_session(uint64_t timeout_ns)
+static int add_session(const struct request *join, struct wait_limit limit)
 {
     struct session *session = calloc(1, sizeof(*session));
-    int code = session ? open_session(session, timeout_ns) : refuse(COLL_ENOMEM, "out of memory");
+    int code = session ? open_session(session, join, limit) : refuse(COLL_ENOMEM, "out of memory");
 
     if (code) {
         free(session);
@@ -191,10 +248,10 @@ static int add_session(uint64_t timeout_ns)
     return COLL_OK;
 }
 
-int session_get(struct session **session, uint64_t timeout_ns)
+int session_get(struct session **session, const struct request *join, struct wait_limit limit)
 {
     pthread_mutex_lock(&lock);
-    int code = newest && session_alive(newest) ? COLL_OK : add_session(timeout_ns);
+    int code = newest && session_alive(newest) ? COLL_OK : add_session(join, limit);
 
     *session = newest;
     pthread_mutex_unlock(&lock);
@@ -208,62 +265,66 @@ struct session *session_newest(void)
 
 bool session_alive(struct session *session)
 {
-    struct pollfd check = {.fd = session->socket, .events = POLLIN};
-
     /* The daemon sends nothing on a session, so anything readable is its end. */
-    if (session->state == SESSION_LIVE && poll(&check, 1, 0) > 0)
+    if (session->state == SESSION_LIVE && is_readable(session->socket, 0))
         session->state = SESSION_LOST;
     return session->state == SESSION_LIVE;
 }
 
-void session_ring(struct session *session, uint64_t handle)
+bool session_ring(struct session *session, uint64_t handle)
 {
     struct request request = {PROTOCOL_VERSION, REQUEST_RING, .handle = handle};
+    int rc = message_send(session->socket, &request, sizeof(request), -1, 0);
 
-    if (message_send(session->socket, &request, sizeof(request), -1, 0) < 0)
+    if (rc < 0)
         session_alive(session);
+    return rc != -EAGAIN;
 }
 
-static int add_neighbour(struct session *session, uint64_t handle, uint32_t seat, uint64_t id)
+/* Takes over 'fd'. NULL when out of memory. */
+static struct neighbour *add_neighbour(struct session *session, uint64_t id, int fd)
 {
-    struct request request = {.kind = REQUEST_ARENA, .handle = handle, .index = seat};
-    int fd, code = session_call(session, request, &fd);
-
-    if (code)
-        return code;
-
     struct neighbour *neighbour = calloc(1, sizeof(*neighbour));
 
     if (!neighbour || !table_put(&session->neighbours, id, neighbour)) {
         free(neighbour);
         close(fd);
-        return refuse(COLL_ENOMEM, "out of memory");
+        return NULL;
     }
     arena_open(&neighbour->arena, fd);
     neighbour->id = id;
-    return COLL_OK;
+    return neighbour;
+}
+
+/* A known neighbour's arena, or else one made of 'fd' unless that is -1. Takes over 'fd'. */
+static struct arena *use_neighbour(struct session *session, uint64_t id, int fd)
+{
+    pthread_mutex_lock(&lock);
+    struct neighbour *neighbour = table_get(&session->neighbours, id);
+
+    if (fd >= 0 && neighbour)
+        close(fd);
+    else if (fd >= 0)
+        neighbour = add_neighbour(session, id, fd);
+    if (neighbour)
+        neighbour->users++;
+    pthread_mutex_unlock(&lock);
+    return neighbour ? &neighbour->arena : NULL;
 }
 
 int session_borrow_arena(struct session *session, uint64_t handle, uint32_t seat, uint64_t id,
-                         struct arena **arena)
+                         struct wait_limit limit, struct arena **arena)
 {
-    int code = COLL_OK;
+    struct request request = {.kind = REQUEST_ARENA, .handle = handle, .index = seat};
+    int fd, code;
 
-    if (id == session->id) {
-        *arena = &session->heap.arena;
+    *arena = id == session->id ? &session->heap.arena : use_neighbour(session, id, -1);
+    if (*arena)
+        return COLL_OK;
+    if ((code = session_call(session, request, limit, &fd)))
         return code;
-    }
-    pthread_mutex_lock(&lock);
-    if (!table_get(&session->neighbours, id))
-        code = add_neighbour(session, handle, seat, id);
-    if (!code) {
-        struct neighbour *neighbour = table_get(&session->neighbours, id);
-
-        neighbour->users++;
-        *arena = &neighbour->arena;
-    }
-    pthread_mutex_unlock(&lock);
-    return code;
+    *arena = use_neighbour(session, id, fd);
+    return *arena ? COLL_OK : refuse(COLL_ENOMEM, "out of memory");
 }
 
 void session_release_arena(struct session *session, struct arena *arena)

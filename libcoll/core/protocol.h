@@ -14,7 +14,9 @@
 #define DEFAULT_SOCKET "/run/colld/colld.sock"
 
 enum request_kind {
-    REQUEST_SESSION, /* reply: 'id' names the session; the descriptor is its arena */
+    /* 'join' is what the process is about to ask, or zero, so that a refusal can reach its job.
+     * Reply: 'id' names the session; the descriptor is its arena. */
+    REQUEST_SESSION,
     /* With a handle, joins that group's survivors. Reply, once all have joined: 'id' is a handle;
      * the descriptor is the board, followed for survivors by the rank that each had before. */
     REQUEST_JOIN,

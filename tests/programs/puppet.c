@@ -235,6 +235,37 @@ static int do_test(void)
     return done || code ? finish(started[setting("slot")].trial, code) : code;
 }
 
+static int do_listen(void)
+{
+    int fd;
+
+    return coll_comm_fd(comm(), &fd);
+}
+
+/* Starts a barrier on each of so many new communicators, once SIGUSR1 has come, and waits for the
+ * last. */
+static int do_swarm(void)
+{
+    long long n = setting("communicators");
+    coll_comm *parts[n];
+    coll_request *request = NULL;
+
+    for (long long i = 0; i < n; i++)
+        EXPECT_OK(coll_split(comm(), 0, 0, &parts[i]));
+    puts("0\t\t\t");
+    fflush(stdout);
+    while (!take_signal(SIGUSR1, 1000))
+        ;
+    for (long long i = 0; i < n; i++) {
+        double start = now();
+
+        EXPECT_OK(coll_ibarrier(parts[i], &request));
+        if (now() - start > setting("held_up_s"))
+            break;
+    }
+    return coll_wait(request);
+}
+
 /* Completes a request as an event loop does. The value is the number of wake-ups. */
 static int do_poll(void)
 {
@@ -298,6 +329,7 @@ static int perform(void)
         {"test ", do_test},     {"poll ", do_poll},       {"reduce_bytes ", do_reduce_bytes},
         {"fork ", do_fork},     {"persist ", do_persist}, {"arm_abort ", do_arm_abort},
         {"shrink ", do_shrink}, {"agree ", do_agree},     {"create ", do_create},
+        {"listen ", do_listen}, {"swarm ", do_swarm},
     };
 
     for (size_t i = 0; i < LENGTH(verbs); i++)
