@@ -105,11 +105,15 @@ demo: $(AFTER_DEPS)
 	$(BUILD)/bin/collrun -n 16 --topology torus:4x4 --transport tcp \
 		$(BUILD)/bin/collbench allreduce -b 8 -e 2M -f 8
 
+# Most tests mostly wait, so several files run at once. TEST_JOBS=0 runs one at a time.
+TEST_JOBS ?= 3
+SIDE_BY_SIDE = --numprocesses $(TEST_JOBS) --dist $(if $(filter 0,$(TEST_JOBS)),no,loadfile)
+
 test-programs: all $(UNIT_TESTS) $(TEST_PROGRAMS)
 
 test: $(AFTER_DEPS)
 	@$(SUBMAKE) test-programs
-	BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(PYTEST_FLAGS)
+	BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
 lint: $(AFTER_DEPS)
 	LANGUAGE='$(LANGUAGE)' PYTHON=$(PYTHON) .ci/lint

@@ -1,4 +1,7 @@
-"""Real daemons on loopback, and ranks on any of their hosts."""
+"""Real daemons on loopback, and ranks on any of their hosts.
+
+With RDMA_TEST_ADDRESS, which `make softroce` sets inside a guest, the daemons use RDMA there.
+"""
 import collections
 import contextlib
 import enum
@@ -15,8 +18,15 @@ import threading
 import time
 from pathlib import Path
 
-PATIENCE = 60  # seconds for anything that should be quick, on a machine that may be busy
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+EMULATED = "RDMA_TEST_ADDRESS" in os.environ
+ADDRESS = os.environ.get("RDMA_TEST_ADDRESS", "127.0.0.1")
+TRANSPORT = "rdma" if EMULATED else "tcp"
+# Multiplies the product's deadlines, and the tests' own limits.
+SLOWNESS = 3 if EMULATED or "SANITIZED" in os.environ else 1
+PATIENCE = 60 * SLOWNESS  # seconds for anything that should be quick, on a machine that may be busy
+DETOUR_AFTER, DEAD_AFTER = (3, 10) if EMULATED else (1, 4)
 
 OK, EINVAL, ENODAEMON, EMISMATCH, EPEER, ETIMEOUT, ENOMEM, EABORTED = range(0, -8, -1)
 Type = enum.IntEnum("Type", "I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64", start=0)
@@ -49,6 +59,11 @@ def with_settings(topology, settings):
     return topology._replace(settings=f"{topology.settings} {settings}")
 
 
+def capped(size):
+    """A buffer's size, or less where the device is emulated."""
+    return min(size, 16 * MIB) if EMULATED else size
+
+
 def eventually(condition, what):
     deadline = time.monotonic() + PATIENCE
     while not condition():
@@ -75,15 +90,24 @@ def repeating(step):
         thread.join()
 
 
+def own_ports():
+    """From below the ephemeral range, so that a port stays free while its daemon is down. Tests
+    that run side by side have ports of their own."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    ports = range(10000 + worker, 30000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    return itertools.cycle(random.SystemRandom().sample(ports, len(ports)))
+
+
+PORTS = own_ports()
+
+
+def is_free(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((ADDRESS, port)) != 0
+
+
 def free_ports(count):
-    """From below the ephemeral range, so that a port stays free while its daemon is down."""
-    ports = set()
-    while len(ports) < count:
-        port = random.SystemRandom().randrange(10000, 30000)
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) != 0:
-                ports.add(port)
-    return list(ports)
+    return list(itertools.islice(filter(is_free, PORTS), count))
 
 
 class Puppet:
@@ -163,11 +187,13 @@ class Cluster:
         self.daemons, self.processes, self.jobs = {}, [], itertools.count()
         self.temporary = tempfile.TemporaryDirectory(prefix="coll")  # short, for socket paths
         self.directory = Path(self.temporary.name)
-        nodes = ",\n".join(f'{{ name = "n{node}"; address = "127.0.0.1"; port = {port}; }}'
+        nodes = ",\n".join(f'{{ name = "n{node}"; address = "{ADDRESS}"; port = {port}; }}'
                            for node, port in enumerate(free_ports(len(self.nodes))))
-        (self.directory / "colld.conf").touch()
+        (self.directory / "colld.conf").write_text(
+            f'detour_after = "{DETOUR_AFTER}s"; dead_after = "{DEAD_AFTER}s";\n' if EMULATED else "")
         (self.directory / "fabric.conf").write_text(
-            f'nodes = ({nodes});\ntransport = "tcp";\ntopology = {{ {topology.settings} }};\n')
+            f'nodes = ({nodes});\ntransport = "{TRANSPORT}";\n'
+            f'topology = {{ {topology.settings} }};\n')
         self.key = self.make_key("key")
 
     def __enter__(self):

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from cluster import Cluster, grid
+from cluster import EMULATED, SLOWNESS, Cluster, grid
 
 ROOT = Path(__file__).resolve().parent.parent
 DEADLINE_SECONDS = 120
+# Files that run side by side finish together if these start first.
+LONGEST = ["test_softroce", "test_unit", "test_library", "test_mpi", "test_faults"]
 
 # Makes bench/testnet importable as `testnet`.
 sys.path.insert(0, str(ROOT / "bench"))
@@ -35,12 +37,16 @@ def pytest_configure(config):
     config.option.reportchars += "s"  # a skipped test says why
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*LONGEST, item.path.stem].index(item.path.stem))
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item):
     """Fails a test that, with its fixtures, runs past its deadline."""
     marker = item.get_closest_marker("deadline")
     seconds = marker.args[0] if marker else DEADLINE_SECONDS
-    seconds *= 3 if "SANITIZED" in os.environ else 1
+    seconds *= SLOWNESS * (3 if EMULATED else 1)
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not finished after {seconds} s"))
     signal.setitimer(signal.ITIMER_REAL, seconds, 10)  # repeats, in case the clean-up hangs too
     yield
@@ -61,10 +67,11 @@ def run_bounded(*command, env=None, input="", timeout=60, cwd=None):
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           start_new_session=True) as process:
         try:
-            out, err = process.communicate(input, timeout)
+            out, err = process.communicate(input, timeout * SLOWNESS)
         except subprocess.TimeoutExpired as late:
             output = ((late.stdout or b"") + (late.stderr or b"")).decode(errors="replace")
-            pytest.fail(f"{command} was still running after {timeout} s:\n{output}", pytrace=False)
+            pytest.fail(f"{command} was still running after {late.timeout:g} s:\n{output}",
+                        pytrace=False)
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):

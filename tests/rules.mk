@@ -3,35 +3,48 @@ FUZZ_SECONDS ?= 600
 # gcc allows a short initialiser, and so the code has them.
 CLANG_FLAGS := -O1 -g -Wno-missing-field-initializers
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
-ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
-	CFLAGS='$(CLANG_FLAGS) -fno-omit-frame-pointer -fsanitize=address,undefined \
-	-fno-sanitize-recover=all -D__SANITIZE_ADDRESS__'
+SANITIZERS := -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+# gcc's runtime is a shared library, as the MPI adapter and the Fortran programs need.
+ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g $(SANITIZERS)' LDFLAGS='$(SANITIZERS)'
+LIBFUZZER = $(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
+	CFLAGS='$(CLANG_FLAGS) $(SANITIZERS) -D__SANITIZE_ADDRESS__'
 TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'
-SANITIZED_TESTS ?= unit library property mismatch faults isolation
+# The two that are left out test other builds.
+SANITIZED_TESTS ?= $(filter-out install portable,$(patsubst tests/test_%.py,%,$(wildcard tests/test_*.py)))
 SANITIZED_PYTEST = SANITIZED=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
 	$(PYTHON) -m pytest $(PYTEST_FLAGS)
 
-.PHONY: asan asan-programs tsan fuzz fuzzers
-asan: $(AFTER_DEPS)
-	@$(ASAN) asan-programs
-	BUILD=$(abspath $(BUILD)/asan) $(SANITIZED_PYTEST) $(SANITIZED_TESTS:%=tests/test_%.py)
+.PHONY: softroce asan tsan fuzz fuzz-programs fuzzers
+# The tests that concern links, over RDMA, in one guest. See docs/rdma.md.
+SOFTROCE_TESTS ?= library mismatch property faults survive fault_table
+softroce: $(AFTER_DEPS)
+	@$(SUBMAKE) test-programs
+	BUILD=$(abspath $(BUILD)) bench/softroce --timeout 14400 --memory 4096 \
+		env BUILD=$(abspath $(BUILD)) RDMA_TEST_ADDRESS=192.0.2.1 PROPERTY_CASES=20 KILLED_JOBS=100 \
+		$(PYTHON) -m pytest --reactions $(PYTEST_FLAGS) $(SOFTROCE_TESTS:%=tests/test_%.py)
 
-# Not the MPI adapter, which each MPI's own compiler links.
-asan-programs: $(PROGRAMS) $(BUILD)/lib/libcoll.so $(EXAMPLES) $(UNIT_TESTS) $(TEST_PROGRAMS)
+asan: $(AFTER_DEPS)
+	@$(ASAN) test-programs
+	BUILD=$(abspath $(BUILD)/asan) LDFLAGS='$(SANITIZERS)' $(SANITIZED_PYTEST) $(SIDE_BY_SIDE) \
+		$(SANITIZED_TESTS:%=tests/test_%.py)
 
 tsan: $(AFTER_DEPS)
 	@$(TSAN) $(BUILD)/tsan/bin/collctl $(BUILD)/tsan/tests/node
 	BUILD=$(abspath $(BUILD)/tsan) $(SANITIZED_PYTEST) tests/test_threads.py
 
-fuzz: $(AFTER_DEPS)
-	@$(ASAN) fuzzers
-	$(PYTHON) tests/fuzz/run $(BUILD)/asan $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+fuzz-programs: $(AFTER_DEPS)
+	@$(LIBFUZZER) fuzzers
+
+fuzz: fuzz-programs
+	$(PYTHON) tests/fuzz/run $(BUILD)/libfuzzer $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 fuzzers: $(FUZZERS)
 
-# Arithmetic has no branches worth finding, and counting them would take most of the time.
+# Arithmetic has no branches worth finding, and counting them would take most of the time. The
+# planner's comparisons are as many, and are not with the input.
 ALL_CFLAGS += $(if $(findstring /kernel_,$@),,$(COVERAGE))
+ALL_CFLAGS += $(if $(COVERAGE),$(if $(findstring /plan/,$@),-fno-sanitize-coverage=trace-cmp))
 
 # See tests/fuzz/support/system.h and world.h.
 SYSTEM_CALLS := clock_gettime socket bind connect listen accept4 getgrnam pool_take pool_give

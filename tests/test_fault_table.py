@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (EABORTED, EPEER, ETIMEOUT, KIB, MIB, Call, Cluster, do_all, eventually, expect,
-                     expect_survivors, expect_working, grid, send_all, shrink, switched)
+from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, Call, Cluster,
+                     do_all, eventually, expect, expect_survivors, expect_working, fat_tree, grid,
+                     send_all, shrink, switched)
 from shaped_cluster import ShapedCluster
 from testnet import sandbox
 
@@ -120,7 +121,7 @@ def forwarding_host_hangs(build, timing):
         ranks = cluster.job([0, 3])
         cluster.pause(1)
         send_all(ranks, "persist", rest_ms=50, **BULK)
-        time.sleep(5)  # past its death
+        time.sleep(DEAD_AFTER + 1)
         timing.note("a forwarding host hangs: the longest call", longest_call(ranks), 3)
 
 
@@ -142,6 +143,17 @@ def router_dies(build, timing):
         cluster.wait_healthy()
         await_view(cluster, idle, avoided=[])
         assert traffic_of_a_call(cluster, idle, *cables) > 256 * KIB
+
+
+def router_hangs(build, timing):
+    with Cluster(build, fat_tree(4, [4], [2], routers=2)) as cluster:
+        ranks = cluster.job(range(4))
+        await_view(cluster, ranks, routers=True)
+        with timing.within("a router hangs: COLL_EPEER", 5):
+            cluster.pause(4)
+            send_all(ranks, "call", **LONG)
+            expect(ranks, EPEER, "router n4")
+        shrink(ranks, failed=[])
 
 
 # ---- Ranks ----
@@ -172,7 +184,7 @@ def rank_is_stopped(build, timing):
         cluster.await_state(ranks[0], "waiting")
         used = daemons_seconds()
         send_all(others, "persist", rest_ms=100, **SMALL)
-        assert not ranks[0].has_answer(5)  # longer than a silent daemon lives
+        assert not ranks[0].has_answer(DEAD_AFTER + 1)
         timing.note("a rank is stopped: another job's longest call", longest_call(others), 0.5)
         assert daemons_seconds() - used < 0.5, "waiting takes the other jobs' processors"
         ranks[2].process.send_signal(signal.SIGCONT)
@@ -320,7 +332,7 @@ def daemon_is_stopped_for_2_s(build, timing):
             cluster.pause(node)
             time.sleep(2)
             cluster.resume(node)
-        time.sleep(3)  # in which a wrong verdict would fall
+        time.sleep(DEAD_AFTER - 1)  # in which a wrong verdict would fall
         timing.note("a daemon is stopped for 2 s: the longest call", longest_call(ranks), 4)
         expect_working(idle)
 
@@ -338,12 +350,12 @@ def daemons_compete_with_busy_loops(build, timing):
         timing.note("eight busy loops: the longest call", longest_call(ranks), 3)
 
 
-NO_NAMESPACES = sandbox.unavailable()
+NO_NAMESPACES = "test_softroce.py cuts RDMA links" if EMULATED else sandbox.unavailable()
 SHAPED = [link_goes_silent, link_is_unplugged, forwarding_host_dies, router_dies, network_splits]
 ON_LOOPBACK = [daemon_is_stopped_for_2_s, leaders_die_during_a_shrink, wait_is_ended,
                rank_is_stopped, forwarding_host_hangs, daemon_is_killed, node_hangs, rank_goes,
                daemon_restarts_at_once, wait_for_a_stopped_daemon_is_ended,
-               stopped_daemons_socket_fills_up]
+               stopped_daemons_socket_fills_up, router_hangs]
 ALONE = [daemons_compete_with_busy_loops]
 
 

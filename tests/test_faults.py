@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from cluster import (EABORTED, EINVAL, ENODAEMON, EPEER, ETIMEOUT, KIB, MIB, OK, Call, Cluster,
-                     do_all, eventually, expect, expect_working, fat_tree, grid, send_all, switched)
+                     capped, do_all, eventually, expect, expect_working, fat_tree, grid, send_all,
+                     switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 0, 3], "shares-a-node": [0, 3, 3]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
@@ -150,7 +151,7 @@ def test_abort_ends_calls_in_flight(cluster, placement):
 @everywhere
 def test_stopped_rank_stalls_only_its_own_job(cluster, placement):
     ranks, bystanders = cluster.job(placement), cluster.job(placement)
-    call = dict(collective=Call.allreduce, count=32 * MIB)
+    call = dict(collective=Call.allreduce, count=capped(32 * MIB))
     ranks[2].send("call", **call)
     assert not ranks[2].has_answer(0.1)
     ranks[2].process.send_signal(signal.SIGSTOP)

@@ -88,8 +88,9 @@ def test_mpi_works_before_and_after(shell, run, build, mpi, tmp_path):
     need(f"mpicc.{mpi}")
     root = os.path.dirname(os.path.dirname(__file__))
     run(f"mpicc.{mpi}", f"-I{root}/libcoll/include", f"{root}/tests/launchers/beside_mpi.c",
-        build / "lib/libcoll.a", "-o", tmp_path / "app").check_returncode()
-    local = "OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 UCX_TLS=self,sm"
+        build / "lib/libcoll.a", *os.environ.get("LDFLAGS", "").split(),
+        "-o", tmp_path / "app").check_returncode()
+    local = "OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 UCX_TLS=self,sm ASAN_OPTIONS=detect_leaks=0"
     expect_lines(shell(f"{local} {mpirun(mpi)} -n 2 {tmp_path}/app"), ["agreed"] * 2)
 
 
@@ -104,6 +105,33 @@ def test_torchrun_environment(cluster):
     do_all([rank for pair in zip(*jobs) for rank in pair], "init")
     for seed, job in enumerate(jobs):
         expect_working(job, seed=seed)
+
+
+@pytest.mark.deadline(600)
+def test_torchrun(run, build, identify, tmp_path):
+    """PyTorch is too large for etc/install-deps, so this runs only where it is found."""
+    need("torchrun", "ip")
+    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
+    if run(*unshare, "true").returncode:
+        pytest.skip("torchrun listens on every address, so it needs a network of its own")
+    torchrun = "torchrun --no-python --nproc-per-node 2"
+    static = f"{torchrun} --master-addr 127.0.0.1 --nnodes 2 --node-rank"
+    elastic = f"{torchrun} --nnodes 2 --rdzv-backend c10d --rdzv-endpoint localhost --rdzv-id 7"
+    # In the first attempt, rank 0 is left waiting in coll_init.
+    crash = f'[ "$TORCHELASTIC_RESTART_COUNT$RANK" != 01 ] && exec {identify}; sleep 1; exit 1'
+    script = f"""
+        TAG=1 {torchrun} --standalone {identify} & TAG=10 {torchrun} --standalone {identify}; wait
+        export TAG=2; {static} 0 {identify} & {static} 1 {identify}; wait
+        export TAG=3; {elastic} {identify} & {elastic} {identify}; wait
+        TAG=4 {torchrun} --max-restarts 1 sh -c {shlex.quote(crash)}
+        TAG=5 {mpirun("mpich")} -n 2 {torchrun} --standalone {identify}
+        TAG=6 {torchrun} --standalone {mpirun("mpich")} -n 3 {identify}
+        """
+    done = run(*unshare, "sh", "-ec", 'ip link set lo up; hostname localhost; exec "$@"', "sh",
+               build / "bin/collrun", "--topology", "mesh:2", "sh", "-ec", script,
+               env={"COLL_TIMEOUT": 100}, timeout=580, cwd=tmp_path)
+    expect_lines(done, lines(2, 1) + lines(2, 10) + lines(4, 2) + lines(4, 3) + lines(2, 4)
+                 + lines(2, 5) * 2 + lines(3, 6) * 2)
 
 
 def test_slurm(run, build, identify, tmp_path):

@@ -6,12 +6,14 @@ import time
 
 import pytest
 
-from cluster import (EINVAL, GIB, HEAP, KIB, MIB, OK, SHARED, Call, Cluster, Op, Type, do_all,
-                     eventually, expect, expect_working, fat_tree, grid, switched)
+from cluster import (ADDRESS, EINVAL, EMULATED, GIB, HEAP, KIB, MIB, OK, SHARED, TRANSPORT, Call,
+                     Cluster, Op, Type, capped, do_all, eventually, expect, expect_working,
+                     fat_tree, grid, switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 3, 0, 1]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
 pairs = pytest.mark.parametrize("placement", [[0, 0], [0, 1]], ids=PLACEMENTS)
+huge = pytest.mark.skipif(EMULATED, reason="too large for an emulated device")
 
 
 @everywhere
@@ -24,7 +26,8 @@ def test_scenario(cluster, name, placement):
 
 
 def test_example(collrun, build):
-    done = collrun("-n", 4, "--topology", "torus:2x2", build / "examples/allreduce")
+    done = collrun("-n", 4, "--topology", "torus:2x2", "--transport", TRANSPORT,
+                   "--address", ADDRESS, build / "examples/allreduce")
     assert (done.returncode, done.stdout) == (0, "4 ranks: sum 6, mean 1.5\n"), done.stderr
 
 
@@ -127,7 +130,7 @@ def test_rerun_gives_the_same_bits(cluster):
 def test_calls_advance_while_the_application_makes_none(cluster, placement, collective, count,
                                                         memory):
     *idle, busy = cluster.job(placement)
-    call = dict(collective=collective, count=count, memory=memory)
+    call = dict(collective=collective, count=capped(count), memory=memory)
     do_all(idle + [busy], "start", **call)  # and now they block, reading their pipes
     do_all([busy], "wait")
     do_all(idle, "wait")
@@ -185,6 +188,7 @@ def test_event_loop(cluster, placement, count):
     assert wakeups < 20 + count // (4 * KIB), "the descriptor is readable with nothing to report"
 
 
+@huge
 def test_calls_past_the_staging_quota(cluster):
     ranks = cluster.job([0, 1])
     do_all(ranks, "start", collective=Call.allreduce, count=GIB + 1, in_place=True)
@@ -198,6 +202,7 @@ def available_memory():
         return next(int(line.split()[1]) * KIB for line in lines if "MemAvailable" in line)
 
 
+@huge
 @pytest.mark.deadline(400)
 @pytest.mark.parametrize("placement, count, memories", [
     ([0, 0], 2**31 + 5, [HEAP, HEAP]),
@@ -213,6 +218,7 @@ def test_past_32_bits(cluster, placement, count, memories):
     expect(ranks, seconds=300)
 
 
+@huge
 def test_daemon_memory_does_not_grow_with_the_message(build):
     with Cluster(build, grid("mesh", 3)) as cluster:
         early, late = ranks = cluster.job([0, 2])

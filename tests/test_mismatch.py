@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cluster import (EINVAL, EMISMATCH, MIB, OK, SHARED, Call, Op, Type, do_all, expect,
+from cluster import (EINVAL, EMISMATCH, MIB, OK, SHARED, SLOWNESS, Call, Op, Type, do_all, expect,
                      expect_working, send_all)
 
 PLACEMENTS = {"one-node": [2, 2, 2, 2], "odd-alone": [0, 1, 3, 0], "odd-shares": [3, 1, 1, 0]}
@@ -153,7 +153,7 @@ def test_late_rank_is_waited_for_and_then_checked(cluster, placement):
     began = time.monotonic()
     ranks[-1].send("call", **call(Call.gather, 9, root=3))
     expect(ranks, EMISMATCH, "rank 3")
-    assert time.monotonic() - began < 2
+    assert time.monotonic() - began < 2 * SLOWNESS
 
 
 @everywhere

@@ -30,7 +30,9 @@ ENVIRONMENT = dict(
     OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,vader,tcp", OMPI_MCA_btl_tcp_if_include="lo",
     OMPI_MCA_oob_tcp_if_include="lo", OMPI_MCA_odls_base_sigkill_timeout=0,
     OMPI_MCA_btl_vader_single_copy_mechanism="none",
-    UCX_TLS="self,posix", MPIR_CVAR_ENABLE_HEAVY_YIELD=1)
+    UCX_TLS="self,posix", MPIR_CVAR_ENABLE_HEAVY_YIELD=1,
+    # For `make asan`: the adapter is loaded before the sanitizer, and both MPIs leak.
+    ASAN_OPTIONS="verify_asan_link_order=0:detect_leaks=0")
 
 
 class Stats(NamedTuple):
