@@ -20,4 +20,4 @@ def test_status_links_and_the_daemons_graph(build):
         assert ["down", "1", "n2"] in [line.split() for line in status.stdout.splitlines()]
         assert not json.loads(cluster.collctl("--json", "status").stdout)["healthy"]
         elsewhere = cluster.collctl("links").stdout.split("Faulty elsewhere:")[1]
-        assert elsewhere.splitlines()[2].split()[:3] == ["n3", "n2", "down"]
+        assert "1 link to nodes that do not answer: n2" in elsewhere

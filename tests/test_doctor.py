@@ -1,5 +1,6 @@
 """collctl doctor, on faults that are really there. test_softroce.py has those of RDMA."""
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -7,8 +8,6 @@ from cluster import Call, Cluster, do_all, eventually, expect_working, repeating
 from shaped_cluster import ShapedCluster
 from testnet import sandbox
 from users import NOBODY, as_root, user
-
-needs_namespaces = pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
 
 
 def examine(cluster, *arguments, **options):
@@ -48,7 +47,8 @@ def test_a_sound_node_lacks_only_its_daemon(unstarted):
     ("fabric.conf", "switched", "swiched", "config", "fabric.conf:4"),
     ("fabric.conf", '"n0"', '"m0"', "config", "n0"),
     ("fabric.conf", "127.0.0.1", "198.51.100.77", "address", "no address of this machine"),
-    ("fabric.conf", "transport", 'networks = ["198.51.100.0/24"]; transport', "address", "networks"),
+    ("fabric.conf", "transport", 'networks = ["198.51.100.0/24"]; transport', "address",
+     "networks"),
     ("key", "\n", "0\n", "key", "64 hexadecimal digits")])
 def test_what_would_keep_a_daemon_from_working(unstarted, file, old, new, check, says):
     cluster, findings = unstarted
@@ -105,8 +105,7 @@ def throttle(cluster, a, b):
         for x, y in ((a, b), (b, a))))
 
 
-@needs_namespaces
-def test_slow_cable_and_odd_mtu(build):
+def slow_cable_and_odd_mtu(build):
     with ShapedCluster(build, "torus:2x2", "40Mbit") as cluster:
         report = examine(cluster)
         assert report["healthy"], report["findings"]
@@ -115,33 +114,53 @@ def test_slow_cable_and_odd_mtu(build):
         throttle(cluster, 1, 3)
         cluster.network.sandbox.shell("ip -n n2 link set to0 mtu 8900")
         text = cluster.collctl("doctor").stdout
-    assert text.startswith("2 problems") and "a link is slow: n[1,3]" in text
+    assert text.startswith("2 problems") and "a link is slow: n[1,3]" in text, text
     assert "to0 of n2 has 8900, and to2 of n0 has 9000" in text
 
 
-@needs_namespaces
-def test_slow_port_behind_a_switch_is_pinned_on_its_node(build):
+def slow_port_behind_a_switch(build):
     with ShapedCluster(build, "switched:4", "40Mbit") as cluster:
         throttle(cluster, 2, 4)
         (finding,) = problems(examine(cluster)).values()
     assert (finding["text"], finding["nodes"]) == ("all links of a node are slow", ["n2"])
 
 
-@needs_namespaces
-def test_switch_port_that_drops_long_packets(build):
+def switch_port_that_drops_long_packets(build):
     with ShapedCluster(build, "switched:3", "40Mbit") as cluster:
         cluster.network.sandbox.shell("ip -n n3 link set to2 mtu 1500\n" + "".join(
             f"ip -n n{node} link set to3 gso_max_segs 1\n" for node in range(3)))
-        assert "n2" in problems(examine(cluster))["mtu"]["nodes"]
+        findings = examine(cluster)["findings"]
+    assert any(found["check"] == "mtu" and "n2" in found["nodes"] for found in findings), findings
 
 
-@needs_namespaces
-@pytest.mark.parametrize("shape, says", [
-    ("mesh:2x3", "to2 of n1 leads to to1 of n0, but traffic for it leaves by to0"),
-    ("torus:4", "to1 of n0 leads to to2 of n1, which is n1's port toward n2")],
-    ids=["reachable", "cut off"])
-def test_swapped_cables(build, shape, says):
-    with ShapedCluster(build, shape) as cluster:
+def swapped_cables(build, shape, says):
+    with ShapedCluster(build, shape, "40Mbit") as cluster:
         cluster.network.swap(1, 0, 2)
         eventually(lambda: sum(not link["up"] for link in cluster.links(1)) == 2, "both break")
         eventually(lambda: says in cluster.collctl("doctor", node=3).stdout, "the doctor says so")
+
+
+def swapped_cables_of_a_reachable_node(build):
+    swapped_cables(build, "mesh:2x3",
+                   "to2 of n1 leads to to1 of n0, but traffic for it leaves by to0")
+
+
+def swapped_cables_that_cut_a_node_off(build):
+    swapped_cables(build, "torus:4", "to1 of n0 leads to to2 of n1, which is n1's port toward n2")
+
+
+FAULTS = [slow_cable_and_odd_mtu, slow_port_behind_a_switch, switch_port_that_drops_long_packets,
+          swapped_cables_of_a_reachable_node, swapped_cables_that_cut_a_node_off]
+
+
+@pytest.fixture(scope="module")
+def outcomes(build):
+    """They spend their time waiting for slow cables, so all run at once."""
+    with ThreadPoolExecutor(len(FAULTS)) as pool:
+        yield {fault: pool.submit(fault, build) for fault in FAULTS}
+
+
+@pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
+@pytest.mark.parametrize("fault", FAULTS)
+def test_on_shaped_cables(outcomes, fault):
+    outcomes[fault].result()

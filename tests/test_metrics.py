@@ -65,11 +65,13 @@ def test_figures_follow_the_node(build):
         assert MIB < cluster.figure("link_sent_bytes_total", peer="n1") < 2 * MIB
         assert not re.search("confidential|uid", cluster.get()[1])
 
-        cluster.kill(1)
+        ranks[2].kill()
         expect(ranks[:1], EPEER)
         cluster.end([rank.process for rank in ranks])
         eventually(lambda: cluster.figure("failed_communicators_total") == 1, "it is counted")
-        assert [cluster.figure(name) for name in ("link_up", "calls_total", "nodes_up")] == [0, 1, 1]
+        cluster.kill(1)
+        eventually(lambda: cluster.figure("link_up") == 0, "the link is down")
+        assert [cluster.figure(name) for name in ("calls_total", "nodes_up")] == [1, 1]
 
 
 def listening_ports(pid):

@@ -141,7 +141,8 @@ def test_auto_on_the_management_network_is_a_problem(build, guest):
     with GuestFabric(build, [guest] * 2, LINE, [MANAGEMENT] * 2) as fabric:
         link = only_link(fabric)
         assert link["transport"] == "tcp" and link["degraded"] and "'networks'" in link["why"]
-        assert fabric.collctl(0, "status").returncode == 1
+        status = fabric.collctl(1, "status")
+        assert status.returncode == 1 and link["why"] in status.stdout
 
 
 def test_networks_pair_the_fast_addresses(build, guest):
@@ -159,6 +160,34 @@ def test_rdma_never_falls_back(build, guest):
     assert result.returncode != 0 and f"no active RDMA port is behind {MANAGEMENT}" in result.stderr
 
 
+def test_doctor_with_no_daemon(build, guest):
+    def findings(*wrapper, address=guest.address):
+        fabric = GuestFabric(build, [guest] * 2, LINE, [address] * 2)
+        result = guest.run([*wrapper, build / "bin/collctl", "--json", "doctor", "--node", "n0",
+                            "--fabric", fabric.home / "fabric.conf"])
+        return {(found["level"], found["check"], *found["details"])
+                for found in json.loads(result.stdout)["findings"]
+                if found["check"] not in ("daemon", "key")}
+
+    assert findings(*DEFAULT_MEMLOCK, "prlimit", "--memlock=65536", address=MANAGEMENT) == {
+        ("problem", "memlock", "n0: the limit is 64 KiB"),
+        ("problem", "address", f"{MANAGEMENT} is not on an RDMA port")}
+    hidden = ["unshare", "-m", "--propagation", "unchanged", "sh", "-c",
+              'mount --make-private /dev; mount -t tmpfs none /dev/infiniband; exec "$@"', "sh"]
+    assert findings(*hidden) == {("problem", "device", "n0: rxe0")}
+
+    ports = ["bare", "dark", "small"]
+    guest.shell("".join(f"ip link add {port} up type dummy; rdma link add r{port} type rxe "
+                        f"netdev {port}\n" for port in ports)
+                + "ip link set dark down; ip address add 203.0.113.1/24 dev small")
+    try:
+        assert {(check, detail.split(",")[0]) for _, check, detail in findings()} == {
+            ("gid", "n0: rbare/1"), ("device", "n0: rdark/1"),
+            ("mtu", "n0: rsmall/1 on small uses 1024 bytes of 4096")}
+    finally:
+        guest.shell("".join(f"rdma link delete r{port}; ip link delete {port}\n" for port in ports))
+
+
 # ---- Two guests ----
 
 def test_auto_chooses_rdma_by_host_name(build, wired):
@@ -168,6 +197,16 @@ def test_auto_chooses_rdma_by_host_name(build, wired):
         assert (link["transport"], link["why"]) == ("rdma", "RDMA serves both ends")
         with over_rdma(wired[1], 2 * MIB):
             fabric.run([0, 1], collbench(build, "allreduce", largest=2 * MIB))
+
+
+def test_doctor_measures_the_wire(build, wired):
+    with GuestFabric(build, wired, RDMA + LINE) as fabric, over_rdma(wired[1], MIB // 16):
+        fabric.await_healthy()
+        report = json.loads(fabric.collctl(0, "--json", "doctor").stdout)
+    assert [(link["transport"], link["interface"], link["mtu"], link["rate"] > 0)
+            for link in report["links"]] == [("rdma", "eth0", 4200, True)] * 2
+    assert [port["name"] for node in report["nodes"] for port in node["ports"]] == ["rxe0/1"] * 2
+    assert {finding["check"] for finding in report["findings"]} <= {"rate", "latency"}
 
 
 def test_properties_across_the_wire(build, wired):

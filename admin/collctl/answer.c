@@ -67,6 +67,15 @@ struct name_list names_in(const json_t *names)
     return list;
 }
 
+json_t *silent_set(const json_t *survey)
+{
+    json_t *silent = json_object();
+
+    EACH_OF (name, survey, "silent")
+        json_object_set(silent, json_string_value(name), name);
+    return silent;
+}
+
 void warn_of_silence(const json_t *survey)
 {
     size_t n = count_of(survey, "silent");

@@ -79,6 +79,9 @@ static inline int ascending(double a, double b)
 /* An array of nodes' names. */
 struct name_list names_in(const json_t *names);
 
+/* A new object whose keys are the "silent" nodes. */
+json_t *silent_set(const json_t *survey);
+
 /* Names the daemons that did not answer a survey, on standard error. */
 void warn_of_silence(const json_t *survey);
 

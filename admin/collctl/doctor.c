@@ -99,10 +99,8 @@ static bool examine(const struct command *command, const struct fabric *fabric, 
 
 static void judge_silence(const json_t *report, const json_t *status, json_t *findings)
 {
-    json_t *silent = json_object();
+    json_t *silent = silent_set(report);
 
-    EACH_OF (name, report, "silent")
-        json_object_set(silent, json_string_value(name), name);
     EACH_OF (node, status, "nodes")
         if (json_object_get(node, "version") && json_object_get(silent, string_of(node, "name")))
             findings_add(findings, PROBLEM, &no_results, string_of(node, "name"), NULL);

@@ -23,20 +23,32 @@ static void print_table(const json_t *links, size_t most)
         print_link(json_array_get(links, i));
 }
 
-/* Of the links that the other nodes found worth telling, the faulty or the busy. */
-static void print_elsewhere(const json_t *links, const char *asked, bool faulty)
+/* Of the links that the other nodes found worth telling, the faulty or the busy. A silent node
+ * explains all the links to it. */
+static void print_elsewhere(const json_t *links, const json_t *survey, bool faulty)
 {
-    json_t *chosen = json_array();
+    json_t *chosen = json_array(), *silent = silent_set(survey);
+    size_t explained = 0;
 
-    EACH_ITEM (link, links)
-        if (!says(link, "from", asked) && (link_state_of(link) < LINK_STATE_TCP) == faulty)
+    EACH_ITEM (link, links) {
+        if (says(link, "from", string_of(survey, "node")) ||
+            (link_state_of(link) < LINK_STATE_TCP) != faulty)
+            continue;
+        if (faulty && json_object_get(silent, string_of(link, "to")))
+            explained++;
+        else
             json_array_append(chosen, link);
-    if (json_array_size(chosen)) {
-        puts(faulty ? "\nFaulty elsewhere:" : "\nBusiest elsewhere:");
-        print_table(chosen, faulty ? ROWS_MAX : BUSIEST_SHOWN);
     }
+    if (json_array_size(chosen) || explained)
+        puts(faulty ? "\nFaulty elsewhere:" : "\nBusiest elsewhere:");
+    if (explained)
+        printf("  %zu link%s to nodes that do not answer: %s\n", explained, plural(explained),
+               names_in(json_object_get(survey, "silent")).text);
+    if (json_array_size(chosen))
+        print_table(chosen, faulty ? ROWS_MAX : BUSIEST_SHOWN);
     if (faulty)
         print_hidden_rows(json_array_size(chosen));
+    json_decref(silent);
     json_decref(chosen);
 }
 
@@ -59,8 +71,8 @@ static enum status print_overview(const struct command *command)
         print_table(own, ROWS_MAX);
         print_hidden_rows(json_array_size(own));
     }
-    print_elsewhere(told, string_of(survey, "node"), true);
-    print_elsewhere(told, string_of(survey, "node"), false);
+    print_elsewhere(told, survey, true);
+    print_elsewhere(told, survey, false);
     fflush(stdout);
     warn_of_silence(survey);
     json_decref(told);

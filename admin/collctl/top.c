@@ -10,8 +10,9 @@
 #define INTERVAL_MIN_SECONDS 0.1
 #define INTERVAL_MAX_SECONDS 3600.0
 #define FIRST_SECONDS 1.0 /* rates need two looks */
-#define FIXED_LINES 3     /* the heading's, and the cursor's */
-#define TABLE_LINES 3     /* of each table, besides its rows */
+#define BUSIEST_SHOWN 10
+#define FIXED_LINES 3 /* the heading's, and the cursor's */
+#define TABLE_LINES 3 /* of each table, besides its rows */
 
 static void print_job(const json_t *job)
 {
@@ -63,6 +64,11 @@ static const struct table_kind {
     {"nodes", "NODE          RECEIVING      SENDING", print_node, false},
 };
 
+static size_t rows_wanted(const json_t *frame, const struct table_kind *table)
+{
+    return min_u64(count_of(frame, table->key), table->is_whole ? ROWS_MAX : BUSIEST_SHOWN);
+}
+
 /* The most rows of one table with which all fit the lines. */
 static size_t rows_that_fit(const json_t *frame, size_t lines)
 {
@@ -73,7 +79,7 @@ static size_t rows_that_fit(const json_t *frame, size_t lines)
 
         for (size_t i = 0; i < ARRAY_LEN(tables); i++)
             if (count_of(frame, tables[i].key))
-                used += TABLE_LINES + min_u64(count_of(frame, tables[i].key), rows);
+                used += TABLE_LINES + min_u64(rows_wanted(frame, &tables[i]), rows);
         if (used <= lines)
             break;
     }
@@ -111,7 +117,7 @@ static void print_frame(const json_t *frame)
     putchar('\n');
     print_totals(json_object_get(frame, "totals"));
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-        print_table(frame, &tables[i], rows);
+        print_table(frame, &tables[i], min_u64(rows_wanted(frame, &tables[i]), rows));
 }
 
 static enum status read_interval(const struct command *command, double *seconds)

@@ -11,6 +11,7 @@
 #define PING_ROUND_NS (150 * MILLISECOND)
 #define PINGS_PER_ROUND 8
 #define BURST_NS (25 * MILLISECOND)
+#define SECOND_BURST_NS (4 * BURST_NS) /* so that a busy processor matters less */
 #define BURST_FIRST_BYTES (32 * KIB)
 #define BURST_MAX_BYTES (256 * MIB)
 #define BURST_FRAMES 4 /* or more, to stay within the ballast */
@@ -102,7 +103,7 @@ static void on_granted(struct peers *peers)
     struct probe *probe = &peers->probe;
     struct link_measure *measure = &probe->target->watch.measure;
     uint64_t bytes = probe->burst_bytes, took = clock_ns() - probe->asked_ns;
-    bool counts = bytes && (took >= BURST_NS || bytes == BURST_MAX_BYTES);
+    bool counts = bytes && (took >= probe->burst_ns || bytes == BURST_MAX_BYTES);
     double seconds = (double)took / SECOND, rate = (double)bytes / seconds;
 
     probe->long_bursts = counts ? probe->long_bursts + 1 : 0;
@@ -232,6 +233,7 @@ void peers_probe(struct peers *peers, double slower_than)
     if (!probe->timer)
         return;
     probe->ping_rounds = PING_ROUNDS;
+    probe->burst_ns = slower_than > 0 ? SECOND_BURST_NS : BURST_NS;
     probe->ends_ns = clock_ns() + PROBE_MAX_NS;
     /* If this fails, so does the pinning of jobs' memory, and the rate is the one that they get. */
     peers_pin(peers, ballast, sizeof(ballast), &ignored);

@@ -19,7 +19,7 @@ struct peer_watch {
 /* All zeros is a daemon that has never measured. */
 struct probe {
     struct event *timer; /* while this daemon measures */
-    uint64_t ends_ns;
+    uint64_t ends_ns, burst_ns;
     unsigned ping_rounds; /* still to come */
 
     struct peer *target; /* whose answer is awaited */
