@@ -189,8 +189,8 @@ class Cluster:
         self.directory = Path(self.temporary.name)
         nodes = ",\n".join(f'{{ name = "n{node}"; address = "{ADDRESS}"; port = {port}; }}'
                            for node, port in enumerate(free_ports(len(self.nodes))))
-        (self.directory / "colld.conf").write_text(
-            f'detour_after = "{DETOUR_AFTER}s"; dead_after = "{DEAD_AFTER}s";\n' if EMULATED else "")
+        lenient = f'detour_after = "{DETOUR_AFTER}s"; dead_after = "{DEAD_AFTER}s";\n'
+        (self.directory / "colld.conf").write_text(lenient if EMULATED else "")
         (self.directory / "fabric.conf").write_text(
             f'nodes = ({nodes});\ntransport = "{TRANSPORT}";\n'
             f'topology = {{ {topology.settings} }};\n')

@@ -15,31 +15,6 @@
 #include "libcoll/client/traffic.h"
 
 #define JOIN_TIMEOUT_NS (300 * SECOND)
-#define TIMEOUT_MAX_SECONDS 1000000000
-
-/* Parsed by hand, since strtod() follows the application's locale. */
-static int read_timeout(uint64_t *timeout_ns)
-{
-    const char *text = getenv("COLL_TIMEOUT"), *at = text;
-    uint64_t seconds = 0, fraction = 0;
-
-    *timeout_ns = 0;
-    if (!text || !*text)
-        return COLL_OK;
-    for (; *at >= '0' && *at <= '9' && seconds <= TIMEOUT_MAX_SECONDS; at++)
-        seconds = seconds * 10 + (uint64_t)(*at - '0');
-    if (*at == '.')
-        for (uint64_t unit = SECOND / 10; *++at >= '0' && *at <= '9'; unit /= 10)
-            fraction += unit * (uint64_t)(*at - '0');
-    if (*at == 's' && at > text)
-        at++;
-    if (*at)
-        return refuse(COLL_EINVAL,
-                      "COLL_TIMEOUT is \"%s\"; give seconds, such as 30 or 0.5, or 0 for no limit",
-                      text);
-    *timeout_ns = seconds * SECOND + fraction;
-    return COLL_OK;
-}
 
 /* How long the daemon may take over what it does at once, or by a deadline of 'timeout_ns'. */
 static struct wait_limit daemon_limit(uint64_t timeout_ns)
@@ -161,7 +136,7 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
     unsigned aborts = request->handle && parent ? parent->aborts : 0;
     int connection, board, code;
 
-    if ((code = read_timeout(&comm->timeout_ns)) ||
+    if ((code = launcher_timeout(&comm->timeout_ns, &last_error)) ||
         (code = session_get(&comm->session, request,
                             abortable_limit(comm->timeout_ns, parent, aborts))))
         return code;
@@ -228,7 +203,7 @@ int coll_connect(void)
 {
     struct session *session;
     uint64_t timeout_ns;
-    int code = read_timeout(&timeout_ns);
+    int code = launcher_timeout(&timeout_ns, &last_error);
 
     return code ? code : session_get(&session, NULL, daemon_limit(timeout_ns));
 }

@@ -20,4 +20,7 @@ int launcher_detect(struct launch *launch, struct error *err);
  * host that this process's rank is dealt to. Returns COLL_OK or COLL_EINVAL. */
 int launcher_socket(struct sockaddr_un *address, struct error *err);
 
+/* COLL_TIMEOUT, or 0 for no limit. */
+int launcher_timeout(uint64_t *timeout_ns, struct error *err);
+
 #endif

@@ -12,6 +12,7 @@
 #include "daemon/fabric/units.h"
 #include "daemon/serve/key.h"
 #include "daemon/serve/options.h"
+#include "libcoll/client/ancestor.h"
 #include "libcoll/client/launcher.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -123,19 +124,32 @@ static bool key_file(char *text, size_t size, struct error *err)
     return accepted;
 }
 
+/* As if they were another process's arguments or environment. */
+static void search_strings(const struct strings *strings)
+{
+    const char *found[] = {strings_option(strings, "-p"), strings_variable(strings, "RANK")};
+
+    for (size_t i = 0; i < ARRAY_LEN(found); i++)
+        DEMAND(!found[i] || found[i] + strlen(found[i]) <= strings->text + strings->bytes);
+}
+
 /* A variable on each line. */
 static bool environment(char *text, size_t size, struct error *err)
 {
     char **kept = environ, **variables = calloc(size + 1, sizeof(*variables)), *line;
+    struct strings strings = {text, size};
     struct sockaddr_un address;
     struct launch launch;
+    uint64_t timeout_ns;
 
     for (size_t n = 0; (line = strsep(&text, "\n"));)
         if (*line)
             variables[n++] = line;
     environ = variables;
+    search_strings(&strings);
 
-    bool accepted = launcher_socket(&address, err) == 0 && launcher_detect(&launch, err) == 0;
+    bool accepted = launcher_timeout(&timeout_ns, err) == 0 &&
+                    launcher_socket(&address, err) == 0 && launcher_detect(&launch, err) == 0;
 
     environ = kept;
     DEMAND(!accepted ||
