@@ -187,13 +187,10 @@ class Cluster:
         self.daemons, self.processes, self.jobs = {}, [], itertools.count()
         self.temporary = tempfile.TemporaryDirectory(prefix="coll")  # short, for socket paths
         self.directory = Path(self.temporary.name)
-        nodes = ",\n".join(f'{{ name = "n{node}"; address = "{ADDRESS}"; port = {port}; }}'
-                           for node, port in enumerate(free_ports(len(self.nodes))))
+        self.ports = dict(zip(self.nodes, free_ports(len(self.nodes))))
         lenient = f'detour_after = "{DETOUR_AFTER}s"; dead_after = "{DEAD_AFTER}s";\n'
         (self.directory / "colld.conf").write_text(lenient if EMULATED else "")
-        (self.directory / "fabric.conf").write_text(
-            f'nodes = ({nodes});\ntransport = "{TRANSPORT}";\n'
-            f'topology = {{ {topology.settings} }};\n')
+        (self.directory / "fabric.conf").write_text(self.fabric_text(topology.settings, self.nodes))
         self.key = self.make_key("key")
 
     def __enter__(self):
@@ -243,16 +240,25 @@ class Cluster:
         return subprocess.run([*wrapper, self.build / "bin/collctl", "--socket", self.socket(node),
                                *arguments], capture_output=True, text=True, timeout=PATIENCE)
 
+    def fabric_text(self, topology, nodes):
+        entries = ",\n".join(
+            f'{{ name = "n{node}"; address = "{ADDRESS}"; port = {self.ports[node]}; }}'
+            for node in nodes)
+        return f'nodes = ({entries});\ntransport = "{TRANSPORT}";\ntopology = {{ {topology} }};\n'
+
+    def log(self, node):
+        return (self.directory / f"n{node}.log").read_text()
+
     def make_key(self, name):
         self.collctl("keygen", self.directory / name).check_returncode()
         return self.directory / name
 
-    def start(self, node, key=None):
+    def start(self, node, key=None, wrapper=()):
         here = self.directory
         (here / f"state{node}").mkdir(exist_ok=True)
         with open(here / f"n{node}.log", "a") as log:
             self.daemons[node] = self.spawn(
-                self.build / "bin/colld", "--config", here / "colld.conf",
+                *wrapper, self.build / "bin/colld", "--config", here / "colld.conf",
                 "--fabric", here / "fabric.conf", "--node", f"n{node}", "--key", key or self.key,
                 "--socket", self.socket(node), "--state-dir", here / f"state{node}", stderr=log)
         eventually(lambda: self.listens(node), f"n{node} listens")

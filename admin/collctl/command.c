@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/fabric/names.h"
 #include "daemon/serve/ask.h"
@@ -28,18 +29,26 @@ json_t *command_ask(const struct command *command, const char *request)
 
 static enum status fabric_of_daemon(const struct command *command, struct fabric **fabric)
 {
-    json_t *answer = command_ask(command, "fabric");
-    const char *origin, *text;
     struct error err;
-    size_t length;
+    int file = ask_for_file(command->socket, "fabric", &err);
 
-    if (!answer)
+    if (file < 0) {
+        print_complaint("%s", err.text);
         return complain(STATUS_PROBLEM, "with no daemon, give --fabric FILE or --topology SHAPE");
+    }
 
-    int rc = json_unpack(answer, "{s:s, s:s%}", "origin", &origin, "text", &text, &length) < 0
-                 ? fail(&err, -1, "the daemon sent no fabric; use the collctl of its version")
-                 : fabric_parse(text, length, origin, fabric, &err);
-    json_decref(answer);
+    size_t length = (size_t)max_u64(lseek(file, 0, SEEK_END), 0);
+    char *origin = allocate(length + 1, 1);
+    char *newline = pread(file, origin, length, 0) > 0 ? strchr(origin, '\n') : NULL;
+
+    if (newline)
+        *newline = '\0';
+
+    int rc = newline ? fabric_parse(newline + 1, strlen(newline + 1), origin, fabric, &err)
+                     : fail(&err, -1, "the daemon sent no fabric; use the collctl of its version");
+
+    close(file);
+    free(origin);
     return rc < 0 ? complain(STATUS_PROBLEM, "%s", err.text) : STATUS_OK;
 }
 

@@ -74,6 +74,7 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 
 extern const struct verb verb_abort, verb_doctor, verb_jobs, verb_top;
 extern const struct verb verb_import;
+extern const struct verb verb_config, verb_drain, verb_push, verb_rekey, verb_resume, verb_rollback;
 extern const struct verb verb_check, verb_explain, verb_keygen, verb_links, verb_route,
     verb_simulate, verb_status, verb_topology, verb_tree;
 

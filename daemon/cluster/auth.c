@@ -1,7 +1,6 @@
 #include "daemon/cluster/auth.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,7 +22,7 @@ static void derive(const struct auth *auth, enum secret secret, bool ours,
     const struct auth_greeting *second = dialled ? &auth->theirs : &auth->mine;
     crypto_generichash_state state;
 
-    crypto_generichash_init(&state, auth->self->key, AUTH_KEY_BYTES, AUTH_KEY_BYTES);
+    crypto_generichash_init(&state, auth->key, AUTH_KEY_BYTES, AUTH_KEY_BYTES);
     crypto_generichash_update(&state, label, sizeof(label));
     crypto_generichash_update(&state, (const uint8_t *)first, sizeof(*first));
     crypto_generichash_update(&state, (const uint8_t *)second, sizeof(*second));
@@ -38,8 +37,23 @@ static void greet(const struct auth *auth, struct auth_message *message)
 
 static void prove(const struct auth *auth, struct auth_message *message)
 {
-    message->length = AUTH_KEY_BYTES;
-    derive(auth, PROOF, true, message->bytes);
+    derive(auth, PROOF, true, message->bytes + message->length);
+    message->length += AUTH_KEY_BYTES;
+}
+
+/* Finds the key behind one of the other end's proofs. */
+static bool find_key(struct auth *auth, const uint8_t *proofs, size_t length)
+{
+    uint8_t proof[AUTH_KEY_BYTES];
+
+    for (unsigned i = 0; i < auth->self->n_keys; i++) {
+        memcpy(auth->key, auth->self->keys[i], AUTH_KEY_BYTES);
+        derive(auth, PROOF, false, proof);
+        for (size_t at = 0; at < length; at += AUTH_KEY_BYTES)
+            if (crypto_verify_32(proof, proofs + at) == 0)
+                return true;
+    }
+    return false;
 }
 
 void auth_start(struct auth *auth, const struct auth_identity *self, const char *expected,
@@ -50,6 +64,7 @@ void auth_start(struct auth *auth, const struct auth_identity *self, const char 
         .expected = expected,
         .mine = {.magic = MAGIC,
                  .version = WIRE_VERSION,
+                 .release = COLL_VERSION,
                  .incarnation = self->incarnation,
                  .digest = self->digest},
     };
@@ -66,6 +81,16 @@ static int not_a_handshake(struct error *err)
                 "the other end does not speak colld's handshake; check its address and port");
 }
 
+/* Until its first push, a daemon may know itself only by its full host name. */
+static bool is_expected(const struct auth *auth)
+{
+    size_t length = strlen(auth->expected);
+    const char *name = auth->theirs.name;
+
+    return strncasecmp(name, auth->expected, length) == 0 &&
+           (!name[length] || (name[length] == '.' && auth->theirs.digest != auth->mine.digest));
+}
+
 static int take_greeting(struct auth *auth, const void *message, size_t length,
                          struct auth_message *reply, struct error *err)
 {
@@ -79,34 +104,34 @@ static int take_greeting(struct auth *auth, const void *message, size_t length,
         greet(auth, reply);
     if (theirs->version != WIRE_VERSION)
         return fail(err, -EPROTONOSUPPORT,
-                    "the other end speaks wire version %u and this daemon version %u; install "
-                    "the same release of colld on both",
-                    theirs->version, WIRE_VERSION);
+                    "%.64s runs colld %.16s with wire version %u, and %s runs " COLL_VERSION
+                    " with version %u; upgrade the older one",
+                    theirs->name, theirs->release, theirs->version, auth->mine.name, WIRE_VERSION);
     if (length != sizeof(*theirs) || !memchr(theirs->name, 0, sizeof(theirs->name)))
         return not_a_handshake(err);
     if (!auth->expected)
         return 0;
-    if (strcasecmp(theirs->name, auth->expected) != 0)
+    if (!is_expected(auth))
         return fail(err, -ENXIO,
                     "the daemon at that address is %s, not %s; correct the address in "
                     "fabric.conf, or that daemon's --node",
                     theirs->name, auth->expected);
-    prove(auth, reply);
+    for (unsigned i = 0; i < auth->self->n_keys; i++) {
+        memcpy(auth->key, auth->self->keys[i], AUTH_KEY_BYTES);
+        prove(auth, reply);
+    }
     return 0;
 }
 
 static int take_proof(struct auth *auth, const void *message, size_t length,
                       struct auth_message *reply, struct error *err)
 {
-    uint8_t proof[AUTH_KEY_BYTES];
-
-    if (length != sizeof(proof))
+    if (length != AUTH_KEY_BYTES && length != sizeof(auth->self->keys))
         return not_a_handshake(err);
-    derive(auth, PROOF, false, proof);
-    if (crypto_verify_32(proof, message) != 0) {
+    if (!find_key(auth, message, length)) {
         /* A stranger gets nothing that depends on the key. */
         if (!auth->expected)
-            *reply = (struct auth_message){.length = sizeof(proof)};
+            *reply = (struct auth_message){.length = AUTH_KEY_BYTES};
         return fail(err, -EACCES,
                     "%s does not hold this daemon's cluster key; copy the same key file to every "
                     "node",
@@ -114,11 +139,6 @@ static int take_proof(struct auth *auth, const void *message, size_t length,
     }
     if (!auth->expected)
         prove(auth, reply);
-    if (auth->theirs.digest != auth->mine.digest)
-        return fail(err, -ESTALE,
-                    "%s runs a different fabric (digest %016" PRIx64 ", here %016" PRIx64
-                    "); give every node the same fabric.conf",
-                    auth->theirs.name, auth->theirs.digest, auth->mine.digest);
     derive(auth, SESSION_KEY, true, auth->out.key);
     derive(auth, SESSION_KEY, false, auth->in.key);
     return 0;

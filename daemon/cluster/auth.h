@@ -11,21 +11,23 @@
 #define AUTH_NAME_BYTES 256
 
 struct auth_identity {
-    uint8_t key[AUTH_KEY_BYTES];
+    uint8_t keys[2][AUTH_KEY_BYTES]; /* either is accepted, and the first preferred */
+    unsigned n_keys;
     const char *name;
     uint64_t incarnation;
-    uint64_t digest; /* of the fabric */
+    uint64_t digest; /* of the config */
 };
 
 struct auth_greeting {
-    /* These two stay first in every version. */
+    /* These four stay first in every version, so that releases which cannot talk name each other.
+     */
     char magic[4];
     uint32_t version;
+    char release[16], name[AUTH_NAME_BYTES];
     uint64_t incarnation, digest;
     uint8_t nonce[32];
-    char name[AUTH_NAME_BYTES];
 };
-_Static_assert(sizeof(struct auth_greeting) == 312, "struct auth_greeting is the wire format");
+_Static_assert(sizeof(struct auth_greeting) == 328, "struct auth_greeting is the wire format");
 
 /* The payload of a FRAME_HANDSHAKE to send; nothing if 'length' is 0. */
 struct auth_message {
@@ -51,10 +53,12 @@ struct auth {
     const char *expected; /* the name that was dialled; NULL at the accepting end */
     enum auth_stage stage;
     struct auth_greeting mine, theirs; /* 'theirs' is only a claim before AUTH_DONE */
+    uint8_t key[AUTH_KEY_BYTES];       /* the cluster key that both hold */
     struct auth_direction out, in;
 };
 
-/* 'self' and 'expected' must outlive the handshake, and sodium_init() must have been called. */
+/* 'self' and 'expected' must outlive the handshake, and sodium_init() must have been called. A
+ * daemon that runs another config may go by a longer form of the expected name. */
 void auth_start(struct auth *auth, const struct auth_identity *self, const char *expected,
                 struct auth_message *first);
 
@@ -63,8 +67,7 @@ void auth_start(struct auth *auth, const struct auth_identity *self, const char 
  *   -EPROTO           not a handshake
  *   -EPROTONOSUPPORT  another wire version
  *   -ENXIO            not the daemon that was meant
- *   -EACCES           another key, or a replay
- *   -ESTALE           another fabric */
+ *   -EACCES           another key, or a replay */
 int auth_step(struct auth *auth, const void *message, size_t length, struct auth_message *reply,
               struct error *err);
 

@@ -108,6 +108,9 @@ void flow_retire_views(struct flow *flow, uint32_t number);
 /* The number of the view of a host's oldest unfinished call, or else of its next one. */
 uint32_t flow_oldest_view(const struct flow *flow);
 
+/* Whether routers take part in any call of a host that has yet to finish or to start. */
+bool flow_uses_routers(const struct flow *flow);
+
 uint64_t flow_next_seq(const struct flow *flow);
 
 /* The view of a host's next call, valid until that call ends. NULL while a view is proposed. */

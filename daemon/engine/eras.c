@@ -73,6 +73,15 @@ uint32_t flow_oldest_view(const struct flow *flow)
     return CONTAINER_OF(flow->runs.next, struct run, in_flow)->era->view->number;
 }
 
+bool flow_uses_routers(const struct flow *flow)
+{
+    LIST_EACH (era, &flow->eras, struct era, in_flow) {
+        if (era->view->use_routers && era->view->number >= flow_oldest_view(flow))
+            return true;
+    }
+    return false;
+}
+
 bool flow_propose(struct flow *flow, struct view *view)
 {
     struct era *last = newest_era(flow);

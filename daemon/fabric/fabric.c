@@ -1,5 +1,6 @@
 #include "daemon/fabric/fabric.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -194,4 +195,14 @@ void fabric_free(struct fabric *fabric)
 uint32_t fabric_find(const struct fabric *fabric, const char *name)
 {
     return names_find(fabric->names, name);
+}
+
+bool fabric_same_networks(const struct fabric *a, const struct fabric *b)
+{
+    for (unsigned i = 0; i < a->n_networks && i < b->n_networks; i++)
+        if (a->networks[i].prefix_bits != b->networks[i].prefix_bits ||
+            memcmp(&a->networks[i].address, &b->networks[i].address, sizeof(struct sockaddr_in6)) !=
+                0)
+            return false;
+    return a->n_networks == b->n_networks;
 }

@@ -91,6 +91,8 @@ void fabric_free(struct fabric *fabric);
 /* The vertex of that name, in any letter case, or NO_VERTEX. */
 uint32_t fabric_find(const struct fabric *fabric, const char *name);
 
+bool fabric_same_networks(const struct fabric *a, const struct fabric *b);
+
 /* As fabric.conf spells them; each list ends with NULL. */
 extern const char *const fabric_kind_names[];
 extern const char *const fabric_transport_names[];

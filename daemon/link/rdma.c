@@ -270,6 +270,11 @@ static bool op_arm(struct transport *transport)
     return !any_queue(rc, cannot_sleep) && !has_chores(rc);
 }
 
+static void op_unlisten(struct transport *transport)
+{
+    rc_unlisten(rc_of(transport));
+}
+
 static int op_listen(struct transport *transport, const struct sockaddr *address, struct error *err)
 {
     return rc_listen(rc_of(transport), address, err);
@@ -321,6 +326,7 @@ static void op_destroy(struct transport *transport)
 static const struct transport_ops ops = {
     .name = "rdma",
     .listen = op_listen,
+    .unlisten = op_unlisten,
     .dial = op_dial,
     .send = op_send,
     .close = op_close,

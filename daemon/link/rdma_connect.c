@@ -375,10 +375,15 @@ int rc_connections_open(struct rc_transport *rc, struct error *err)
     return rc->on_connection ? 0 : fail(err, -ENOMEM, "out of memory for the RDMA transport");
 }
 
-void rc_connections_close(struct rc_transport *rc)
+void rc_unlisten(struct rc_transport *rc)
 {
     LIST_EACH (listener, &rc->listeners, struct listener, node)
         free_listener(listener);
+}
+
+void rc_connections_close(struct rc_transport *rc)
+{
+    rc_unlisten(rc);
     if (rc->on_connection)
         event_free(rc->on_connection);
     if (rc->channel)

@@ -205,6 +205,7 @@ struct event *rc_watch(struct rc_transport *rc, int fd, void (*ready)(int, short
 int rc_connections_open(struct rc_transport *rc, struct error *err);
 void rc_connections_close(struct rc_transport *rc);
 int rc_listen(struct rc_transport *rc, const struct sockaddr *address, struct error *err);
+void rc_unlisten(struct rc_transport *rc);
 int rc_dial(struct rc_link *link, const struct sockaddr *address, struct error *err);
 /* Gives back all that the link holds of its device, which then touches no payload. May repeat. */
 void rc_disconnect(struct rc_link *link);

@@ -226,6 +226,11 @@ static struct sim_transport *find_listener(const struct sim_directory *directory
     return NULL;
 }
 
+static void op_unlisten(struct transport *base)
+{
+    CONTAINER_OF(base, struct sim_transport, base)->listens_at = (struct address_text){""};
+}
+
 static int op_listen(struct transport *base, const struct sockaddr *address, struct error *err)
 {
     struct sim_transport *transport = transport_of(base);
@@ -337,6 +342,7 @@ static void op_destroy(struct transport *base)
 static const struct transport_ops sim_ops = {
     .name = "sim",
     .listen = op_listen,
+    .unlisten = op_unlisten,
     .dial = op_dial,
     .send = op_send,
     .close = op_close,

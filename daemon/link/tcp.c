@@ -309,12 +309,19 @@ static int tcp_listen(struct transport *transport, const struct sockaddr *addres
     return 0;
 }
 
+static void tcp_unlisten(struct transport *transport)
+{
+    LIST_EACH (listener, &tcp_of(transport)->listeners, struct tcp_listener, node) {
+        list_remove(&listener->node);
+        free_listener(listener);
+    }
+}
+
 static void tcp_destroy(struct transport *transport)
 {
     struct tcp_transport *tcp = tcp_of(transport);
 
-    LIST_EACH (listener, &tcp->listeners, struct tcp_listener, node)
-        free_listener(listener);
+    tcp_unlisten(transport);
     /* Held first, since one link's callbacks may close another. */
     LIST_EACH (link, &tcp->links, struct tcp_link, node) {
         link->holds++;
@@ -331,6 +338,7 @@ int tcp_transport_create(struct event_base *base, const struct link_handler *han
     static const struct transport_ops ops = {
         .name = "tcp",
         .listen = tcp_listen,
+        .unlisten = tcp_unlisten,
         .dial = tcp_dial,
         .send = tcp_send,
         .close = tcp_close,

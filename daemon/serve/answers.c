@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/serve/health.h"
+#include "daemon/serve/changes.h"
 #include "daemon/serve/host.h"
 
 #define PROBLEMS_SHOWN 20
@@ -29,12 +30,6 @@ json_t *answer_text(const char *bytes)
         string = json_string(plain);
     free(plain);
     return string;
-}
-
-static json_t *answer_fabric(struct server *server)
-{
-    return json_pack("{s:o,s:o}", "origin", answer_text(server->fabric_origin), "text",
-                     answer_text(server->fabric_text));
 }
 
 struct problems {
@@ -121,6 +116,12 @@ static json_t *answer_own_links(struct server *server)
                      health_links(server, NULL), "silent");
 }
 
+static int checked(int fd, struct error *err)
+{
+    return fd >= 0 ? fd
+                   : fail(err, -ENOMEM, "the daemon has no memory or descriptor for the answer");
+}
+
 static int write_answer(json_t *answer, struct error *err)
 {
     char *bytes = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
@@ -132,8 +133,18 @@ static int write_answer(json_t *answer, struct error *err)
     }
     free(bytes);
     json_decref(answer);
-    return fd >= 0 ? fd
-                   : fail(err, -ENOMEM, "the daemon has no memory or descriptor for the answer");
+    return checked(fd, err);
+}
+
+/* Not JSON, since the text need not be UTF-8. */
+static int write_fabric(const struct edition *edition)
+{
+    int fd = memfd_create("coll-answer", MFD_CLOEXEC);
+
+    if (fd < 0 || dprintf(fd, "%s\n%s", edition->origin.text, edition->text) > 0)
+        return fd;
+    close(fd);
+    return -1;
 }
 
 int answer_create(struct server *server, const char *verb, struct error *err)
@@ -142,11 +153,15 @@ int answer_create(struct server *server, const char *verb, struct error *err)
         const char *verb;
         json_t *(*answer)(struct server *server);
     } verbs[] = {
-        {"fabric", answer_fabric}, {"status", answer_status}, {"own-links", answer_own_links}};
+        {"config", changes_config}, {"status", answer_status}, {"own-links", answer_own_links}};
 
     for (size_t i = 0; i < ARRAY_LEN(verbs); i++)
         if (strcmp(verbs[i].verb, verb) == 0)
             return write_answer(verbs[i].answer(server), err);
+    if (strcmp(verb, "fabric") == 0)
+        return checked(write_fabric(server->configs->running), err);
+    if (strcmp(verb, "record") == 0)
+        return checked(record_as_file(server->configs->running->record), err);
     return fail(err, -EINVAL, "the daemon cannot answer \"%s\"; use the collctl that came with it",
                 verb);
 }

@@ -1,4 +1,5 @@
-/* What the daemon tells collctl: "fabric", "status" and "own-links", in JSON. */
+/* What the daemon tells collctl by itself. Most answers are JSON. "fabric" is a line that names the
+ * origin, and then the text; "record" is that of record.h. */
 #ifndef SERVE_ANSWERS_H
 #define SERVE_ANSWERS_H
 

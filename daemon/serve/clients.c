@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/serve/answers.h"
+#include "daemon/serve/changes.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/survey.h"
 #include "libcoll/core/clock.h"
@@ -147,6 +148,11 @@ static int open_session(struct client *client, struct error *err)
         return fail(err, COLL_ENODAEMON,
                     "node %s is a router, and takes no ranks; run the program on a host",
                     server_name(server));
+    if (configs_is_drained(server->configs, server->self))
+        return fail(err, COLL_ENODAEMON,
+                    "node %s is drained, and takes no new ranks; use other nodes, or have an "
+                    "administrator run 'collctl resume %s'",
+                    server_name(server), server_name(server));
     client->member = member_create(client->user, client->pid, err);
     if (!client->member)
         return COLL_ENOMEM;
@@ -219,6 +225,34 @@ static int answer_admin(struct client *client, struct request *request, struct e
     return COLL_OK;
 }
 
+/* Descriptors are taken from administrators only. */
+static int await_config(struct client *client, struct error *err)
+{
+    if (!client_is_admin(client))
+        return fail(err, COLL_EINVAL, ADMIN_ONLY);
+    client->state = CLIENT_INSTALLING;
+    return COLL_OK;
+}
+
+static void receive_config(struct client *client)
+{
+    struct request ignored;
+    struct error err;
+    int fd;
+
+    if (message_receive(client->fd, &ignored, sizeof(ignored), &fd) == -EAGAIN)
+        return;
+
+    int code = changes_install(client->server, fd, &err);
+
+    if (fd >= 0)
+        close(fd);
+    if (code)
+        client_refuse(client, code, &err);
+    else
+        client_reply(client, &success, -1);
+}
+
 static int answer_occupant(struct client *client, struct occupant *occupant,
                            const struct request *request, struct error *err)
 {
@@ -254,6 +288,8 @@ static int answer(struct client *client, struct request *request, size_t size, s
         return open_session(client, err);
     if (request->kind == REQUEST_ADMIN)
         return answer_admin(client, request, err);
+    if (request->kind == REQUEST_INSTALL)
+        return await_config(client, err);
 
     struct member *member = table_get(&client->server->sessions, request->session);
 
@@ -293,6 +329,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
     if (client->state == CLIENT_NEW && !has_time_for_request(client->server))
         return;
+    if (client->state == CLIENT_INSTALLING) {
+        receive_config(client);
+        return;
+    }
 
     struct request request = {0};
     struct error err;

@@ -18,6 +18,7 @@ struct client {
         CLIENT_SESSION,
         CLIENT_JOINING,
         CLIENT_ASKING,
+        CLIENT_INSTALLING,
         CLIENT_ANSWERED,
     } state;
     uint64_t since_ns;

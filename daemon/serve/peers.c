@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/serve/key.h"
 #include "daemon/serve/log.h"
 #include "daemon/serve/peers_parts.h"
 #include "libcoll/core/clock.h"
@@ -57,7 +56,7 @@ void peer_adopt(struct peer *peer, struct connection *connection)
     if (peer->failure_logged || connection->proposal.degraded)
         log_line("%s is connected over %s: %s", peer_name(peer),
                  connection->link->transport->ops->name, connection->proposal.why.text);
-    peer->failure_logged = false;
+    peer->failure_logged = peer->other_config = false;
     while ((packet = packet_pop(&peer->waiting)))
         peers_send(peer->peers, peer->vertex, packet);
     report(peer, true);
@@ -66,8 +65,9 @@ void peer_adopt(struct peer *peer, struct connection *connection)
 void peer_lost(struct peer *peer, const char *why)
 {
     error_set(&peer->why, "%s", why);
-    log_line("lost the connection to %s: %s", peer_name(peer), why);
-    peer->failure_logged = true;
+    peer->failure_logged = !peer->peers->switching;
+    if (peer->failure_logged)
+        log_line("lost the connection to %s: %s", peer_name(peer), why);
     if (!peer->dialling && !peer->lookup)
         dial_later(peer);
     drop_waiting(peer);
@@ -112,6 +112,35 @@ static void start_tick(struct peers *peers)
     timer_start(&peers->tick, delay);
 }
 
+static int open_to_others(struct peers *peers, struct error *err)
+{
+    uint64_t fingerprint;
+    int status = peers->identity.n_keys ? 0 : peers_load_key(peers, &fingerprint, err);
+
+    if (status == 0 && (status = local_open(peers, err)) < 0)
+        local_close(peers);
+    return status;
+}
+
+static void try_opening(struct peers *peers)
+{
+    struct error err;
+
+    if (open_to_others(peers, &err) == 0) {
+        if (*peers->problem.text)
+            log_line("other daemons can connect now");
+        err = (struct error){""};
+    } else if (strcmp(err.text, peers->problem.text) != 0) {
+        log_line("no other daemon can connect: %s", err.text);
+    }
+    peers->problem = err;
+}
+
+const char *peers_problem(const struct peers *peers)
+{
+    return *peers->problem.text && peers->config.fabric->n_daemons > 1 ? peers->problem.text : NULL;
+}
+
 /* Silence is counted in ticks, so time in which this daemon did not run is not held against anyone.
  * After a stall it first gets one tick in which to read what is waiting. */
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -122,63 +151,70 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     peers->tick_excused =
         !peers->tick_excused && clock_ns() > peers->tick_due_ns + tick_ns(peers) / 2;
     connections_tick(peers, !peers->tick_excused);
+    keys_tick(peers);
+    if (*peers->problem.text)
+        try_opening(peers);
     start_tick(peers);
 }
 
-static int want_neighbours(struct peers *peers, struct error *err)
-{
-    const struct peers_config *config = &peers->config;
-    uint32_t n = fabric_neighbours(config->fabric, config->self, NULL, 0);
-    uint32_t *neighbours = calloc(n + 1, sizeof(*neighbours));
+/* A daemon's peers in one fabric. */
+struct roll {
+    struct peer *table;
+    uint32_t *neighbours, n_neighbours;
+};
 
-    if (!neighbours)
-        return fail(err, -ENOMEM, "out of memory for %u neighbours", n);
-    fabric_neighbours(config->fabric, config->self, neighbours, n);
-    for (uint32_t i = 0; i < n; i++)
-        peer_get(peers, neighbours[i]);
-    free(neighbours);
-    return 0;
+static bool roll_create(const struct fabric *fabric, uint32_t self, struct roll *roll)
+{
+    uint32_t n = fabric_neighbours(fabric, self, NULL, 0);
+
+    *roll = (struct roll){calloc(fabric->n_daemons, sizeof(*roll->table)),
+                          calloc(n + 1, sizeof(*roll->neighbours)), n};
+    if (roll->table && roll->neighbours) {
+        fabric_neighbours(fabric, self, roll->neighbours, n);
+        return true;
+    }
+    free(roll->table);
+    free(roll->neighbours);
+    return false;
 }
 
-static int start(struct peers *peers, struct error *err)
+/* Takes over the roll, which is of the fabric in the config. */
+static void roll_call(struct peers *peers, const struct roll *roll)
 {
-    int status = key_load(peers->config.key_path, peers->identity.key, err);
-
-    if (status == 0)
-        status = local_open(peers, err);
-    if (status == 0)
-        status = want_neighbours(peers, err);
-    if (status == 0)
-        start_tick(peers);
-    return status;
+    peers->identity.name = peers->config.fabric->vertices[peers->config.self].name;
+    peers->identity.digest = peers->config.digest;
+    free(peers->table);
+    peers->table = roll->table;
+    list_init(&peers->wanted);
+    for (uint32_t i = 0; i < roll->n_neighbours; i++)
+        peer_get(peers, roll->neighbours[i]);
+    free(roll->neighbours);
 }
 
 int peers_create(const struct peers_config *config, struct peers **created, struct error *err)
 {
-    const struct fabric *fabric = config->fabric;
     struct peers *peers = malloc(sizeof(*peers));
-    struct peer *table = calloc(fabric->n_daemons, sizeof(*table));
-    int status;
+    struct roll roll;
+    int status = 0;
 
-    if (!peers || !table) {
+    if (!peers || !roll_create(config->fabric, config->self, &roll)) {
         free(peers);
-        free(table);
-        return fail(err, -ENOMEM, "out of memory for a table of %u peers", fabric->n_daemons);
+        return fail(err, -ENOMEM, "out of memory for %u peers", config->fabric->n_daemons);
     }
-    *peers = (struct peers){
-        .config = *config,
-        .identity = {.name = fabric->vertices[config->self].name,
-                     .incarnation = config->incarnation,
-                     .digest = fabric->digest},
-        .table = table,
-    };
-    list_init(&peers->wanted);
+    *peers = (struct peers){.config = *config,
+                            .identity.incarnation = config->incarnation,
+                            .newest = config->record ? record_hold(config->record) : NULL};
     list_init(&peers->connections);
     list_init(&peers->strangers);
     list_init(&peers->due);
     evtimer_assign(&peers->settle, config->base, on_settle, peers);
     evtimer_assign(&peers->tick, config->base, on_tick, peers);
-    status = fabric->n_daemons > 1 ? start(peers, err) : 0;
+    roll_call(peers, &roll);
+    start_tick(peers);
+    if (config->fabric->n_daemons > 1)
+        status = open_to_others(peers, err);
+    else
+        try_opening(peers);
     if (status < 0)
         peers_free(peers);
     else
@@ -204,10 +240,8 @@ static bool drop_all_waiting(struct peers *peers)
     return any;
 }
 
-void peers_free(struct peers *peers)
+static void disconnect(struct peers *peers)
 {
-    if (!peers)
-        return;
     probe_stop(peers);
     free_connections(&peers->strangers);
     free_connections(&peers->connections);
@@ -215,6 +249,44 @@ void peers_free(struct peers *peers)
         continue;
     LIST_EACH (peer, &peers->wanted, struct peer, node)
         dial_stop(peer, NULL);
+}
+
+bool peers_move(struct peers *peers, const struct fabric *fabric, uint32_t self, uint64_t digest,
+                bool (*enter)(void *context), void *context)
+{
+    bool listens_alike = local_fits(peers, fabric, self);
+    struct roll roll;
+
+    if (!roll_create(fabric, self, &roll))
+        return false;
+    /* The last news may still be queued. */
+    peers_flush(peers);
+    disconnect(peers);
+    if (!enter(context)) {
+        free(roll.table);
+        free(roll.neighbours);
+        LIST_EACH (peer, &peers->wanted, struct peer, node)
+            peer_lost(peer, "out of memory for the next config");
+        return false;
+    }
+    peers->config.fabric = fabric;
+    peers->config.self = self;
+    peers->config.digest = digest;
+    peers->switching = false;
+    roll_call(peers, &roll);
+    if (!listens_alike || *peers->problem.text) {
+        local_close(peers);
+        try_opening(peers);
+    }
+    return true;
+}
+
+void peers_free(struct peers *peers)
+{
+    if (!peers)
+        return;
+    disconnect(peers);
+    record_release(peers->newest);
     if (peers->tcp)
         peers->tcp->ops->destroy(peers->tcp);
     if (peers->rdma)
@@ -274,7 +346,9 @@ void peers_unpin(struct peers *peers, void *start)
 
 bool peers_use_rdma(const struct peers *peers)
 {
-    return peers->rdma != NULL;
+    const struct fabric *fabric = peers->config.fabric;
+
+    return peers->rdma && fabric->transport != TRANSPORT_TCP && fabric->n_daemons > 1;
 }
 
 void peers_status(const struct peers *peers, uint32_t vertex, struct peer_status *status)
@@ -284,6 +358,7 @@ void peers_status(const struct peers *peers, uint32_t vertex, struct peer_status
 
     *status = (struct peer_status){
         .wanted = peer->peers != NULL,
+        .other_config = peer->other_config,
         .transport = "",
         .address = peers->config.fabric->vertices[vertex].address,
         .why = peer->peers ? peer->why.text : "not needed so far",

@@ -42,7 +42,8 @@ int connection_dial(struct peer *peer, const struct path *path, struct error *er
     struct transport *transport = path->rdma ? peer->peers->rdma : peer->peers->tcp;
     struct connection *connection;
     struct link *link;
-    int status = transport->ops->dial(transport, &path->address.any, &link, err);
+    int status = transport ? transport->ops->dial(transport, &path->address.any, &link, err)
+                           : fail(err, -ENODEV, "%s", peer->peers->problem.text);
 
     if (status < 0)
         return status;
@@ -60,6 +61,30 @@ void connection_send(struct connection *connection, struct packet *packet)
 {
     connection->peers->queued = true;
     connection->link->transport->ops->send(connection->link, packet);
+}
+
+static void free_packet(struct packet *packet)
+{
+    free(packet);
+}
+
+void connection_say(struct connection *connection, enum frame_kind kind, uint32_t message,
+                    const void *payload, size_t length)
+{
+    struct packet *packet = calloc(1, sizeof(*packet) + length);
+
+    if (!packet) {
+        connection_doom(connection, "out of memory for a message");
+        return;
+    }
+    packet->frame.kind = kind;
+    packet->frame.length = (uint32_t)length;
+    packet->frame.control.message = message;
+    packet->payload = memcpy(packet + 1, payload, length);
+    packet->done = free_packet;
+    if (connection_is_proven(connection))
+        auth_seal(&connection->auth, &packet->frame, packet->payload);
+    connection_send(connection, packet);
 }
 
 void connection_schedule(struct connection *connection)
@@ -87,6 +112,7 @@ void connection_free(struct connection *connection)
     struct peer *peer = connection->peer;
 
     connection->stage = CONNECTION_DOOMED;
+    news_forget(connection);
     if (!peer) {
         connection->peers->n_strangers--;
     } else if (peer->current == connection) {
@@ -111,6 +137,8 @@ static void retire(struct connection *connection)
     bool dialling = peer && peer->dialling == connection;
     bool rdma = connection->link->transport == connection->peers->rdma;
 
+    if (dialling && !peer->only_asks)
+        peer->other_config = connection->parted;
     connection_free(connection);
     if (current)
         peer_lost(peer, why.text);
@@ -211,6 +239,8 @@ static void on_down(void *context, struct link *link, const char *why)
 
 static bool expects(const struct connection *connection, enum frame_kind kind)
 {
+    if (kind == FRAME_NEWS)
+        return connection_is_proven(connection);
     if (connection->stage == CONNECTION_USED)
         return kind != FRAME_HANDSHAKE && kind < FRAME_KINDS;
     return kind == FRAME_HANDSHAKE && connection->stage != CONNECTION_DOOMED;
@@ -258,6 +288,11 @@ static void receive_control(struct connection *connection, const struct frame *f
 static void on_landed(void *context, struct link *link, const struct frame *frame,
                       struct landing landing, bool whole)
 {
+    static void (*const receivers[])(struct connection *, const struct frame *, const void *) = {
+        [FRAME_HANDSHAKE] = handshake_receive,
+        [FRAME_NEWS] = news_receive,
+        [FRAME_CONTROL] = receive_control,
+    };
     const struct receiver *receiver = &((struct peers *)context)->config.receiver;
     struct connection *connection = link->owner;
 
@@ -268,8 +303,7 @@ static void on_landed(void *context, struct link *link, const struct frame *fram
     if (whole && frame->kind == FRAME_HEARTBEAT && expects(connection, frame->kind))
         probe_receive(connection, frame);
     if (whole && landing.at && expects(connection, frame->kind))
-        (frame->kind == FRAME_CONTROL ? receive_control : handshake_receive)(connection, frame,
-                                                                             landing.at);
+        receivers[frame->kind](connection, frame, landing.at);
     free(landing.at);
 }
 

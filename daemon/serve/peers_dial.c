@@ -8,6 +8,7 @@
 #define LOOKUP_LIFE_NS (10 * SECOND)
 /* How often a connection on a fallback path looks for the best one, in units of silence. */
 #define PROBE_SILENCES 10
+#define ASKS_OVER_TCP_EVERY 4
 
 static const struct vertex *vertex_of(const struct peer *peer)
 {
@@ -48,6 +49,10 @@ void dial_failed(struct peer *peer, bool rdma, const char *cause)
         probe_later(peer);
         return;
     }
+    if (peer->only_asks) {
+        peer_unreachable(peer, peer->why.text);
+        return;
+    }
     error_set(&why, "%s to %s failed: %s", rdma ? "RDMA" : "TCP",
               address_format(&peer->dialled.any).text, cause);
     if (peer->path + 1 >= peer->paths.n) {
@@ -68,9 +73,12 @@ static void dial(struct peer *peer, const struct path *path)
         dial_failed(peer, path->rdma, err.text);
 }
 
+/* While this daemon was down, the others may have moved to a config without RDMA. */
 static void meet(struct peer *peer, union address address)
 {
-    dial(peer, &(struct path){!peers_meet_over_tcp(peer->peers),
+    peer->only_asks = !peers_meet_over_tcp(peer->peers) &&
+                      peer->failures % ASKS_OVER_TCP_EVERY == ASKS_OVER_TCP_EVERY - 1;
+    dial(peer, &(struct path){!peers_meet_over_tcp(peer->peers) && !peer->only_asks,
                               address_with_port(address, vertex_of(peer)->port)});
 }
 
@@ -174,7 +182,9 @@ bool dial_offered(struct connection *connection, const struct offer *offer)
     }
     if (!peers_meet_over_tcp(peer->peers)) {
         error_set(&connection->proposal.why, "fabric.conf asks for RDMA");
-        return true;
+        if (over_tcp)
+            connection_doom(connection, "%s", connection->proposal.why.text);
+        return !over_tcp;
     }
     if (!peer->paths.n && !choose(connection, offer))
         return false;

@@ -16,28 +16,10 @@ enum handshake_message {
     HANDSHAKE_USE,
 };
 
-static void free_packet(struct packet *packet)
-{
-    free(packet);
-}
-
 static void say(struct connection *connection, enum handshake_message message, const void *payload,
                 uint32_t length)
 {
-    struct packet *packet = calloc(1, sizeof(*packet) + length);
-
-    if (!packet) {
-        connection_doom(connection, "out of memory for the handshake");
-        return;
-    }
-    packet->frame.kind = FRAME_HANDSHAKE;
-    packet->frame.length = length;
-    packet->frame.control.message = message;
-    packet->payload = memcpy(packet + 1, payload, length);
-    packet->done = free_packet;
-    if (message != HANDSHAKE_AUTH)
-        auth_seal(&connection->auth, &packet->frame, packet->payload);
-    connection_send(connection, packet);
+    connection_say(connection, FRAME_HANDSHAKE, message, payload, length);
 }
 
 /* Whoever is refused tries again, and strangers must not fill the log. */
@@ -68,9 +50,17 @@ static void log_refusal(const struct connection *connection, const char *why)
              *connection->address.text ? connection->address.text : "an RDMA port", why);
 }
 
+void handshake_refuse(struct connection *connection, const char *why)
+{
+    log_refusal(connection, why);
+    connection_doom(connection, "%s", why);
+}
+
 void handshake_start(struct connection *connection)
 {
     struct auth_message first;
+
+    keys_refresh(connection->peers);
 
     auth_start(&connection->auth, &connection->peers->identity,
                connection->dialled ? peer_name(connection->peer) : NULL, &first);
@@ -97,13 +87,18 @@ static int admit(struct connection *connection, struct error *err)
     return 0;
 }
 
-static void proven(struct connection *connection)
+static void proven(struct connection *connection, bool same_config)
 {
+    connection->stage = same_config ? CONNECTION_PROVEN : CONNECTION_ESTRANGED;
+    connection->link->payload_max = FRAME_PAYLOAD_MAX;
+    if (!same_config || connection->peers->switching)
+        news_tell(connection);
+    if (!same_config)
+        return;
+
     struct connection *current = connection->peer->current;
     struct offer offer;
 
-    connection->stage = CONNECTION_PROVEN;
-    connection->link->payload_max = FRAME_PAYLOAD_MAX;
     if (current && current->auth.theirs.incarnation < connection->auth.theirs.incarnation)
         connection_doom(current, "it has restarted");
     if (connection->dialled)
@@ -118,8 +113,9 @@ static void authenticate(struct connection *connection, const void *payload, uin
     struct error err;
     int status = auth_step(&connection->auth, payload, length, &reply, &err);
     bool done = connection->auth.stage == AUTH_DONE;
+    bool same_config = connection->auth.theirs.digest == connection->auth.mine.digest;
 
-    if (done && !connection->dialled)
+    if (done && same_config && !connection->dialled)
         status = admit(connection, &err);
     if (reply.length)
         say(connection, HANDSHAKE_AUTH, reply.bytes, reply.length);
@@ -129,7 +125,7 @@ static void authenticate(struct connection *connection, const void *payload, uin
     if (status < 0 && (done || !reply.length))
         connection_doom(connection, "%s", err.text);
     else if (done && connection->stage == CONNECTION_PROVING)
-        proven(connection);
+        proven(connection, same_config);
 }
 
 static bool we_decide(const struct connection *connection)

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <string.h>
 
 #include "daemon/link/rdma.h"
 #include "daemon/link/tcp.h"
@@ -127,7 +128,8 @@ static int open_rdma(struct peers *peers, const union address *own, struct error
     if (fabric->transport == TRANSPORT_AUTO && only_own && address_is_loopback(own) &&
         !(rdma_has_active_port() && rdma_serves(&own->any)))
         return 0;
-    status = rdma_transport_create(peers->config.base, &handler, &peers->rdma, err);
+    status =
+        peers->rdma ? 0 : rdma_transport_create(peers->config.base, &handler, &peers->rdma, err);
     if (status < 0)
         return status;
     if (!own)
@@ -142,13 +144,8 @@ static int open_rdma(struct peers *peers, const union address *own, struct error
     return listen_on(peers, peers->rdma, *own, err);
 }
 
-static int open_tcp(struct peers *peers, const union address *own, struct error *err)
+static int listen_over_tcp(struct peers *peers, const union address *own, struct error *err)
 {
-    struct link_handler handler = connection_handler(peers);
-    int status = tcp_transport_create(peers->config.base, &handler, &peers->tcp, err);
-
-    if (status < 0)
-        return status;
     if (!own)
         return listen_everywhere(peers, peers->tcp, err);
     local_for(peers, &own->any)->tcp = true;
@@ -178,14 +175,35 @@ int local_open(struct peers *peers, struct error *err)
 {
     union address numeric;
     const union address *own = address_parse(self_of(peers)->address, &numeric) ? &numeric : NULL;
+    struct link_handler handler = connection_handler(peers);
     int status;
 
     peers->listens_everywhere = !own;
-    status = open_rdma_as_wished(peers, own, err);
+    status = peers->tcp ? 0 : tcp_transport_create(peers->config.base, &handler, &peers->tcp, err);
+    if (status == 0)
+        status = open_rdma_as_wished(peers, own, err);
     if (status < 0 || !peers_meet_over_tcp(peers))
         return status;
-    status = open_tcp(peers, own, err);
+    status = listen_over_tcp(peers, own, err);
     if (status == 0)
         survey(peers);
     return status;
+}
+
+void local_close(struct peers *peers)
+{
+    if (peers->tcp)
+        peers->tcp->ops->unlisten(peers->tcp);
+    if (peers->rdma)
+        peers->rdma->ops->unlisten(peers->rdma);
+    peers->n_locals = 0;
+}
+
+bool local_fits(const struct peers *peers, const struct fabric *fabric, uint32_t self)
+{
+    const struct fabric *now = peers->config.fabric;
+
+    return fabric->transport == now->transport && fabric_same_networks(fabric, now) &&
+           fabric->vertices[self].port == self_of(peers)->port &&
+           strcmp(fabric->vertices[self].address, self_of(peers)->address) == 0;
 }

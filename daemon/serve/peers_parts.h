@@ -25,6 +25,7 @@
 
 enum connection_stage {
     CONNECTION_PROVING,
+    CONNECTION_ESTRANGED, /* it holds the key, and runs another config: only news travels */
     CONNECTION_PROVEN,
     CONNECTION_PROPOSED,
     CONNECTION_USED,
@@ -44,9 +45,11 @@ struct connection {
     struct list due;
     enum connection_stage stage;
     bool dialled;
+    bool parted; /* for running another config */
     struct address_text address;
     struct auth auth;
     struct proposal proposal;
+    struct stamp has;     /* the newest record that the other end has told of */
     struct error failure; /* once doomed */
 
     unsigned ticks; /* of silence once it is used; before that, its age */
@@ -64,7 +67,7 @@ struct peer {
     uint64_t bytes_sent, bytes_received; /* over past connections */
     uint64_t frames_sent, frames_received, ups;
     struct error why; /* it is down */
-    bool failure_logged;
+    bool failure_logged, other_config;
     struct peer_watch watch;
 
     struct event redial;
@@ -74,6 +77,7 @@ struct peer {
     uint64_t found_at_ns;
     unsigned failures; /* which picks among the found addresses */
     struct connection *dialling;
+    bool only_asks; /* for news, over a transport that the config rules out */
     union address dialled;
     struct paths paths; /* none until this attempt has met the peer */
     unsigned path;      /* the one being tried, or in use */
@@ -84,6 +88,14 @@ struct local_address {
     uint32_t network;
     bool tcp, rdma; /* listening */
     bool complained;
+};
+
+/* A record on its way here. */
+struct fetch {
+    struct connection *from; /* NULL if there is none */
+    struct stamp stamp;
+    uint64_t length, filled;
+    char *bytes;
 };
 
 struct peers {
@@ -106,6 +118,14 @@ struct peers {
     unsigned n_refusals;
     uint64_t refusals_at_ns;
 
+    uint64_t key_loaded_ns;
+    unsigned retire_ticks;
+
+    struct record *newest;
+    struct fetch fetch;
+    bool switching; /* to the newest, so connections are about to end */
+
+    struct error problem; /* empty once this daemon listens */
     bool listens_everywhere;
     struct local_address locals[OFFER_ADDRESSES];
     unsigned n_locals;
@@ -122,6 +142,11 @@ static inline const char *peer_name(const struct peer *peer)
 static inline bool peers_meet_over_tcp(const struct peers *peers)
 {
     return peers->config.fabric->transport != TRANSPORT_RDMA || peers->config.fabric->n_networks;
+}
+
+static inline bool connection_is_proven(const struct connection *connection)
+{
+    return connection->stage != CONNECTION_PROVING && connection->stage != CONNECTION_DOOMED;
 }
 
 /* peers.c: what is known of each peer. */
@@ -146,6 +171,9 @@ void dial_failed(struct peer *peer, bool rdma, const char *why);
 struct link_handler connection_handler(struct peers *peers);
 int connection_dial(struct peer *peer, const struct path *path, struct error *err);
 void connection_send(struct connection *connection, struct packet *packet);
+/* Sends a copy of the payload, sealed unless the connection is still proving. */
+void connection_say(struct connection *connection, enum frame_kind kind, uint32_t message,
+                    const void *payload, size_t length);
 void connection_doom(struct connection *connection, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* Has connections_settle() visit it soon. */
@@ -159,9 +187,23 @@ void handshake_start(struct connection *connection);
 void handshake_receive(struct connection *connection, const struct frame *frame,
                        const void *payload);
 void handshake_decide(struct connection *connection);
+/* Dooms the connection, and logs why unless that is known. */
+void handshake_refuse(struct connection *connection, const char *why);
+
+/* peers_news.c: the frames of kind FRAME_NEWS. */
+void news_tell(struct connection *connection);
+void news_receive(struct connection *connection, const struct frame *frame, const void *payload);
+void news_forget(struct connection *connection);
+
+/* peers_keys.c: the cluster key, as its file changes. */
+void keys_refresh(struct peers *peers);
+void keys_tick(struct peers *peers);
 
 /* peers_local.c: this daemon's transports and addresses. */
 int local_open(struct peers *peers, struct error *err);
+void local_close(struct peers *peers);
+/* Whether this daemon would listen in the same way as 'self' of that fabric. */
+bool local_fits(const struct peers *peers, const struct fabric *fabric, uint32_t self);
 void local_offer(struct peers *peers, const struct link *link, struct offer *offer);
 
 #endif

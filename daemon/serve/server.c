@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/fabric/settings.h"
-#include "daemon/plan/choose.h"
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/log.h"
@@ -22,55 +20,41 @@
  * they cost little, and on its own they span the gap between two small calls. */
 #define IDLE_PASSES 64
 
-/* ---- The fabric ---- */
+/* ---- Editions ---- */
 
-static int read_fabric(struct server *server, const char *host_name, struct error *err)
+void server_enter(struct server *server, const struct edition *edition)
 {
-    const char *path = *server->options->fabric ? server->options->fabric : DEFAULT_FABRIC;
-    size_t length;
-    int rc = settings_read_file(path, &server->fabric_text, &length, err);
-
-    server->fabric_origin = path;
-    if (rc == -ENOENT && !*server->options->fabric) {
-        log_line("there is no %s, so this node stands alone", path);
-        server->fabric_origin = "this node alone";
-        rc = asprintf(&server->fabric_text, "nodes = \"%s\";\n", host_name);
-        length = (size_t)rc;
-        if (rc < 0) {
-            server->fabric_text = NULL;
-            return fail(err, -ENOMEM, "out of memory");
-        }
-    }
-    return rc < 0 ? rc
-                  : plan_parse_fabric(server->fabric_text, length, server->fabric_origin,
-                                      &server->fabric, err);
+    server->fabric = edition->epoch.fabric;
+    server->self = edition->epoch.self;
+    log_open(server_name(server));
 }
 
-static int find_self(struct server *server, struct error *err)
+struct move {
+    struct server *server;
+    const struct edition *edition;
+};
+
+static bool enter_epoch(void *context)
 {
-    const char *given = server->options->node;
-    char name[PATH_MAX] = "";
+    const struct move *move = context;
 
-    if (*given)
-        memcpy(name, given, sizeof(name));
-    else
-        gethostname(name, sizeof(name) - 1);
+    if (!cluster_reconfigure(move->server->cluster, &move->edition->epoch))
+        return false;
+    server_enter(move->server, move->edition);
+    return true;
+}
 
-    int rc = read_fabric(server, name, err);
+bool server_switch(struct server *server, const struct edition *edition)
+{
+    const struct epoch *epoch = &edition->epoch;
 
-    if (rc < 0)
-        return rc;
-    server->self = fabric_find(server->fabric, name);
-    if (server->self == NO_VERTEX && !*given) {
-        name[strcspn(name, ".")] = '\0';
-        server->self = fabric_find(server->fabric, name);
-    }
-    if (server->self >= server->fabric->n_daemons)
-        return fail(err, -EINVAL,
-                    "%s: there is no node \"%.64s\"; add it to 'nodes', or give this node's name "
-                    "in that file with --node",
-                    server->fabric_origin, name);
-    return 0;
+    return peers_move(server->peers, epoch->fabric, epoch->self, epoch->digest, enter_epoch,
+                      &(struct move){server, edition});
+}
+
+static void on_learned(void *server, struct record *record)
+{
+    configs_take(((struct server *)server)->configs, record);
 }
 
 /* ---- Between the links and the cluster ---- */
@@ -166,13 +150,14 @@ static bool order_plan(void *context, struct order *order)
 static int connect_layers(struct server *server, struct error *err)
 {
     const struct options *options = server->options;
+    const struct edition *edition = server->configs->running;
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
 
     uint64_t incarnation = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
     struct cluster_config cluster = {
-        .epoch = {server->fabric, server->self, server->fabric->digest, NULL},
+        .epoch = edition->epoch,
         .incarnation = incarnation,
         .grace_ns = (uint64_t)((options->dead_after - options->detour_after) * SECOND),
         .host_ops = &host_ops,
@@ -184,11 +169,14 @@ static int connect_layers(struct server *server, struct error *err)
     struct peers_config peers = {.base = server->base,
                                  .fabric = server->fabric,
                                  .self = server->self,
+                                 .digest = edition->epoch.digest,
+                                 .record = edition->record,
                                  .key_path = options->key,
                                  .incarnation = incarnation,
                                  .silence_ns = (uint64_t)(options->detour_after * SECOND),
                                  .receiver = {place, landed, server},
-                                 .changed = peer_changed};
+                                 .changed = peer_changed,
+                                 .learned = on_learned};
 
     server->planner = planner_create(server->base);
     if (!server->planner)
@@ -205,6 +193,7 @@ static int connect_layers(struct server *server, struct error *err)
 void server_tick(struct server *server, uint64_t now_ns)
 {
     cluster_tick(server->cluster, now_ns);
+    configs_tick(server->configs);
     clients_tick(server);
     hosts_meter(server);
     watch_tick(server);
@@ -308,11 +297,10 @@ void server_close(struct server *server)
     table_clear(&server->occupants);
     table_clear(&server->users);
     json_decref(server->ended);
+    log_open("");
+    configs_close(server->configs);
     if (server->base)
         event_base_free(server->base);
-    log_open("");
-    fabric_free(server->fabric);
-    free(server->fabric_text);
 }
 
 int server_open(struct server *server, const struct options *options, struct error *err)
@@ -322,14 +310,14 @@ int server_open(struct server *server, const struct options *options, struct err
     list_init(&server->hosts);
     list_init(&server->hot_hosts);
 
-    int rc = find_self(server, err);
+    server->base = event_base_new();
+    if (!server->base)
+        return fail(err, -ENOMEM, "cannot create the event loop; check ulimit -n");
 
-    if (rc == 0) {
-        log_open(server_name(server));
-        server->base = event_base_new();
-        rc = server->base ? connect_layers(server, err)
-                          : fail(err, -ENOMEM, "cannot create the event loop; check ulimit -n");
-    }
+    int rc = configs_open(server, err);
+
+    if (rc == 0)
+        rc = connect_layers(server, err);
     return rc < 0 ? rc : watch_open(server, err);
 }
 

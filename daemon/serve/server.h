@@ -5,8 +5,8 @@
 #include <jansson.h>
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/serve/configs.h"
 #include "daemon/serve/doorstep.h"
-#include "daemon/serve/options.h"
 #include "daemon/serve/peers.h"
 #include "daemon/serve/watch.h"
 
@@ -15,9 +15,9 @@
 
 struct server {
     const struct options *options;
-    struct fabric *fabric;
-    const char *fabric_origin;
-    char *fabric_text;
+    struct configs *configs;
+    /* Of the running config. Both change between events, so keep names and not vertices. */
+    const struct fabric *fabric;
     uint32_t self;
 
     struct event_base *base;
@@ -60,6 +60,11 @@ int server_open(struct server *server, const struct options *options, struct err
 bool server_pass(struct server *server);
 void server_tick(struct server *server, uint64_t now_ns);
 void server_close(struct server *server);
+
+/* For configs.c. The first starts with an edition. The second moves to one, from an event of its
+ * own, and fails when out of memory. */
+void server_enter(struct server *server, const struct edition *edition);
+bool server_switch(struct server *server, const struct edition *edition);
 
 /* Prepares memory for RDMA, or with 0 bytes ends that. A failure costs only speed, and is logged.
  */

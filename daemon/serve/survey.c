@@ -10,6 +10,7 @@
 #include "daemon/serve/examination.h"
 #include "daemon/serve/habits.h"
 #include "daemon/serve/health.h"
+#include "daemon/serve/changes.h"
 #include "daemon/serve/jobs.h"
 
 #define SURVEYS_PER_USER 8
@@ -35,6 +36,10 @@ static const struct topic {
     {"examine", examination_start, true},
     {"examining", examination_progress, true},
     {"examined", examination_results, true},
+    {"standing", changes_standing, false},
+    {"claim", changes_claim, false},
+    {"unclaim", changes_unclaim, true},
+    {"keys", changes_keys, true},
 };
 
 static const struct topic *find_topic(const char *verb)
@@ -154,7 +159,7 @@ int survey_start(struct client *client, const char *verb, struct error *err)
 
     if (find_topic(verb)->for_admins && !inquiry.is_admin)
         return fail(err, COLL_EINVAL,
-                    "only administrators may have the daemons examine the cluster");
+                    ADMIN_ONLY);
     if (count_surveys(client->server, client->uid) >= SURVEYS_PER_USER)
         return fail(err, COLL_ENOMEM,
                     "one user may put %d questions to the cluster at once; try again in a moment",

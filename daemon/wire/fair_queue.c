@@ -8,7 +8,7 @@ static struct fair_lane *lane_for(struct fair_queue *queue, const struct frame *
 {
     struct fair_lane *vacant = NULL;
 
-    if (frame->kind == FRAME_CONTROL)
+    if (frame->kind <= FRAME_CONTROL)
         return queue->lanes;
     for (struct fair_lane *lane = queue->lanes + 1; lane < queue->lanes + FAIR_LANES; lane++) {
         if (lane->group == frame->group)

@@ -15,6 +15,7 @@ enum frame_kind {
     /* Between the two ends of a connection, and never seen above it. */
     FRAME_HANDSHAKE,
     FRAME_HEARTBEAT,
+    FRAME_NEWS, /* of config epochs */
     /* A message of the cluster layer, authenticated on each hop. */
     FRAME_CONTROL,
     /* The engine's. */

@@ -41,6 +41,8 @@ struct transport {
 struct transport_ops {
     const char *name;
     int (*listen)(struct transport *transport, const struct sockaddr *address, struct error *err);
+    /* Stops listening, everywhere. */
+    void (*unlisten)(struct transport *transport);
     /* up() or down() follows. The caller keeps its own deadline. */
     int (*dial)(struct transport *transport, const struct sockaddr *address, struct link **link,
                 struct error *err);

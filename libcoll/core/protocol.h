@@ -27,7 +27,9 @@ enum request_kind {
     REQUEST_PIN, /* prepares a range of the arena for RDMA */
     REQUEST_UNPIN,
     REQUEST_RING,  /* on the session, with no reply: the group needs the daemon's attention */
-    REQUEST_ADMIN, /* reply: the descriptor is a file that holds the answer, in JSON */
+    REQUEST_ADMIN, /* reply: the descriptor is a file that holds the answer */
+    /* A second message follows, with a file that holds the next config. Reply: nothing more. */
+    REQUEST_INSTALL,
 };
 
 /* A job's name for people, such as "slurm 4711.0". */

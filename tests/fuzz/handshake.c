@@ -57,6 +57,13 @@ static void changed(void *context, uint32_t peer, bool up)
     DEMAND(status.up && strlen(status.why) < ERROR_TEXT_MAX);
 }
 
+static void learned(void *context, struct record *record)
+{
+    (void)context;
+    DEMAND(has_key);
+    peers_announce(peers, record);
+}
+
 static void let_daemon_work(void)
 {
     event_base_loop(config.base, EVLOOP_NONBLOCK);
@@ -120,7 +127,7 @@ static void do_frame(struct input *input)
     frame.control.message = input_byte(input);
     frame.length = input_short(input) % sizeof(payload);
     input_read(input, payload, input_byte(input));
-    if (frame.kind == FRAME_HANDSHAKE || frame.kind == FRAME_CONTROL)
+    if (frame.kind <= FRAME_CONTROL && frame.kind != FRAME_HEARTBEAT)
         auth_seal(&end->auth, &frame, payload);
     send_frame(&frame, payload);
 }
@@ -143,13 +150,18 @@ static void do_switch(struct input *input)
 static void open_daemon(uint8_t form)
 {
     static struct fabric *fabric;
+    static struct record *record;
     struct memory_file key = memory_file_create(FUZZ_KEY, strlen(FUZZ_KEY));
     struct error err;
 
     DEMAND(fabric || fabric_parse(fabric_text, strlen(fabric_text), "fabric", &fabric, &err) == 0);
+    DEMAND(record || record_create(&(struct record){.stamp.epoch = 1}, &record, &err) == 0);
     config = (struct peers_config){.base = event_base_new(),
                                    .fabric = fabric,
                                    .self = form & 2,
+                                   .digest = fabric->digest,
+                                   .record = form & 4 ? record : NULL,
+                                   .learned = learned,
                                    .key_path = key.path,
                                    .incarnation = 1,
                                    .silence_ns = 3600 * SECOND,
@@ -159,10 +171,12 @@ static void open_daemon(uint8_t form)
     close(key.fd);
 
     /* The daemon dials its last neighbour last. */
-    identity = (struct auth_identity){.name = config.self ? "n1" : "n2", .digest = fabric->digest};
+    identity = (struct auth_identity){
+        .name = config.self ? "n1" : "n2", .n_keys = 1, .digest = fabric->digest + !!(form & 8)};
     has_key = form & 1;
     if (has_key)
-        sodium_hex2bin(identity.key, AUTH_KEY_BYTES, FUZZ_KEY, strlen(FUZZ_KEY), NULL, NULL, NULL);
+        sodium_hex2bin(identity.keys[0], AUTH_KEY_BYTES, FUZZ_KEY, strlen(FUZZ_KEY), NULL, NULL,
+                       NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

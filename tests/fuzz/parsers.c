@@ -1,7 +1,9 @@
 /* Every parser of text. The first byte picks one, and the rest is its text. A refusal must come
  * with a sentence, and what is accepted must make sense. */
 #include <getopt.h>
+#include <inttypes.h>
 #include <math.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 #include "daemon/fabric/units.h"
 #include "daemon/serve/key.h"
 #include "daemon/serve/options.h"
+#include "daemon/serve/record.h"
 #include "libcoll/client/ancestor.h"
 #include "libcoll/client/launcher.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -188,12 +191,33 @@ static bool ibnetdiscover(char *text, size_t size, struct error *err)
     return import(IMPORT_IBNETDISCOVER, text, size, err);
 }
 
+/* The checksum is made right, or no input would get past it. */
+static bool stored_config(char *text, size_t size, struct error *err)
+{
+    uint64_t hash[2];
+    struct record *record;
+    char *bytes;
+    size_t length;
+    FILE *out = open_memstream(&bytes, &length);
+
+    crypto_generichash((uint8_t *)hash, sizeof(hash), (const uint8_t *)text, size, NULL, 0);
+    fprintf(out, "colld config 1 %016" PRIx64 "\n", hash[0]);
+    fwrite(text, 1, size, out);
+    fclose(out);
+    if (record_decode(bytes, length, &record, err) < 0)
+        return false;
+    DEMAND(record->config.length + record->previous.length < size);
+    demand_sentence((struct error[]){record_describe(record)});
+    record_release(record);
+    return true;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* In the order of seeds.py. */
     static bool (*const parsers[])(char *text, size_t size, struct error *err) = {
-        fabric_conf, shape,       colld_conf, hostlist,     units,
-        key_file,    environment, slurm,      ibnetdiscover};
+        fabric_conf, shape,       colld_conf, hostlist,      units,
+        key_file,    environment, slurm,      ibnetdiscover, stored_config};
     struct input input = {data, size};
     size_t parser = input_byte(&input) % ARRAY_LEN(parsers), length = input.left;
     char *text = malloc(length + 1);

@@ -28,6 +28,8 @@ Switch 8 "S-2" # "other" base port 0 lid 4 lmc 0
 Ca 1 "H-a" # "n1 HCA-1"
 [1](a) "S-1"[1] # lid 2 lmc 0 "MF0;leaf:SX/U1" lid 1 4xEDR
 """
+RECORD = ('{"epoch": 1, "time": 2, "change": "push", "by": "a", "drained": ["n0"], '
+          '"config_bytes": 3}\nnewold')
 ENVIRONMENTS = [
     "COLL_RANK=1 COLL_SIZE=4 COLL_JOB=a COLL_SOCKET=/d/0.sock COLL_DEAL=2:/d",
     "RANK=1 WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=1 TORCHELASTIC_RUN_ID=x",
@@ -48,6 +50,7 @@ def parsers():
         [words.replace(" ", "\n") for words in ENVIRONMENTS],
         SLURM,
         [DUMP],
+        [RECORD],
     ]
     return [bytes([parser]) + text.encode() for parser, some in enumerate(texts) for text in some]
 
@@ -62,12 +65,15 @@ def handshake():
     connect, answer, frame, raw, switch = range(5)
     offer, proposal, use = ([frame, 0, message, *short(length), 4, 1, 0, 0, 0]
                             for message, length in [(1, 1164), (2, 516), (3, 0)])
-    traffic = [byte for kind, length in [(1, 0), (2, 40), (2, 5000), (3, 6000)]
+    traffic = [byte for kind, length in [(1, 0), (3, 40), (3, 5000), (4, 6000)]
                for byte in [frame, kind, 0, *short(length), 0]]
+    # It has, wants and sends 30 bytes of epoch 2.
+    traffic += [byte for message, length in [(0, 40), (1, 40), (2, 70)]
+                for byte in [frame, 2, message, *short(length), 25, 2, *[0] * 23, 30]]
     dial = [connect, 1, 0, 0, answer, 0, answer, 0, *proposal]
     accept = [connect, 0, 0, 0, answer, 0, answer, 0, *offer]
     return [bytes([form, *opening, *(use if form & 2 else []), *traffic, raw, 3, 1, 2, 3])
-            for form in range(4) for opening in (dial, accept, [*dial, switch, *accept])]
+            for form in range(16) for opening in (dial, accept, [*dial, switch, *accept])]
 
 
 def calls(step):
@@ -100,6 +106,7 @@ def clients():
                 for kind in range(9) for form in (0, 3, 4)]
     scripts += [[request, 0, 0, 9, len(verb), *verb]
                 for verb in (b"status", b"links", b"own-links", b"fabric", b"jobs", b"health",
-                             b"top", b"view 0")]
+                             b"top", b"view 0", b"config", b"record", b"standing", b"claim 1",
+                             b"keys 1")]
     scripts += [[leave, 1, ring, 20, join, 0, ring, 50, *calls(post)[7], ring, 50]]
     return [bytes([number % 3, number // 2 % 4, *script]) for number, script in enumerate(scripts)]

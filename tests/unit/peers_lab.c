@@ -144,6 +144,7 @@ int lab_try_start(uint32_t index, struct error *err)
         .base = node->base,
         .fabric = node->fabric,
         .self = index,
+        .digest = node->fabric->digest,
         .key_path = node->key_path,
         .incarnation = ++lab.incarnation,
         .silence_ns = lab.silence_ns,

@@ -34,8 +34,9 @@ static struct talk new_talk(void)
     struct talk talk = {.ends = {{.identity = {.name = "a", .incarnation = 5, .digest = 1}},
                                  {.identity = {.name = "b", .incarnation = 9, .digest = 1}}}};
 
-    randombytes_buf(talk.ends[0].identity.key, AUTH_KEY_BYTES);
-    memcpy(talk.ends[1].identity.key, talk.ends[0].identity.key, AUTH_KEY_BYTES);
+    randombytes_buf(talk.ends[0].identity.keys[0], AUTH_KEY_BYTES);
+    memcpy(talk.ends[1].identity.keys[0], talk.ends[0].identity.keys[0], AUTH_KEY_BYTES);
+    talk.ends[0].identity.n_keys = talk.ends[1].identity.n_keys = 1;
     return talk;
 }
 
@@ -88,21 +89,43 @@ static void another_key_is_refused_and_gets_no_proof(void **state)
     struct talk talk = new_talk();
 
     (void)state;
-    talk.ends[0].identity.key[31] ^= 1;
+    talk.ends[0].identity.keys[0][31] ^= 1;
     converse(&talk);
     both_refuse(&talk, -EACCES);
     assert_true(sodium_is_zero(talk.messages[3].bytes, talk.messages[3].length));
 }
 
-static void another_fabric_is_refused(void **state)
+static void one_common_key_of_two_is_enough(void **state)
 {
-    struct talk talk = new_talk();
-
     (void)state;
-    talk.ends[1].identity.digest++;
-    converse(&talk);
-    both_refuse(&talk, -ESTALE);
-    assert_says(talk.ends[0].err, "b runs a different fabric");
+    for (unsigned places = 0; places < 4; places++) {
+        struct talk talk = new_talk();
+        struct frame frame = {.kind = FRAME_CONTROL};
+
+        for (int i = 0; i < 2; i++) {
+            struct auth_identity *identity = &talk.ends[i].identity;
+
+            memcpy(identity->keys[1], identity->keys[0], AUTH_KEY_BYTES);
+            randombytes_buf(identity->keys[places >> i & 1], AUTH_KEY_BYTES);
+            identity->n_keys = 2;
+        }
+        converse(&talk);
+        auth_seal(&talk.ends[0].auth, &frame, "");
+        assert_true(auth_check(&talk.ends[1].auth, &frame, ""));
+    }
+}
+
+static void a_full_host_name_passes_only_with_another_config(void **state)
+{
+    (void)state;
+    for (int other = 0; other < 2; other++) {
+        struct talk talk = new_talk();
+
+        talk.ends[1].identity.name = "b.example";
+        talk.ends[1].identity.digest += other;
+        converse(&talk);
+        assert_int_equal(talk.ends[0].status, other ? 0 : -ENXIO);
+    }
 }
 
 static void another_daemon_at_the_address_is_refused(void **state)
@@ -123,10 +146,10 @@ static void another_version_is_named_and_answered(void **state)
     (void)state;
     start(&talk);
     talk.messages[0].bytes[offsetof(struct auth_greeting, version)] = 77;
-    talk.messages[0].length = 8;
+    talk.messages[0].length = offsetof(struct auth_greeting, incarnation);
     deliver(&talk, 0);
     assert_int_equal(talk.ends[1].status, -EPROTONOSUPPORT);
-    assert_says(talk.ends[1].err, "version 77");
+    assert_says(talk.ends[1].err, "a runs colld " COLL_VERSION " with wire version 77, and b runs");
     assert_memory_equal(talk.messages[1].bytes, &talk.ends[1].auth.mine, 8);
 }
 
@@ -284,7 +307,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(holders_of_the_key_learn_who_the_other_is),
         cmocka_unit_test(another_key_is_refused_and_gets_no_proof),
-        cmocka_unit_test(another_fabric_is_refused),
+        cmocka_unit_test(one_common_key_of_two_is_enough),
+        cmocka_unit_test(a_full_host_name_passes_only_with_another_config),
         cmocka_unit_test(another_daemon_at_the_address_is_refused),
         cmocka_unit_test(another_version_is_named_and_answered),
         cmocka_unit_test(a_replay_fails_at_either_end),

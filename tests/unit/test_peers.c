@@ -229,14 +229,17 @@ static void assert_second_is_refused(const char *why)
 
 static void a_wrong_key_is_refused(void **state)
 {
+    static char other[sizeof(lab.key_path) + sizeof(".other")];
     struct error err;
 
     (void)state;
     lab_open("mesh:2");
     lab_start(0);
-    unlink(lab.key_path);
-    assert_int_equal(key_generate(lab.key_path, &err), 0);
+    snprintf(other, sizeof(other), "%s.other", lab.key_path);
+    assert_int_equal(key_generate(other, &err), 0);
+    lab.nodes[1].key_path = other;
     assert_second_is_refused("cluster key");
+    unlink(other);
 }
 
 static void a_different_fabric_is_refused(void **state)

@@ -1,0 +1,106 @@
+/* collctl drain and resume: take nodes out of service, and bring them back. */
+#include <limits.h>
+#include <math.h>
+
+#include "admin/collctl/answer.h"
+#include "admin/collctl/change.h"
+#include "daemon/fabric/hostlist.h"
+#include "daemon/fabric/units.h"
+
+/* In the fabric's own spelling. With no operand, the asked node. */
+static enum status read_nodes(const struct change *change, struct names *nodes)
+{
+    const struct fabric *fabric = change->fabric;
+    struct names given = {0};
+    enum status status = STATUS_OK;
+    struct error err;
+    uint32_t daemon;
+
+    for (char **operand = change->command->operands; status == STATUS_OK && *operand; operand++)
+        if (hostlist_expand(*operand, FABRIC_HOSTS_MAX + FABRIC_ROUTERS_MAX, &given, &err) < 0)
+            status = complain(STATUS_USAGE, "%s", err.text);
+    if (!change->command->operands[0])
+        names_add(&given, text_of(change->config, "node").text);
+    for (uint32_t i = 0; status == STATUS_OK && i < given.count; i++)
+        if ((status = find_daemon(fabric, given.items[i], &daemon)) == STATUS_OK)
+            names_add(nodes, fabric->vertices[daemon].name);
+    names_clear(&given);
+    return status;
+}
+
+static enum status report(const struct change *change, const struct names *nodes, const char *state)
+{
+    json_t *names = json_array();
+
+    for (uint32_t i = 0; i < nodes->count; i++)
+        json_array_append_new(names, json_string(nodes->items[i]));
+
+    enum status status = change_report(change, json_pack("{s:o}", "nodes", names));
+
+    if (!change->command->json)
+        printf("%s %s %s\n", name_list((const char *const *)nodes->items, nodes->count).text,
+               nodes->count == 1 ? "is" : "are", state);
+    return status;
+}
+
+/* Waits for idleness unless 'seconds' is 0. */
+static enum status set_drained(const struct command *command, bool drained, double seconds)
+{
+    struct names nodes = {0};
+    struct change change;
+    enum status status = change_open(command, &change);
+
+    if (status == STATUS_OK && flag_of(change.config, "alone"))
+        status =
+            complain(STATUS_PROBLEM, "this node stands alone; push a config that has it first");
+    if (status == STATUS_OK)
+        status = read_nodes(&change, &nodes);
+    if (status == STATUS_OK)
+        status = change_drain(&change, &nodes, drained);
+    if (status == STATUS_OK && seconds > 0)
+        status = change_await_idle(&change, &nodes, seconds);
+    if (status == STATUS_OK)
+        status = report(&change, &nodes,
+                        !drained      ? "in service"
+                        : seconds > 0 ? "drained and idle"
+                                      : "draining");
+    change_close(&change);
+    names_clear(&nodes);
+    return status;
+}
+
+static enum status run_drain(const struct command *command)
+{
+    const char *timeout = command_option(command, "timeout");
+    double seconds = INFINITY;
+    struct error err;
+
+    if (timeout && parse_seconds(timeout, &seconds, &err) < 0)
+        return complain(STATUS_USAGE, "--timeout: %s", err.text);
+    return set_drained(command, true, command_option(command, "no-wait") ? 0 : fmax(seconds, 1e-9));
+}
+
+static enum status run_resume(const struct command *command)
+{
+    return set_drained(command, false, 0);
+}
+
+const struct verb verb_drain = {
+    .name = "drain",
+    .operands = "[NODES]",
+    .summary = "move traffic off nodes, keep new ranks out, and wait for their jobs",
+    .max_operands = UINT_MAX,
+    .options = {{"timeout", "TIME", "give up waiting after this; the nodes stay drained"},
+                {"no-wait", NULL, "do not wait for the jobs"},
+                FORCE_OPTION},
+    .run = run_drain,
+};
+
+const struct verb verb_resume = {
+    .name = "resume",
+    .operands = "[NODES]",
+    .summary = "put drained nodes back in service",
+    .max_operands = UINT_MAX,
+    .options = {FORCE_OPTION},
+    .run = run_resume,
+};

@@ -1,0 +1,372 @@
+"""Push, rollback, drain and key rotation, on real daemons and under running jobs."""
+import concurrent.futures
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from cluster import (Call, Cluster, ENODAEMON, MIB, PATIENCE, do_all, eventually, expect,
+                     expect_working, fat_tree, free_ports, grid, send_all, switched)
+
+RING = 'rules = ({ collective = "allreduce"; algorithm = "ring"; });'
+CHAIN = ('trees = ({ name = "chain"; edges = ({ parent = "n0"; children = "n1"; },'
+         '{ parent = "n1"; children = "n2"; }, { parent = "n2"; children = "n3"; }); });'
+         'rules = ({ tree = "chain"; });')
+# As the first release stored it. Later releases must open it whole.
+FORMAT_1 = (b'colld config 1 6a1bccbfd79a19a9\n{"epoch": 7, "time": 1798884000, '
+            b'"change": "push", "by": "root on n0", "drained": ["n1"], "config_bytes": 103}\n'
+            b'nodes = ({ name = "n[0-1]"; address = "127.0.0.[1-2]"; port = 7471; });\n'
+            b'transport = "tcp"; # caf\xe9 noir\nnodes = "n0";\n')
+
+
+def write(cluster, name, topology='kind = "switched";', nodes=None, more=""):
+    path = cluster.directory / name
+    path.write_text(cluster.fabric_text(topology, cluster.nodes if nodes is None else nodes) + more)
+    return path
+
+
+def done(cluster, *arguments, node=0):
+    result = cluster.collctl("--json", *arguments, node=node)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def refused(cluster, *arguments, node=0, wrapper=()):
+    result = cluster.collctl(*arguments, node=node, wrapper=wrapper)
+    assert result.returncode == 1, result.stdout
+    return result.stderr
+
+
+def epochs(cluster, nodes=None):
+    return {done(cluster, "config", node=node)["epoch"] for node in nodes or cluster.daemons}
+
+
+def sent_by(cluster, node):
+    return sum(link.get("bytes_sent", 0) for link in done(cluster, "links", node=node)["links"]
+               if link["from"] == f"n{node}")
+
+
+@contextlib.contextmanager
+def working(puppets):
+    """Keeps checked calls of many kinds and sizes running."""
+    def work():
+        draw = random.Random(1)
+        while not stop.is_set():
+            do_all(puppets, "call", count=draw.choice([1, 3000, 200000]), collective=draw.choice(
+                [Call.allreduce, Call.bcast, Call.alltoall, Call.gather, Call.reduce_scatter]))
+        expect_working(puppets)
+
+    stop = threading.Event()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        worker = pool.submit(work)
+        try:
+            yield
+        finally:
+            stop.set()
+        worker.result()
+
+
+def test_everything_changes_under_a_job(build):
+    with Cluster(build, grid("torus", 2, 3)) as cluster, working(cluster.job([0, 1, 2, 3, 3])):
+        steps = [write(cluster, "a", 'kind = "mesh"; dims = [6];', more=RING),
+                 write(cluster, "b", more=CHAIN),
+                 write(cluster, "c", 'kind = "torus"; dims = [2, 2];', [3, 1, 0, 2]),
+                 write(cluster, "d", 'kind = "fat-tree"; down = [4]; up = [1]; routers = "n5";',
+                       [0, 1, 2, 3, 5])]
+        cluster.ports = dict(zip(cluster.nodes, free_ports(6)))
+        steps.append(write(cluster, "other ports", nodes=[0, 1, 2, 3, 5]))
+        for epoch, path in enumerate(steps, 1):
+            result = done(cluster, "push", path, node=epoch % 4)
+            assert (result["epoch"] >= epoch, result["missed"]) == (True, []) and result["changes"]
+            assert cluster.collctl("config", node=3).stdout == path.read_text()
+            eventually(lambda: cluster.healthy(0), "the links are back")
+        assert done(cluster, "config", node=4)["alone"]
+
+
+def test_a_dry_run_shows_the_changes_and_makes_none(build):
+    with Cluster(build, switched(5)) as cluster:
+        path = write(cluster, "next", 'kind = "mesh"; dims = [4];', range(4), CHAIN)
+        shown = cluster.collctl("push", "--dry-run", path).stdout
+        for part in ("removes 1 host: n4", "becomes 4 mesh", "adds tree chain", "adds a rule for"):
+            assert part in shown
+        assert epochs(cluster) == {0} and not list(cluster.directory.glob("state*/*"))
+        path.write_text(path.read_text() + "rulez = 1;\n")
+        assert "rules" in refused(cluster, "push", path)
+
+
+def test_rollback_restores_the_config_before(build):
+    with Cluster(build, switched(4)) as cluster:
+        assert "none to restore" in refused(cluster, "rollback")
+        first, second = cluster.directory / "fabric.conf", write(cluster, "second", more=RING)
+        second.write_bytes(b"\xef\xbb\xbf# caf\xe9\r\n" + second.read_bytes())
+        assert done(cluster, "config")["source"] == "file"
+        assert [done(cluster, "push", second)["epoch"] for _ in range(2)] == [1, 1]
+        config = done(cluster, "config", node=2)
+        assert config["source"] == "pushed" and config["file_differs"]
+        done(cluster, "drain", "n3")
+        for path in first, second:
+            done(cluster, "rollback", node=1)
+            assert path.read_bytes() == subprocess.check_output(
+                [build / "bin/collctl", "--socket", cluster.socket(2), "config"])
+        assert done(cluster, "config")["drained"] == ["n3"]
+
+
+def test_a_node_that_was_down_is_named_and_catches_up(build):
+    with Cluster(build, grid("torus", 4)) as cluster:
+        cluster.kill(2)
+        eventually(lambda: not cluster.healthy(0), "n2 is missed")
+        done(cluster, "push", write(cluster, "a", more=RING))
+        long = write(cluster, "b", more=CHAIN + "\n" + ("#" * 99 + "\n") * (MIB // 40))
+        assert "missed n2" in cluster.collctl("push", long).stdout
+        cluster.start(2)
+        cluster.wait_healthy()
+        assert cluster.collctl("config", node=2).stdout == long.read_text()
+        assert RING in cluster.collctl("config", "--previous", node=2).stdout
+
+
+def test_new_nodes_join_and_removed_ones_come_back(build):
+    with Cluster(build, switched(4), start=False) as cluster:
+        for node in cluster.nodes:
+            write(cluster, "fabric.conf", nodes=[node])
+            cluster.start(node)
+        assert 'has no node "n0"' in refused(cluster, "push", write(cluster, "a", nodes=[1, 2]))
+        done(cluster, "push", write(cluster, "a", nodes=[0, 1]))
+        with working(cluster.job([0, 1])):
+            assert done(cluster, "push", write(cluster, "all"), node=1)["missed"] == []
+            done(cluster, "push", write(cluster, "b", nodes=[0, 1, 2]), node=3)
+            eventually(lambda: epochs(cluster) == {3}, "all have the removal")
+            cluster.kill(3)
+            cluster.start(3)
+            assert "leaves this node out" in done(cluster, "config", node=3)["summary"]
+            assert done(cluster, "rollback")["missed"] == []
+        expect_working(cluster.job([0, 1, 2, 3]))
+
+
+def test_a_first_push_unites_nodes_whose_files_differ(build):
+    with Cluster(build, switched(3), start=False) as cluster:
+        for node in reversed(cluster.nodes):
+            write(cluster, "fabric.conf", nodes=[node] if node else None)
+            cluster.start(node)
+        assert done(cluster, "push", cluster.directory / "fabric.conf")["missed"] == []
+
+
+def test_unsafe_pushes_are_refused(build):
+    with Cluster(build, switched(4)) as cluster:
+        job = cluster.job([0, 3])
+        assert "n3 would be removed, but still has 1 rank" in refused(
+            cluster, "push", write(cluster, "a", nodes=range(3)))
+        path = write(cluster, "b")
+        path.write_text(path.read_text().replace("127.0.0.1", "192.0.2.77", 1))
+        assert "n0 does not have the address 192.0.2.77" in refused(cluster, "push", path)
+        expect_working(job)
+        for node in 0, 1:
+            cluster.kill(node)
+        path = write(cluster, "c", more=RING)
+        eventually(lambda: not cluster.healthy(3), "the losses are seen")
+        assert "out of reach (n[0-1])" in refused(cluster, "push", path, node=3)
+        assert epochs(cluster) == {0}
+        assert done(cluster, "push", "--force", path, node=3)["missed"] == ["n0", "n1"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_changes_take_an_administrator(build):
+    with Cluster(build, switched(2)) as cluster:
+        cluster.directory.chmod(0o755)
+        cluster.build = cluster.directory
+        (cluster.build / "bin").mkdir()
+        shutil.copy(build / "bin/collctl", cluster.build / "bin")
+        nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        for verb in ["push", write(cluster, "a", more=RING)], ["drain", "n1"], ["rekey"]:
+            assert "only root" in refused(cluster, *verb, wrapper=nobody)
+        assert epochs(cluster) == {0}
+
+
+def test_of_two_pushes_at_once_one_wins_and_the_other_is_told(build):
+    with Cluster(build, switched(4)) as cluster:
+        for epoch in range(1, 4):
+            paths = [write(cluster, str(node), more=f"# {epoch} from {node}\n") for node in (0, 3)]
+            # Both have read the epoch in force, and wait for the stopped daemon's claim.
+            cluster.pause(1)
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                pushes = [pool.submit(cluster.collctl, "push", path, node=int(path.name))
+                          for path in paths]
+                time.sleep(0.5)
+                cluster.resume(1)
+            codes = [push.result().returncode for push in pushes]
+            assert sorted(codes) == [0, 1]
+            assert "another change" in pushes[codes.index(1)].result().stderr
+            cluster.wait_healthy()
+            assert epochs(cluster) == {epoch}
+            assert cluster.collctl("config", node=1).stdout == paths[codes.index(0)].read_text()
+
+
+def test_the_config_survives_restarts_and_torn_writes(build):
+    with Cluster(build, switched(2)) as cluster:
+        path = write(cluster, "a", more=RING)
+        done(cluster, "push", path)
+        for node in 0, 1:
+            cluster.kill(node)
+        stored = [cluster.directory / f"state{node}/config" for node in (0, 1)]
+        whole = stored[0].read_bytes()
+        stored[0].with_suffix(".new").write_bytes(whole[:50])
+        stored[1].write_bytes(whole[:-3])
+        cluster.start(0)
+        assert cluster.collctl("config").stdout == path.read_text()
+        cluster.start(1)
+        eventually(lambda: stored[1].exists() and stored[1].read_bytes() == whole, "n1 heals")
+        assert stored[1].with_suffix(".damaged").read_bytes() == whole[:-3]
+
+
+def test_a_daemon_killed_at_any_moment_of_a_push_has_the_old_config_or_the_new(build):
+    with Cluster(build, switched(1)) as cluster:
+        draw = random.Random(2)
+        for attempt in range(8):
+            old = cluster.collctl("config").stdout
+            path = write(cluster, "a", more=f"# {attempt}\n" + ("#" * 99 + "\n") * 20000)
+            push = cluster.spawn(build / "bin/collctl", "--socket", cluster.socket(0), "push", path)
+            temporary, deadline = cluster.directory / "state0/config.new", time.monotonic() + 1
+            while not temporary.exists() and time.monotonic() < deadline and push.poll() is None:
+                pass
+            time.sleep(draw.random() / 500)
+            cluster.kill(0)
+            pushed = push.wait(PATIENCE) == 0
+            temporary.unlink(missing_ok=True)
+            cluster.start(0)
+            assert cluster.collctl("config").stdout in [path.read_text()] + [old] * (not pushed)
+
+
+def test_a_node_that_cannot_store_says_so_and_runs_on(build):
+    with Cluster(build, switched(2)) as cluster:
+        (cluster.directory / "state1/config.new").mkdir()
+        path = write(cluster, "a", more=RING)
+        assert "n1: cannot store the config" in refused(cluster, "push", path)
+        assert epochs(cluster) == {1}
+        expect_working(cluster.job([0, 1]))
+
+
+def test_stored_formats(build):
+    with Cluster(build, switched(1), start=False) as cluster:
+        stored = cluster.directory / "state0/config"
+        stored.parent.mkdir()
+        stored.write_bytes(FORMAT_1)
+        private = ["unshare", "--map-root-user", "--net", "sh", "-c",
+                   'ip link set lo up && exec "$@"', "sh"]
+        cluster.start(0, wrapper=private)
+        config = done(cluster, "config")
+        assert (config["epoch"], config["by"], config["drained"]) == (7, "root on n0", ["n1"])
+        assert config["text"].endswith("noir\n")
+        assert cluster.collctl("config", "--previous").stdout == 'nodes = "n0";\n'
+        cluster.kill(0)
+        later = FORMAT_1.replace(b"config 1", b"config 2")
+        stored.write_bytes(later)
+        with pytest.raises(AssertionError, match="has ended"):
+            cluster.start(0, wrapper=private)
+        cluster.daemons.clear()
+        assert "has format 2" in cluster.log(0) and stored.read_bytes() == later
+
+
+def test_drain_waits_for_jobs_and_keeps_new_ones_out(build):
+    with Cluster(build, grid("torus", 4)) as cluster:
+        job, bystanders = cluster.job([0, 1]), cluster.job([0, 2])
+        assert "n1 has 1 rank" in refused(cluster, "drain", "N1", "--timeout", "300ms")
+        newcomer = cluster.puppets([1])
+        send_all(newcomer, "init")
+        expect(newcomer, ENODAEMON, "drained")
+        drain = cluster.spawn(build / "bin/collctl", "--socket", cluster.socket(3), "drain", "n1")
+        expect_working(job)
+        assert drain.poll() is None
+        for puppet in job:
+            puppet.kill()
+        assert drain.wait(PATIENCE) == 0
+
+        def relayed_by_n1():
+            before = sent_by(cluster, 1)
+            do_all(bystanders, "call", collective=Call.bcast, count=MIB)
+            return sent_by(cluster, 1) - before > MIB // 2
+
+        eventually(lambda: not relayed_by_n1(), "traffic leaves n1 alone")
+        done(cluster, "resume", "n1")
+        eventually(relayed_by_n1, "traffic uses n1 again")
+        expect_working(cluster.job([1, 3]))
+
+
+def test_routers_are_restarted_one_at_a_time_and_removed_under_a_job(build):
+    with Cluster(build, fat_tree(4, [4], [2], routers=2)) as cluster:
+        with working(cluster.job([0, 1, 2, 3])):
+            for router in 4, 5:
+                done(cluster, "drain", f"n{router}")
+                cluster.kill(router, signal.SIGTERM)
+                cluster.start(router)
+                cluster.wait_healthy()
+                done(cluster, "resume", f"n{router}")
+        with working(cluster.job([0, 1, 2, 3])):
+            done(cluster, "push", write(cluster, "a", nodes=range(4)))
+        assert done(cluster, "config")["drained"] == []
+
+
+def test_the_key_is_rotated_under_a_job(build):
+    with Cluster(build, grid("torus", 3), start=False) as cluster:
+        keys = [shutil.copy(cluster.key, cluster.directory / f"key{node}") for node in range(3)]
+        for node, key in enumerate(keys):
+            cluster.start(node, key=key)
+        cluster.wait_healthy()
+        new = cluster.make_key("new")
+        with working(cluster.job([0, 1])):
+            for node in 0, 2:
+                shutil.copy(new, keys[node])
+            assert "n1: the key file differs" in refused(cluster, "rekey")
+            cluster.kill(2)
+            cluster.start(2, key=keys[2])
+            shutil.copy(new, keys[1])
+            cluster.wait_healthy()
+            assert done(cluster, "rekey")["nodes"] == 3
+        cluster.kill(2)
+        cluster.start(2)
+        eventually(lambda: "does not hold this daemon's cluster key" in cluster.log(0),
+                   "the old key is refused")
+        assert not cluster.healthy(0)
+
+
+def test_nodes_with_no_file_take_a_first_push(build):
+    """In namespaces, since such a daemon listens on every address."""
+    if os.path.exists("/etc/colld/fabric.conf"):
+        pytest.skip("this machine has a fabric.conf")
+    with Cluster(build, switched(2), start=False) as cluster:
+        here, key = cluster.directory, cluster.directory / "late key"
+        (here / "colld.conf").write_text('admin_group = "root";\n')
+        holder = cluster.spawn("unshare", "--map-root-user", "--net", "sh", "-c",
+                               "ip link set lo up && echo && exec sleep 600",
+                               stdout=subprocess.PIPE)
+        holder.stdout.readline()
+        inside = ["nsenter", "--preserve-credentials", "--user", "--net", "--target", holder.pid]
+        text = ('nodes = ({ name = "n0"; address = "127.0.0.1"; port = 7472; },\n'
+                f'{{ name = "{socket.gethostname().split(".")[0]}"; address = "127.0.0.1"; }});\n')
+        write(cluster, "fabric.conf", nodes=[0])
+        cluster.start(0, wrapper=inside)
+        with open(here / "n1.log", "w") as log:
+            cluster.daemons[1] = cluster.spawn(
+                *inside, build / "bin/colld", "--config", here / "colld.conf", "--key", key,
+                "--socket", cluster.socket(1), "--state-dir", here / "state1", stderr=log)
+        eventually(lambda: cluster.listens(1), "it listens")
+        assert "stands alone" in cluster.log(1)
+        expect_working(cluster.job([1, 1]))
+        (here / "a").write_text(text)
+        assert "cannot read the key" in refused(cluster, "push", here / "a", node=1)
+        shutil.copy(cluster.key, key)
+        assert done(cluster, "push", here / "a")["missed"] == []
+        expect_working(cluster.job([0, 1]))
+
+
+def test_200_daemons_form_a_torus_and_take_a_push(build, run):
+    """bench/push prints the times."""
+    result = run(Path(__file__).parent.parent / "bench/push", env={"BUILD": build}, timeout=110)
+    assert "epoch 3 is in force on 200 of 200 nodes" in result.stdout, result.stderr
