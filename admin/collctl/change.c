@@ -245,9 +245,11 @@ static enum status install(const struct change *change, const char *verb,
 
     snprintf(fields.change, sizeof(fields.change), "%s", verb);
     if (name)
-        snprintf(fields.by, sizeof(fields.by), "%s on %s", user->pw_name, string_of(change->config, "node"));
+        snprintf(fields.by, sizeof(fields.by), "%s on %s", user->pw_name,
+                 string_of(change->config, "node"));
     else
-        snprintf(fields.by, sizeof(fields.by), "uid %u on %s", getuid(), string_of(change->config, "node"));
+        snprintf(fields.by, sizeof(fields.by), "uid %u on %s", getuid(),
+                 string_of(change->config, "node"));
     json_decref(name);
     if (record_create(&fields, record, &err) < 0)
         return complain(STATUS_PROBLEM, "%s", err.text);
@@ -405,7 +407,8 @@ static struct error find_work(const struct change *change, const struct names *n
         long long ranks = number_of(answer, "ranks");
 
         aggregating += number_of(answer, "aggregating");
-        if (names_find(nodes, string_of(answer, "node")) != NO_NAME && (ranks || number_of(answer, "groups")))
+        if (names_find(nodes, string_of(answer, "node")) != NO_NAME &&
+            (ranks || number_of(answer, "groups")))
             error_set(&work, "%s%s%s has %lld rank%s", work.text, *work.text ? ", " : "",
                       string_of(answer, "node"), ranks, plural(ranks));
     }

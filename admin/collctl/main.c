@@ -14,7 +14,8 @@
 static const struct verb *const verbs[] = {
     &verb_status,   &verb_links,    &verb_jobs,   &verb_abort,  &verb_top,
     &verb_doctor,   &verb_topology, &verb_route,  &verb_tree,   &verb_explain,
-    &verb_simulate, &verb_check,    &verb_push, &verb_config, &verb_rollback, &verb_drain, &verb_resume, &verb_keygen, &verb_rekey, &verb_import,
+    &verb_simulate, &verb_check,    &verb_push,   &verb_config, &verb_rollback,
+    &verb_drain,    &verb_resume,   &verb_keygen, &verb_rekey,  &verb_import,
 };
 
 enum {

@@ -130,14 +130,17 @@ static enum status commit(struct push *push)
     return status;
 }
 
-static bool has_place(const struct push *push)
+/* New nodes learn the config from one that stays. */
+static bool any_stays(const struct push *push)
 {
+    const struct fabric *now = push->change.fabric;
     struct error name = text_of(push->change.config, "node");
 
-    if (fabric_find(push->fabric, name.text) != NO_VERTEX)
-        return true;
+    for (uint32_t v = 0; v < now->n_daemons; v++)
+        if (fabric_find(push->fabric, now->vertices[v].name) < push->fabric->n_daemons)
+            return true;
     name.text[strcspn(name.text, ".")] = '\0';
-    return fabric_find(push->fabric, name.text) != NO_VERTEX;
+    return fabric_find(push->fabric, name.text) < push->fabric->n_daemons;
 }
 
 static void print_changes(const json_t *changes, bool is_in_force)
@@ -180,10 +183,10 @@ static enum status push_text(struct push *push, const char *origin)
 
     if (plan_parse_fabric(push->text.bytes, push->text.length, origin, &push->fabric, &err) < 0)
         return complain(STATUS_PROBLEM, "%s", err.text);
-    if (flag_of(push->change.config, "alone") && !has_place(push))
+    if (!any_stays(push))
         return complain(STATUS_PROBLEM,
-                        "%s has no node \"%s\", and this one stands alone; add it to 'nodes', or "
-                        "push on a node that is listed",
+                        "%s has no node \"%s\", nor any other that it is linked to, so nobody "
+                        "could pass it on; add it to 'nodes', or push on a node that is listed",
                         origin, text_of(push->change.config, "node").text);
 
     json_t *changes = fabric_difference(push->change.fabric, push->fabric);

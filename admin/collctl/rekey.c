@@ -25,7 +25,7 @@ static enum status find_common_key(const json_t *survey, struct error *key)
         if (json_object_get(answer, "problem"))
             return complain(STATUS_PROBLEM, "%s: %s", text_of(answer, "node").text,
                             text_of(answer, "problem").text);
-        
+
         if (json_equal(json_object_get(answer, "node"), json_object_get(survey, "node")))
             *key = text_of(answer, "key");
     }

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/serve/health.h"
 #include "daemon/serve/changes.h"
+#include "daemon/serve/health.h"
 #include "daemon/serve/host.h"
 
 #define PROBLEMS_SHOWN 20

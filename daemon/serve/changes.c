@@ -118,7 +118,6 @@ json_t *changes_keys(struct server *server, const struct inquiry *inquiry)
     uint64_t fingerprint;
     struct error err;
 
-    
     if (peers_load_key(server->peers, &fingerprint, &err) < 0)
         return json_pack("{s:o}", "problem", answer_text(err.text));
     if (*inquiry_operand(inquiry) && token_of(inquiry) == fingerprint)

@@ -8,8 +8,7 @@
 /* A claim that is neither used nor given up ends after this. */
 #define CLAIM_NS (10 * SECOND)
 
-#define ADMIN_ONLY                                                                                 \
-    "only root and the members of colld.conf's admin_group may do this; use sudo"
+#define ADMIN_ONLY "only root and the members of colld.conf's admin_group may do this; use sudo"
 
 /* Topic "standing": configs_describe(), with the "record" in force by its digest; the "ranks" and
  * "groups" on this node; and how many of those groups are "aggregating" in routers. */

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "daemon/cluster/query.h"
+#include "daemon/serve/changes.h"
 #include "daemon/serve/examination.h"
 #include "daemon/serve/habits.h"
 #include "daemon/serve/health.h"
-#include "daemon/serve/changes.h"
 #include "daemon/serve/jobs.h"
 
 #define SURVEYS_PER_USER 8
@@ -158,8 +158,7 @@ int survey_start(struct client *client, const char *verb, struct error *err)
     struct inquiry inquiry = {client->uid, client_is_admin(client), ""};
 
     if (find_topic(verb)->for_admins && !inquiry.is_admin)
-        return fail(err, COLL_EINVAL,
-                    ADMIN_ONLY);
+        return fail(err, COLL_EINVAL, ADMIN_ONLY);
     if (count_surveys(client->server, client->uid) >= SURVEYS_PER_USER)
         return fail(err, COLL_ENOMEM,
                     "one user may put %d questions to the cluster at once; try again in a moment",
