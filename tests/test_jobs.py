@@ -103,6 +103,20 @@ def test_slurm_ids_name_jobs_and_all_their_communicators(cluster):
     expect_working(other)
 
 
+def test_slurm_ids_find_what_another_launcher_started(cluster):
+    """The second rank was reached by ssh, and knows nothing of the allocation."""
+    allocation = dict(SLURM_JOB_ID=914, SLURM_ARRAY_JOB_ID=911, SLURM_ARRAY_TASK_ID=3)
+    ranks = [cluster.puppet(dict(COLL_SOCKET=cluster.socket(rank), RANK=rank, WORLD_SIZE=2,
+                                 MASTER_ADDR="head", MASTER_PORT=29500, **known))
+             for rank, known in enumerate([allocation, {}])]
+    do_all(ranks, "init")
+    for name in "914", "911", "911_3", "head:29500":
+        (job,) = jobs(cluster, name, node=1)
+        assert job["label"] == "torchrun head:29500 (slurm 914 911_3)"
+    for name in "91", "911_4", "3", "":
+        assert cluster.collctl("jobs", name).returncode == 1
+
+
 @pytest.mark.parametrize("verb, state", [("init", "forming"), ("split", "waiting"),
                                          ("shrink", "recovering"), ("agree", "recovering")])
 def test_abort_ends_every_kind_of_wait(cluster, verb, state):

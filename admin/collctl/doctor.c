@@ -19,7 +19,8 @@ static const struct fault
     not_examined = {"daemon", "only this machine's ports were checked, and no link was measured",
                     "run collctl doctor as root, or as a member of colld.conf's admin_group"},
     no_results = {"mtu", "gave a short answer, but not a long one",
-                  "see that its switch port has at least its MTU; try with 'ping -M do -s SIZE'"},
+                  "if it happens again, see that its switch port has at least its MTU; try with "
+                  "'ping -M do -s SIZE'"},
     mixed_versions = {"version", "the daemons' versions differ",
                       "finish the upgrade: install the same release everywhere, and restart each "
                       "daemon when its node is idle"},
@@ -174,8 +175,7 @@ static void print_links(const json_t *links)
               "INTERFACE", "MTU", "ROUND TRIP", "RATE", "CONFIGURED");
     for (size_t i = 0; i < shown; i++)
         print_link(json_array_get(links, i));
-    if (shown < n)
-        paint(FAINT, "  ... and %zu that are no slower; --json lists them all\n", n - shown);
+    print_more(n, shown);
 }
 
 static void print_report(const json_t *report)

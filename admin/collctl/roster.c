@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "admin/collctl/answer.h"
-#include "libcoll/include/coll.h"
+#include "libcoll/core/protocol.h"
 
 #define WAITING_AFTER_SECONDS 1.0
 
@@ -124,6 +124,11 @@ static void add_share(json_t *jobs, json_t *groups, json_t *share, const json_t 
         copy_member(group, share, "id");
         copy_member(group, share, "size");
     }
+    /* One node's ranks may know more of their allocation than another's. */
+    json_t *job = json_object_get(jobs, string_of(share, "job"));
+
+    if (strlen(string_of(share, "label")) > strlen(string_of(job, "label")))
+        copy_member(job, share, "label");
     copy_member(group, share, "view");
     keep_earlier(group, share, "waiting");
     keep_earlier(group, share, "failure");
@@ -245,18 +250,32 @@ static int by_first_group(const json_t *a, const json_t *b)
     return order ? order : strverscmp(text_of(a, "label").text, text_of(b, "label").text);
 }
 
-/* "4711" names every step of the job "slurm 4711.0". */
+/* "4711" is also the start of a step "4711.0", and of an array's task "4711_3". */
+static bool has_slurm_id(const char *ids, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (const char *id = ids; *id && length; id += strcspn(id, " "), id += strspn(id, " "))
+        if (strncmp(id, name, length) == 0 && strchr(" ._)", id[length]))
+            return true;
+    return false;
+}
+
 static bool has_name(const json_t *job, const char *name)
 {
     struct error label = text_of(job, "label");
-    const char *space = strchr(label.text, ' '), *rest = space ? space + 1 : label.text;
-    size_t length = strlen(name);
+    char *note = strstr(label.text, LABEL_ALLOCATION);
 
-    if (strncmp(label.text, "slurm ", strlen("slurm ")) == 0 && strncmp(rest, name, length) == 0 &&
-        rest[length] == '.')
+    if (strcmp(name, label.text) == 0 || says(job, "id", name) ||
+        (note && has_slurm_id(note + strlen(LABEL_ALLOCATION), name)))
         return true;
+    if (note)
+        *note = '\0';
+
+    const char *space = strchr(label.text, ' '), *rest = space ? space + 1 : label.text;
+
     return strcmp(name, label.text) == 0 || strcmp(name, rest) == 0 ||
-           strcmp(name, text_of(job, "id").text) == 0;
+           (strncmp(label.text, "slurm ", strlen("slurm ")) == 0 && has_slurm_id(rest, name));
 }
 
 json_t *user_name(long long uid)

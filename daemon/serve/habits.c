@@ -26,7 +26,8 @@ static bool is_inside_call(const struct member *member)
         uint32_t seat = (uint32_t)(occupant - occupant->host->occupants);
         uint64_t next = calls_completed(occupant);
 
-        if (stamp_is_for(shared_load(&local_slot(&occupant->host->local, seat, next)->stamp), next))
+        if (next < occupant->host->fails_from &&
+            stamp_is_for(shared_load(&local_slot(&occupant->host->local, seat, next)->stamp), next))
             return true;
     }
     return false;

@@ -30,7 +30,9 @@ static struct id make_id(uint32_t uid, const void *bytes, size_t length)
 
 static struct id job_id(uint32_t uid, const struct label *label)
 {
-    return make_id(uid, label->text, strlen(label->text));
+    const char *note = strstr(label->text, LABEL_ALLOCATION);
+
+    return make_id(uid, label->text, note ? (size_t)(note - label->text) : strlen(label->text));
 }
 
 static uint32_t owner_of(const struct host *host)

@@ -349,7 +349,7 @@ static int identify(const struct launcher *launcher, struct launch *launch, stru
     return COLL_OK;
 }
 
-int launcher_detect(struct launch *launch, struct error *err)
+static int detect(struct launch *launch, struct error *err)
 {
     const struct launcher *launcher = innermost();
     int code = read_place(launcher, launch, err);
@@ -369,6 +369,32 @@ int launcher_detect(struct launch *launch, struct error *err)
     if (getrandom(&launch->job, sizeof(launch->job), 0) < 0)
         return fail(err, COLL_EINVAL, "cannot make a job id: %s", strerror(errno));
     return COLL_OK;
+}
+
+/* Users know a job by what squeue shows, also when mpirun or torchrun starts its ranks. */
+static void label_with_allocation(struct launch *launch)
+{
+    const char *job = variable("SLURM_JOB_ID"), *array = variable("SLURM_ARRAY_JOB_ID");
+    const char *task = variable("SLURM_ARRAY_TASK_ID");
+    char note[48];
+
+    if (job && array && task)
+        snprintf(note, sizeof(note), LABEL_ALLOCATION "%.10s %.10s_%.10s)", job, array, task);
+    else if (job && strncmp(launch->label, "slurm ", strlen("slurm ")) != 0)
+        snprintf(note, sizeof(note), LABEL_ALLOCATION "%.10s)", job);
+    else
+        return;
+    memcpy(launch->label + min_u64(strlen(launch->label), sizeof(launch->label) - 1 - strlen(note)),
+           note, strlen(note) + 1);
+}
+
+int launcher_detect(struct launch *launch, struct error *err)
+{
+    int code = detect(launch, err);
+
+    if (code == COLL_OK && !explicit_present())
+        label_with_allocation(launch);
+    return code;
 }
 
 static int set_path(struct sockaddr_un *address, const char *path, struct error *err)

@@ -32,7 +32,9 @@ enum request_kind {
     REQUEST_INSTALL,
 };
 
-/* A job's name for people, such as "slurm 4711.0". */
+/* A job's name for people, such as "slurm 4711.0". It may end with the Slurm ids of its allocation,
+ * as in "openmpi 12 (slurm 4714 4711_3)", which not every rank need know. */
+#define LABEL_ALLOCATION " (slurm "
 struct label {
     char text[64];
 };
