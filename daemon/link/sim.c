@@ -6,6 +6,7 @@
 
 #include "daemon/fabric/route.h"
 #include "daemon/link/sim_agenda.h"
+#include "daemon/wire/fair_queue.h"
 #include "libcoll/core/list.h"
 #include "libcoll/core/table.h"
 
@@ -24,7 +25,7 @@ struct node {
 struct connection {
     struct list at_sender, at_receiver, flights;
     struct node *from, *to;
-    struct packet_queue waiting; /* frames that are not urgent */
+    struct fair_queue waiting; /* frames that are not urgent */
     uint32_t bulk_under_way;
     double last_arrival;
     bool cut;
@@ -335,8 +336,8 @@ static void launch(struct connection *connection, struct packet *packet)
 
 static void launch_waiting(struct connection *connection)
 {
-    while (connection->waiting.head && connection->bulk_under_way < BULK_UNDER_WAY)
-        launch(connection, packet_pop(&connection->waiting));
+    while (connection->waiting.packets.head && connection->bulk_under_way < BULK_UNDER_WAY)
+        launch(connection, packet_pop(&connection->waiting.packets));
 }
 
 /* ---- Connections ---- */
@@ -371,7 +372,7 @@ void sim_send(struct sim *sim, uint32_t from, uint32_t peer, struct packet *pack
     } else if (is_urgent(&packet->frame)) {
         launch(connection, packet);
     } else {
-        packet_push(&connection->waiting, packet);
+        fair_push(&connection->waiting, packet);
         launch_waiting(connection);
     }
 }
@@ -392,7 +393,7 @@ static void lose_all(struct connection *connection)
             sim_wake(sim, vertex_of(connection->to));
         }
     }
-    for (struct packet *packet; (packet = packet_pop(&connection->waiting));)
+    for (struct packet *packet; (packet = packet_pop(&connection->waiting.packets));)
         lose(connection->from, packet);
     connection->bulk_under_way = 0;
     finish_lost(connection->from);

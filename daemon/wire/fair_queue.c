@@ -22,15 +22,53 @@ static struct fair_lane *lane_for(struct fair_queue *queue, const struct frame *
     return vacant;
 }
 
+static bool goes_after(const struct frame *a, const struct frame *b)
+{
+    return a->kind == FRAME_DATA && b->kind == FRAME_DATA && a->group == b->group &&
+           (a->seq != b->seq ? a->seq > b->seq : a->data.slice > b->data.slice);
+}
+
+/* Each of the lane's packets that go after 'packet' moves back to the place of the next, so other
+ * lanes keep theirs. Those whose turn has come stay. Returns the one that is left over. */
+static struct packet *overtake(struct packet_queue *packets, struct fair_lane *lane,
+                               struct packet *packet)
+{
+    struct packet *spare = packet;
+    uint64_t now = packets->head->turn;
+
+    for (struct packet **place = &packets->head; *place; place = &(*place)->next) {
+        struct packet *moved = *place;
+
+        if (moved->turn == now || moved->lane != packet->lane ||
+            !goes_after(&moved->frame, &packet->frame))
+            continue;
+        spare->next = moved->next;
+        spare->turn = moved->turn;
+        *place = spare;
+        if (packets->tail == moved)
+            packets->tail = spare;
+        if (lane->last == moved)
+            lane->last = spare;
+        spare = moved;
+    }
+    return spare;
+}
+
 void fair_push(struct fair_queue *queue, struct packet *packet)
 {
     struct packet_queue *packets = &queue->packets;
     uint64_t now = packets->head ? packets->head->turn : queue->last_turn;
     struct fair_lane *lane = lane_for(queue, &packet->frame, now);
-    struct packet *before = lane->turn > now ? lane->last : packets->head;
+    bool queued = lane->turn > now;
+    uint64_t turn = max_u64(lane->turn, now) + sizeof(struct frame) + packet->frame.length;
 
-    packet->turn = lane->turn =
-        max_u64(lane->turn, now) + sizeof(struct frame) + packet->frame.length;
+    packet->lane = (uint8_t)(lane - queue->lanes);
+    if (queued && goes_after(&lane->last->frame, &packet->frame))
+        packet = overtake(packets, lane, packet);
+
+    struct packet *before = queued ? lane->last : packets->head;
+
+    packet->turn = lane->turn = turn;
     lane->last = packet;
     if (!before || packet->turn >= queue->last_turn) {
         queue->last_turn = packet->turn;

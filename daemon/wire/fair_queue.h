@@ -1,5 +1,6 @@
 /* A queue in which groups take turns by bytes, so that one with much to send holds up no other.
- * Control frames keep their order, and so does a group's data while it has a lane to itself. A
+ * Control frames keep their order. While a group has a lane to itself, its data goes by call and
+ * slice, oldest first, since those hold up its pipeline; and otherwise in order of arrival. A
  * zeroed queue is empty. */
 #ifndef WIRE_FAIR_QUEUE_H
 #define WIRE_FAIR_QUEUE_H

@@ -77,6 +77,7 @@ struct packet {
     void (*done)(struct packet *packet);
     struct packet *next; /* for the queue of whoever holds the packet */
     uint64_t turn;       /* likewise; see fair_queue.h */
+    uint8_t lane;
 };
 
 struct packet_queue {

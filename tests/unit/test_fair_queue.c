@@ -81,12 +81,52 @@ static void test_order(void **state)
     }
 }
 
+static uint64_t age(const struct packet *packet)
+{
+    return packet->frame.seq << 32 | packet->frame.data.slice;
+}
+
+/* A second queue gets the same packets with no ages, to show that the groups keep their turns. */
+static void test_oldest_slice_goes_first(void **state)
+{
+    static struct packet ageless[PACKETS];
+
+    (void)state;
+    for (uint64_t groups = 1; groups < 2 * FAIR_LANES; groups += 4) {
+        struct fair_queue queue = {0}, plain = {0};
+        uint64_t random = groups;
+
+        for (unsigned pushed = 0, popped = 0; popped < PACKETS;) {
+            random = hash_mix(random, 0);
+            if (pushed < PACKETS && (random % 32 < 17 || popped == pushed)) {
+                push(&plain, &ageless[pushed], 1 + (random >> 8) % groups, random >> 44);
+                packets[pushed].frame = ageless[pushed].frame;
+                packets[pushed].frame.seq = pushed / 64 + (random >> 20 & 1);
+                packets[pushed].frame.data.slice = random >> 24 & 7;
+                fair_push(&queue, &packets[pushed++]);
+                continue;
+            }
+
+            const struct packet *first = packet_pop(&queue.packets);
+
+            assert_int_equal(first->frame.group, packet_pop(&plain.packets)->frame.group);
+            for (const struct packet *p = queue.packets.head; p && groups < FAIR_LANES; p = p->next)
+                for (const struct packet *q = p->next; q && popped % 64 == 0; q = q->next)
+                    assert_true(q->frame.group != p->frame.group || age(p) < age(q) ||
+                                p->turn == queue.packets.head->turn || (age(p) == age(q) && p < q));
+            popped++;
+        }
+        assert_null(queue.packets.head);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_newcomer_passes_a_backlog),
         cmocka_unit_test(test_busy_groups_get_equal_bytes),
         cmocka_unit_test(test_order),
+        cmocka_unit_test(test_oldest_slice_goes_first),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
