@@ -94,6 +94,24 @@ def test_order_by_position_beats_order_by_rank(ask, passive_tree):
     assert answer["baselines"]["blind-shift"]["seconds"] > 1.05 * answer["seconds"]
 
 
+@pytest.mark.parametrize("hosts", ["n[0-22]", "n[0-2,4-9,12-20,22-29,31]"])
+def test_shift_fills_the_links_of_a_partly_filled_tree(ask, passive_tree, hosts):
+    answer = ask("simulate", f"--op alltoall --bytes 4M --hosts {hosts} --fabric", passive_tree,
+                 *SLOW)
+    assert answer["algorithm"] == "shift" and answer["seconds"] < 1.15 * answer["bound_seconds"]
+
+
+@pytest.mark.parametrize("op", ["bcast", "gather", "allgather"])
+def test_fast_links_get_an_algorithm_near_the_best(ask, tmp_path, op):
+    (tmp_path / "rdma.conf").write_text('nodes = "n[0-11]"; transport = "rdma"; topology = '
+                                        '{ kind = "torus"; dims = [4, 3]; };')
+    call = (f"--op {op} --bytes 6M --fabric", tmp_path / "rdma.conf")
+    rivals = sorted(ask("explain", *call)["algorithms"], key=lambda a: a["predicted_seconds"])
+    best = min(ask("simulate", *call, "--algorithm", rival["algorithm"])["seconds"]
+               for rival in rivals[:2])
+    assert ask("simulate", *call)["seconds"] < 1.3 * best
+
+
 def test_one_frame_takes_its_latency_and_its_time_on_the_wire(ask):
     answer = ask("simulate", "--topology switched:2 --op reduce --bytes 1000 --latency 7ms "
                  "--algorithm chain", *SLOW)

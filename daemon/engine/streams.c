@@ -1,7 +1,5 @@
 #include "daemon/engine/run.h"
 
-/* A partner gets a call under standing credit if this is all that it gets. */
-#define STANDING_CALL_BYTES (32 * KIB)
 #define STANDING_CALL_FRAMES (STANDING_FRAMES / 2)
 
 static const struct partner *partner_at(const struct run *run, uint32_t p)
@@ -279,7 +277,8 @@ void streams_resend(struct run *run)
 
 /* ---- Receiving ---- */
 
-/* Credit goes out in steps of a quarter window, and at once at the start and at the end. */
+/* Credit goes out in steps of a quarter window, and at once at the start and at the end. A call
+ * that fits one window needs no acknowledgement before the last. */
 static bool credit_is_due(struct run *run, uint32_t p)
 {
     struct exchange *x = &run->exchanges[p];
@@ -290,7 +289,8 @@ static bool credit_is_due(struct run *run, uint32_t p)
         x->received++;
     if (x->received >= x->incoming)
         x->received = ALL_SLICES;
-    if (x->owed || x->received - x->told_received >= step)
+    if (x->owed || (x->received - x->told_received >= step &&
+                    (x->received == ALL_SLICES || run->varying || run->n_slices > run->window)))
         return true;
     return x->told_granted != ALL_SLICES && (x->told_granted == 0 || run->admitted >= x->incoming ||
                                              run->admitted - x->told_granted >= step);

@@ -7,8 +7,6 @@
 #include "daemon/fabric/build.h"
 #include "daemon/fabric/policy.h"
 
-#define GUESSED_LINK_RATE (100e9 / 8)
-
 _Static_assert(NO_NAME == NO_VERTEX, "fabric_find() passes on what names_find() returns");
 
 const char *const fabric_kind_names[] = {"switched", "mesh", "torus", "fat-tree", "graph", NULL};
@@ -20,7 +18,6 @@ struct fabric *fabric_create(const char *origin)
 
     if (!fabric)
         return NULL;
-    fabric->link_rate = GUESSED_LINK_RATE;
     fabric_set_transport(fabric, TRANSPORT_AUTO);
     fabric->names = calloc(1, sizeof(*fabric->names));
     fabric->policy = calloc(1, sizeof(*fabric->policy));
@@ -36,16 +33,17 @@ void fabric_set_transport(struct fabric *fabric, enum fabric_transport transport
 {
     /* Every daemon must plan alike, so "auto" cannot look at what this node has. */
     static const struct {
-        double hop, chunk;
-    } seconds[] = {
-        [TRANSPORT_AUTO] = {10e-6, 3e-6},
-        [TRANSPORT_RDMA] = {4e-6, 1e-6},
-        [TRANSPORT_TCP] = {25e-6, 8e-6},
+        double hop, chunk, bit_rate;
+    } guesses[] = {
+        [TRANSPORT_AUTO] = {10e-6, 3e-6, 100e9},
+        [TRANSPORT_RDMA] = {4e-6, 1e-6, 100e9},
+        [TRANSPORT_TCP] = {25e-6, 8e-6, 10e9},
     };
 
     fabric->transport = transport;
-    fabric->hop_seconds = seconds[transport].hop;
-    fabric->chunk_seconds = seconds[transport].chunk;
+    fabric->hop_seconds = guesses[transport].hop;
+    fabric->chunk_seconds = guesses[transport].chunk;
+    fabric->link_rate = guesses[transport].bit_rate / 8;
 }
 
 void *room_for_one(void *items, uint32_t count, size_t size)

@@ -9,11 +9,16 @@
 #define CREDIT_STEPS 4
 #define COPY_RATE 10e9
 
-/* A frame's CPU time is taken from the application, so it counts this many times. */
+/* How much of the daemon's CPU time the applications feel. Over TCP it is the kernel's, on their
+ * processors. Over RDMA the daemon polls for as long as a call lasts, whatever its plan. */
+static const double felt_share[] = {
+    [TRANSPORT_TCP] = 1, [TRANSPORT_AUTO] = 1.0 / 2, [TRANSPORT_RDMA] = 1.0 / 8};
+
+/* A frame also wakes threads and spoils caches, so its time counts this many times. */
 #define FRAME_WORK_WEIGHT 4
 
 /* Daemons are never quite in step, so a call loses about this many chunks' time on some link. */
-#define STALLED_CHUNKS 2
+#define STALLED_CHUNKS 4
 
 /* A pipeline stays full if it covers its latency with some queueing, and a daemon's pauses. */
 #define QUEUEING 2
@@ -55,8 +60,10 @@ static struct pace pace_of(const struct pricing *p, double elements)
     if (p->by_block) /* blocks follow one another down a path as slices do */
         wire = fmin(wire, link + (work->path_hops - 1) * elements * work->largest_chunk[1] /
                                      work->link_rate);
-    return (struct pace){fmax(work->path_delay + wire, cpu + p->job->fabric->hop_seconds),
-                         fmax(link, cpu)};
+    /* The busiest daemon's last frame has half of the longest way before it, on average. */
+    double last_way = fmax(work->path_delay / 2, p->job->fabric->hop_seconds);
+
+    return (struct pace){fmax(work->path_delay + wire, cpu + last_way), fmax(link, cpu)};
 }
 
 /* A slice that only flows one way leaves each daemon as soon as it is sent on. Any other stays open
@@ -66,8 +73,8 @@ static bool comes_back(const struct job *job)
     return !job->traits->rooted && job->kind != CALL_SCAN;
 }
 
-/* Links are first come, first served. So where one tree's leaves share links with another's inner
- * edges, every slice that is open too early delays the older ones. */
+/* What a socket or a NIC has taken cannot be overtaken. So where one tree's leaves share links with
+ * another's inner edges, every slice that is open too early delays the older ones. */
 static uint32_t slices_at_once(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
@@ -94,6 +101,23 @@ static double open_seconds(const struct pricing *p, struct pace pace)
     return busy + 2 * hops * job->fabric->hop_seconds;
 }
 
+/* The most that one daemon sends to another, for each element. Trees may share their edges. */
+static double pair_bytes(const struct pricing *p)
+{
+    return p->job->choice.n_trees > 1 ? p->work.link_bytes : p->work.largest_chunk[0];
+}
+
+/* What a call that is too large for standing credit adds: the way of its first grants, and a grant
+ * and an acknowledgement for each pair, as far as links do not hide those. */
+static double granting_seconds(const struct pricing *p, double seconds, double data_frames)
+{
+    const struct fabric *fabric = p->job->fabric;
+    double frames = data_frames + 2 * p->work.daemon_frames.pairs;
+
+    return fmax(2 * p->work.stream_hops * fabric->hop_seconds,
+                frames * fabric->chunk_seconds + fabric->hop_seconds - seconds);
+}
+
 /* Grants and acknowledgements each go once for a step of a quarter window, which leaves about half
  * a step unused. */
 static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slice)
@@ -104,30 +128,54 @@ static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slic
     double frames = p->work.daemon_frames.n[p->by_block] + 2 * p->work.daemon_frames.pairs / step;
     double period = fmax(pace.period, open_seconds(p, pace) / (window - (step - 1) / 2));
     double first = fmin(slices, window); /* these wait for no credit */
+    double seconds = pace.latency + (first - 1) * pace.period;
 
-    return pace.latency + (first - 1) * pace.period +
-           (slices - first) * fmax(period, frames * p->job->fabric->chunk_seconds);
+    if (slices > 1 || (double)count * pair_bytes(p) > STANDING_CALL_BYTES)
+        seconds += granting_seconds(p, seconds, first * p->work.daemon_frames.n[p->by_block]);
+    return seconds + (slices - first) * fmax(period, frames * p->job->fabric->chunk_seconds);
 }
 
-/* A member's mean work on frames and copies; the most that one host reduces; and the one slice that
- * passes between ranks and daemon while the links are idle. */
-static double work_charge(const struct pricing *p, uint64_t slice)
+/* The most that one host reduces, and a member's mean copies into merged chunks. */
+static double memory_seconds(const struct pricing *p)
+{
+    double copied = p->by_block ? 0 : p->work.copied_bytes / p->job->view->n_members;
+
+    return (p->work.folded_bytes + copied) * (double)p->job->call.count / COPY_RATE;
+}
+
+/* A member's mean work on frames and their bytes. */
+static double link_work_seconds(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
-    double frames = 2 * p->work.frames.n[p->by_block] * slices_of(job->call.count, slice);
-    double bytes =
-        (2 * p->work.bytes + (p->by_block ? 0 : p->work.copied_bytes)) * (double)job->call.count;
-    double staged = 2.0 * (double)(slice * type_size(job->call.type)) *
-                    (job_has_blocks(job) ? job->view->n_ranks : 1);
+    double frames = p->work.frames.n[p->by_block] * slices_of(job->call.count, slice);
+    double bytes = p->work.bytes * (double)job->call.count;
 
-    return (FRAME_WORK_WEIGHT * frames * job->fabric->chunk_seconds + bytes / COPY_RATE) /
-               job->view->n_members +
-           (staged + p->work.folded_bytes * (double)job->call.count) / COPY_RATE;
+    return 2 * (FRAME_WORK_WEIGHT * frames * job->fabric->chunk_seconds + bytes / COPY_RATE) /
+           job->view->n_members;
+}
+
+/* The first slice goes from the ranks to the daemon, and the last one back, while links are idle.
+ */
+static double staging_seconds(const struct job *job, uint64_t slice)
+{
+    double ranks = job->view->n_ranks;
+    double blocks = (job->traits->in_blocks ? ranks : 1) + (job->traits->out_blocks ? ranks : 1);
+
+    return blocks * (double)(slice * type_size(job->call.type)) / COPY_RATE;
 }
 
 static double largest_chunk(const struct pricing *p, uint64_t slice)
 {
     return (double)slice * p->work.largest_chunk[p->by_block];
+}
+
+static double score_of(const struct pricing *p, uint64_t slice)
+{
+    const struct job *job = p->job;
+    double work = link_work_seconds(p, slice) + memory_seconds(p) + staging_seconds(job, slice);
+
+    return seconds_for(p, job->call.count, slice) + felt_share[job->fabric->transport] * work +
+           STALLED_CHUNKS * largest_chunk(p, slice) / p->work.link_rate;
 }
 
 static double mean_chunk(const struct pricing *p, uint64_t slice)
@@ -158,8 +206,7 @@ static void try_slices(const struct pricing *p, const struct wish *wish, struct 
     while (slice > 1 && too_large(p, wish, slice))
         slice /= 2;
     do {
-        double score = seconds_for(p, job->call.count, slice) + work_charge(p, slice) +
-                       STALLED_CHUNKS * largest_chunk(p, slice) / p->work.link_rate;
+        double score = score_of(p, slice);
 
         if (cost_is_less(score, best->score)) {
             best->score = score;

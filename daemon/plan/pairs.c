@@ -9,7 +9,6 @@
 /* Beyond this many pairs, a sample of the shifts is measured. */
 #define PAIRS_MAX 8192
 #define SHIFTS_MIN 3
-#define GOLDEN_SECTION 0.6180339887498949
 
 /* A second chunk keeps a single link busy while the first is replaced. */
 #define SENDS_AT_ONCE_MIN 2

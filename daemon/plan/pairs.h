@@ -7,6 +7,7 @@
 #include "daemon/plan/builder.h"
 
 #define KINDS_ALLTOALL (KIND(ALLTOALL) | KIND(ALLTOALLV))
+#define GOLDEN_SECTION 0.6180339887498949
 
 /* The units that spread from one member straight to another. */
 struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to);

@@ -306,6 +306,19 @@ static void test_frames_of_small_calls(void **state)
     }
 }
 
+static void test_a_call_within_one_window_takes_one_grant_and_one_acknowledgement(void **state)
+{
+    struct bench bench = open_bench("switched:4");
+    struct errand errand = errand_of(bench.view, CALL_ALLTOALL, MIB);
+    const uint64_t *frames = world_counters(bench.world)->frames, pairs = 4 * 3;
+
+    (void)state;
+    run(bench.world, &errand, 1, "alltoall");
+    assert_true(frames[FRAME_DATA] > 4 * pairs);
+    assert_int_equal(frames[FRAME_CREDIT], 2 * pairs);
+    close_bench(&bench);
+}
+
 static void test_repeated_calls_reuse_their_memory(void **state)
 {
     (void)state;
@@ -371,6 +384,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_large_calls_stay_near_the_bound),
         cmocka_unit_test(test_links_carry_what_the_plans_say),
         cmocka_unit_test(test_frames_of_small_calls),
+        cmocka_unit_test(test_a_call_within_one_window_takes_one_grant_and_one_acknowledgement),
         cmocka_unit_test(test_repeated_calls_reuse_their_memory),
         cmocka_unit_test(test_memory_does_not_follow_the_size),
     };
