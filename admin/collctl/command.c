@@ -74,6 +74,16 @@ enum status find_daemon(const struct fabric *fabric, const char *name, uint32_t 
         nearest_name(name, (const char *const *)fabric->names->items, fabric->n_daemons));
 }
 
+enum status find_host(const struct fabric *fabric, const char *name, uint32_t *host)
+{
+    enum status status = find_daemon(fabric, name, host);
+
+    if (status == STATUS_OK && *host >= fabric->n_hosts)
+        return complain(STATUS_PROBLEM, "%s is a router, and has no ranks; leave it out",
+                        fabric->vertices[*host].name);
+    return status;
+}
+
 void print_complaint(const char *format, ...)
 {
     struct error err;

@@ -57,6 +57,7 @@ json_t *command_ask(const struct command *command, const char *request);
 
 /* Finds the host or router that the user named, or complains. */
 enum status find_daemon(const struct fabric *fabric, const char *name, uint32_t *daemon);
+enum status find_host(const struct fabric *fabric, const char *name, uint32_t *host);
 
 /* Prints one line to standard error, and yields 'status'. */
 #define complain(status, ...) (print_complaint(__VA_ARGS__), (status))
@@ -75,6 +76,7 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 extern const struct verb verb_abort, verb_doctor, verb_jobs, verb_top;
 extern const struct verb verb_import;
 extern const struct verb verb_config, verb_drain, verb_push, verb_rekey, verb_resume, verb_rollback;
+extern const struct verb verb_map, verb_place;
 extern const struct verb verb_check, verb_explain, verb_keygen, verb_links, verb_route,
     verb_simulate, verb_status, verb_topology, verb_tree;
 

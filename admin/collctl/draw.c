@@ -7,7 +7,6 @@
 
 #include "admin/collctl/sketch.h"
 #include "admin/collctl/terminal.h"
-#include "daemon/fabric/route.h"
 
 enum status draw_format_of(const struct command *command, enum draw_format *format)
 {
@@ -20,15 +19,6 @@ enum status draw_format_of(const struct command *command, enum draw_format *form
         if (!name || strcasecmp(name, names[*format]) == 0)
             return STATUS_OK;
     return complain(STATUS_USAGE, "unknown format '%s'; give text, dot or svg", name);
-}
-
-void draw_load_route(const struct fabric *fabric, double *load, uint32_t from, uint32_t to,
-                     double amount)
-{
-    for (uint32_t arc; from != to; from = fabric->arcs[arc].to) {
-        arc = route_arc(fabric, from, to, 0);
-        load[arc] += amount;
-    }
 }
 
 const char *vertex_role(const struct fabric *fabric, uint32_t vertex)
@@ -102,7 +92,7 @@ static enum status draw_svg(const struct canvas *canvas)
     return status;
 }
 
-enum status draw(const struct drawing *drawing, enum draw_format format)
+static struct canvas canvas_of(const struct drawing *drawing)
 {
     const struct fabric *fabric = drawing->fabric;
     struct canvas canvas = {
@@ -113,6 +103,19 @@ enum status draw(const struct drawing *drawing, enum draw_format format)
 
     for (uint32_t a = 0; drawing->load && a < fabric->n_arcs; a++)
         canvas.busiest = fmax(canvas.busiest, drawing->load[a] / fabric->arcs[a].rate);
+    return canvas;
+}
+
+enum status draw(const struct drawing *drawing, enum draw_format format)
+{
+    struct canvas canvas = canvas_of(drawing), beside;
+
+    if (drawing->beside) {
+        beside = canvas_of(drawing->beside);
+        beside.busiest = canvas.busiest = fmax(canvas.busiest, beside.busiest);
+        beside.second = true;
+        canvas.beside = &beside;
+    }
     if (format == DRAW_SVG)
         return draw_svg(&canvas);
     if (format == DRAW_DOT)

@@ -30,6 +30,9 @@ struct drawing {
      * tree over the fabric instead, give its routes as 'load'. */
     const uint32_t *parent;
     uint32_t root;
+
+    /* If set, another load on the same fabric, drawn next to this one in the same colours. */
+    const struct drawing *beside;
 };
 
 /* Reads --format, which is text when absent. Complains of a wrong one, or of one beside --json. */
@@ -37,10 +40,6 @@ enum status draw_format_of(const struct command *command, enum draw_format *form
 
 /* Writes to standard output. */
 enum status draw(const struct drawing *drawing, enum draw_format format);
-
-/* Adds 'amount' to the load of each arc on the route between two daemons. */
-void draw_load_route(const struct fabric *fabric, double *load, uint32_t from, uint32_t to,
-                     double amount);
 
 /* One line, such as "4x4 torus: 16 hosts, 32 cables of 100 Gbit/s". */
 struct error describe_fabric(const struct fabric *fabric);

@@ -20,6 +20,7 @@ struct grid_layout {
     bool stacked;
     uint32_t planes_across;
     struct point pitch, slant;
+    double left;
 };
 
 /* Inside quotes, Graphviz reads backslash escapes and HTML entities. */
@@ -35,10 +36,10 @@ static void put_text(FILE *out, const char *text)
     }
 }
 
-static void put_node(FILE *out, const char *before, const struct fabric *fabric, uint32_t vertex)
+static void put_node(FILE *out, const char *before, const struct canvas *canvas, uint32_t vertex)
 {
-    fprintf(out, "%s\"", before);
-    put_text(out, fabric->vertices[vertex].name);
+    fprintf(out, "%s\"%s", before, canvas->second ? "second " : "");
+    put_text(out, canvas->fabric->vertices[vertex].name);
     fputc('"', out);
 }
 
@@ -49,10 +50,10 @@ static void put_heat(FILE *out, const char *attribute, double heat, double satur
             saturation < 0.5 ? 1 : 0.8);
 }
 
-static void open_edge(FILE *out, const struct fabric *fabric, uint32_t a, uint32_t b, double heat)
+static void open_edge(FILE *out, const struct canvas *canvas, uint32_t a, uint32_t b, double heat)
 {
-    put_node(out, "  ", fabric, a);
-    put_node(out, " -- ", fabric, b);
+    put_node(out, "  ", canvas, a);
+    put_node(out, " -- ", canvas, b);
     fputs(" [", out);
     if (heat >= 0) {
         put_heat(out, "color", heat, 0.9);
@@ -60,15 +61,15 @@ static void open_edge(FILE *out, const struct fabric *fabric, uint32_t a, uint32
     }
 }
 
-static void open_node(FILE *out, const struct fabric *fabric, uint32_t vertex, const char *label)
+static void open_node(FILE *out, const struct canvas *canvas, uint32_t vertex, const char *label)
 {
-    put_node(out, "  ", fabric, vertex);
+    put_node(out, "  ", canvas, vertex);
     fputs(" [label=\"", out);
     put_text(out, label);
     fputc('"', out);
-    if (vertex >= fabric->n_daemons)
+    if (vertex >= canvas->fabric->n_daemons)
         fputs(" style=filled fillcolor=\"#e4e4e4\"", out);
-    else if (vertex >= fabric->n_hosts)
+    else if (vertex >= canvas->fabric->n_hosts)
         fputs(" fillcolor=\"#ffe2b0\"", out);
 }
 
@@ -102,7 +103,7 @@ static struct point grid_point(const struct grid_layout *layout, uint32_t vertex
         column += plane % layout->planes_across * (planes.columns + 1);
         row += plane / layout->planes_across * (planes.rows + 1);
     }
-    return (struct point){column * layout->pitch.x + depth * layout->slant.x,
+    return (struct point){layout->left + column * layout->pitch.x + depth * layout->slant.x,
                           -(row * layout->pitch.y + depth * layout->slant.y)};
 }
 
@@ -123,7 +124,7 @@ static void put_grid_cable(const struct canvas *canvas, const struct grid_layout
     uint32_t columns = layout->planes.columns, plane = columns * layout->planes.rows;
     uint32_t step = arc->to - arc->from;
 
-    open_edge(out, canvas->fabric, arc->from, arc->to, cable_heat(canvas, index));
+    open_edge(out, canvas, arc->from, arc->to, cable_heat(canvas, index));
     if (step >= plane && !layout->stacked)
         fputs(" style=invis", out);
     else if (step != 1 && step != columns && step != plane)
@@ -144,7 +145,7 @@ static void put_grid(const struct canvas *canvas, const struct grid_layout *layo
 
         for (uint32_t i = 0; i < vertex->n_arcs; i++)
             heat = fmax(heat, cable_heat(canvas, vertex->first_arc + i));
-        open_node(out, fabric, v, vertex->name);
+        open_node(out, canvas, v, vertex->name);
         if (heat >= 0 && !layout->stacked)
             put_heat(out, "fillcolor", heat, 0.4);
         fprintf(out, " pos=\"%.0f,%.0f\"]\n", at.x, at.y);
@@ -172,10 +173,16 @@ static void put_sketch(const struct canvas *canvas, FILE *out)
 {
     const struct fabric *fabric = canvas->fabric;
     struct sketch sketch = sketch_create(canvas, fabric->n_hosts > UNFOLDED_HOSTS_MAX);
+    bool framed = canvas->beside || canvas->second;
 
     put_sketch_layout(canvas, &sketch, out);
+    if (framed) {
+        fprintf(out, "  subgraph cluster%d {\n  color=\"#c0c8d0\" label=\"", canvas->second);
+        put_text(out, canvas->title.text);
+        fputs("\"\n", out);
+    }
     for (const struct box *box = sketch.boxes; box < sketch.boxes + sketch.n_boxes; box++) {
-        open_node(out, fabric, box->vertex,
+        open_node(out, canvas, box->vertex,
                   box->count == 1 ? box->names[0] : name_list(box->names, box->count).text);
         fputs(box->count > 1 ? " peripheries=2]\n" : "]\n", out);
     }
@@ -184,13 +191,14 @@ static void put_sketch(const struct canvas *canvas, FILE *out)
         const struct box *upper = &sketch.boxes[bundle->upper];
         const struct box *lower = &sketch.boxes[bundle->lower];
 
-        open_edge(out, fabric, upper->vertex, lower->vertex, bundle->heat);
+        open_edge(out, canvas, upper->vertex, lower->vertex, bundle->heat);
         if (bundle->n_cables > 1)
             fprintf(out, " label=\" x%u\"", bundle->n_cables);
         if (bundle->n_cables && upper->tier == lower->tier)
             fputs(" constraint=false", out);
         fputs("]\n", out);
     }
+    fputs(framed ? "  }\n" : "", out);
     sketch_free(&sketch);
 }
 
@@ -199,12 +207,33 @@ static void put_caption(const struct canvas *canvas, bool hides_cables, FILE *ou
     const struct drawing *drawing = canvas->drawing;
 
     fputs("  label=\"", out);
-    put_text(out, canvas->title.text);
+    put_text(out, canvas->beside ? describe_fabric(canvas->fabric).text : canvas->title.text);
     if (hides_cables)
         fputs("\\nCables between planes are not drawn.", out);
     if (drawing->load && drawing->format_load)
         fputs("\\nLoad runs from grey (none) through blue and green to red (the most).", out);
     fputs("\"\n", out);
+}
+
+static void put_titled_grid(const struct canvas *canvas, const struct grid_layout *layout,
+                            double middle, FILE *out)
+{
+    fprintf(out, "  \"title %d\" [shape=plaintext style=\"\" fontsize=13 pos=\"%.0f,50\" label=\"",
+            canvas->second, layout->left + middle);
+    put_text(out, canvas->title.text);
+    fputs("\"]\n", out);
+    put_grid(canvas, layout, out);
+}
+
+static void put_two_grids(const struct canvas *canvas, struct grid_layout layout, FILE *out)
+{
+    double width = 0;
+
+    for (uint32_t v = 0; v < canvas->fabric->n_hosts; v++)
+        width = fmax(width, grid_point(&layout, v).x);
+    put_titled_grid(canvas, &layout, width / 2, out);
+    layout.left = fmax(width + 2 * layout.pitch.x, 7.0 * (double)strlen(canvas->title.text));
+    put_titled_grid(canvas->beside, &layout, width / 2, out);
 }
 
 void draw_dot(const struct canvas *canvas, FILE *out)
@@ -219,10 +248,14 @@ void draw_dot(const struct canvas *canvas, FILE *out)
         struct grid_layout layout = lay_out_grid(canvas->fabric);
 
         put_caption(canvas, !layout.stacked, out);
-        put_grid(canvas, &layout, out);
+        if (canvas->beside)
+            put_two_grids(canvas, layout, out);
+        else
+            put_grid(canvas, &layout, out);
     } else {
         put_caption(canvas, false, out);
-        put_sketch(canvas, out);
+        for (; canvas; canvas = canvas->beside)
+            put_sketch(canvas, out);
     }
     fputs("}\n", out);
 }

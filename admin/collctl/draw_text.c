@@ -333,4 +333,8 @@ void draw_text(const struct canvas *canvas)
         print_outline(canvas);
     if (canvas->drawing->load && canvas->drawing->format_load)
         print_busiest(canvas);
+    if (canvas->beside) {
+        putchar('\n');
+        draw_text(canvas->beside);
+    }
 }

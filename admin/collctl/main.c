@@ -12,10 +12,10 @@
 #define FIRST_CODE 256 /* getopt's code for an option is this plus its index */
 
 static const struct verb *const verbs[] = {
-    &verb_status,   &verb_links,    &verb_jobs,   &verb_abort,  &verb_top,
-    &verb_doctor,   &verb_topology, &verb_route,  &verb_tree,   &verb_explain,
-    &verb_simulate, &verb_check,    &verb_push,   &verb_config, &verb_rollback,
-    &verb_drain,    &verb_resume,   &verb_keygen, &verb_rekey,  &verb_import,
+    &verb_status,   &verb_links,  &verb_jobs,  &verb_abort,   &verb_top,      &verb_doctor,
+    &verb_topology, &verb_route,  &verb_tree,  &verb_explain, &verb_simulate, &verb_map,
+    &verb_place,    &verb_check,  &verb_push,  &verb_config,  &verb_rollback, &verb_drain,
+    &verb_resume,   &verb_keygen, &verb_rekey, &verb_import,
 };
 
 enum {

@@ -52,7 +52,7 @@ static enum status draw_route(const struct fabric *fabric, uint32_t from, uint32
     double *load = allocate(fabric->n_arcs, sizeof(*load));
     struct error title = describe_route(fabric, from, to);
 
-    draw_load_route(fabric, load, from, to, 1);
+    route_add_load(fabric, load, from, to, 1);
 
     enum status status =
         draw(&(struct drawing){.fabric = fabric, .title = title.text, .load = load}, format);

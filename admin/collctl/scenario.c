@@ -33,7 +33,7 @@ enum status number_option(const struct command *command, const char *name, uint3
     return STATUS_OK;
 }
 
-static enum status size_option(const struct command *command, const char *name, uint64_t *bytes)
+enum status size_option(const struct command *command, const char *name, uint64_t *bytes)
 {
     const char *text = command_option(command, name);
     struct error err;
@@ -82,12 +82,8 @@ static enum status read_hosts(const struct scenario *s, uint32_t *hosts, uint32_
     for (uint32_t host = 0; !text && host < s->fabric->n_hosts; host++)
         if (!without_names(s->command, s->fabric, host))
             hosts[(*n)++] = host;
-    for (uint32_t i = 0; status == STATUS_OK && i < names.count; i++) {
-        status = find_daemon(s->fabric, names.items[i], &hosts[i]);
-        if (status == STATUS_OK && hosts[i] >= s->fabric->n_hosts)
-            status = complain(STATUS_PROBLEM, "%s is a router, and has no ranks; leave it out",
-                              s->fabric->vertices[hosts[i]].name);
-    }
+    for (uint32_t i = 0; status == STATUS_OK && i < names.count; i++)
+        status = find_host(s->fabric, names.items[i], &hosts[i]);
     names_clear(&names);
     if (status == STATUS_OK && *n < 2)
         return complain(STATUS_PROBLEM, "ranks on one host use no link; give two hosts or more");
@@ -288,5 +284,5 @@ double *scenario_loads(const struct scenario *s)
 
 struct quantity format_load(double bytes)
 {
-    return format_size((uint64_t)(bytes + 0.5));
+    return format_size(bytes < 0x1p64 ? (uint64_t)(bytes + 0.5) : UINT64_MAX);
 }

@@ -37,6 +37,8 @@ struct canvas {
     const struct fabric *fabric;
     struct error title;
     double busiest; /* the highest load over rate */
+    const struct canvas *beside;
+    bool second; /* it is the one beside another */
 };
 
 /* A grid as planes of rows and columns, which are its last two sides above 1. */

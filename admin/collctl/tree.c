@@ -4,6 +4,7 @@
 #include "admin/collctl/draw.h"
 #include "admin/collctl/job_tree.h"
 #include "admin/collctl/terminal.h"
+#include "daemon/fabric/route.h"
 
 struct grown {
     uint32_t *parent;
@@ -48,7 +49,7 @@ static enum status draw_tree(const struct scenario *s, uint32_t index, enum draw
     if (s->choice.n_trees > 1)
         error_set(&title, "%s, tree %u of %u", title.text, index + 1, s->choice.n_trees);
 
-    struct drawing drawing = {s->fabric, title.text, loads, NULL, tree.parent, tree.root};
+    struct drawing drawing = {s->fabric, title.text, loads, .parent = tree.parent, tree.root};
 
     if (command_option(s->command, "links")) {
         drawing = (struct drawing){.fabric = s->fabric, .title = title.text, .load = loads};
@@ -56,7 +57,7 @@ static enum status draw_tree(const struct scenario *s, uint32_t index, enum draw
             loads[a] = 0;
         for (uint32_t v = 0; v < s->fabric->n_daemons; v++)
             if (tree.parent[v] != NO_VERTEX)
-                draw_load_route(s->fabric, loads, tree.parent[v], v, 1);
+                route_add_load(s->fabric, loads, tree.parent[v], v, 1);
     }
 
     enum status status = draw(&drawing, format);

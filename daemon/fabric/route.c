@@ -191,3 +191,12 @@ uint32_t route_length(const struct fabric *fabric, uint32_t from, uint32_t to)
         from = fabric->arcs[route_arc(fabric, from, to, 0)].to;
     return length;
 }
+
+void route_add_load(const struct fabric *fabric, double *load, uint32_t from, uint32_t to,
+                    double amount)
+{
+    for (uint32_t arc; from != to; from = fabric->arcs[arc].to) {
+        arc = route_arc(fabric, from, to, 0);
+        load[arc] += amount;
+    }
+}

@@ -24,4 +24,8 @@ uint32_t route_next_daemon(const struct fabric *fabric, uint32_t here, uint32_t 
 /* Arcs on the whole route. */
 uint32_t route_length(const struct fabric *fabric, uint32_t from, uint32_t to);
 
+/* Adds 'amount' to the load of each arc on the route between two daemons. */
+void route_add_load(const struct fabric *fabric, double *load, uint32_t from, uint32_t to,
+                    double amount);
+
 #endif

@@ -3,7 +3,20 @@
 #include <string.h>
 
 #include "daemon/fabric/route.h"
-#include "daemon/plan/arena.h"
+#include "daemon/map/pick.h"
+#include "daemon/map/relieve.h"
+#include "daemon/map/solve.h"
+
+#define BOXES_MAX 12
+#define RAGGED_BOXES_MAX 2 /* of those, with hosts to spare */
+
+/* Small jobs get many steps for each flow, which finds their best placement. Larger ones get a few
+ * seconds, until that is too little for each flow. */
+#define AMPLE_STEPS 300000
+#define FEW_SECONDS UINT64_C(550000000)
+#define SCANT_STEPS 7000
+#define STEPS_A_DENSE_FLOW 100
+#define SPARSE_FLOWS 8 /* for each rank */
 
 struct reorder {
     const struct fabric *fabric;
@@ -11,6 +24,16 @@ struct reorder {
     const uint32_t *hosts;
     uint64_t effort;
     uint32_t *slot_of;
+};
+
+struct job {
+    const struct map_request *request;
+    uint32_t *hosts;
+    struct search search;
+    struct metric metric;
+    uint32_t *slots; /* by host */
+    struct region subsets[BOXES_MAX + 2];
+    unsigned n_subsets;
 };
 
 double map_hop_bytes(const struct fabric *fabric, const struct traffic_matrix *traffic,
@@ -26,31 +49,58 @@ double map_hop_bytes(const struct fabric *fabric, const struct traffic_matrix *t
     return sum;
 }
 
-static void exchange(uint32_t *items, uint32_t a, uint32_t b)
+uint32_t map_load(const struct fabric *fabric, const struct traffic_matrix *traffic,
+                  const uint32_t *hosts, double *load)
 {
-    uint32_t kept = items[a];
+    uint32_t busiest = NO_ARC;
+    double longest = 0;
 
-    items[a] = items[b];
-    items[b] = kept;
+    for (const struct traffic_flow *flow = traffic->flows; flow < traffic->flows + traffic->n_flows;
+         flow++)
+        route_add_load(fabric, load, hosts[flow->from], hosts[flow->to], flow->bytes);
+    for (uint32_t a = 0; a < fabric->n_arcs; a++) {
+        if (load[a] / fabric->arcs[a].rate > longest) {
+            longest = load[a] / fabric->arcs[a].rate;
+            busiest = a;
+        }
+    }
+    return busiest;
 }
 
-static int swap_pairs(struct arena *arena, void *context)
+/* The ranks that come to a host take, in order, the slots of those that leave it. */
+static void assign_slots(struct arena *arena, const struct reorder *job, const uint32_t *moved)
+{
+    uint32_t n = job->traffic->n_ranks;
+    struct groups slots = groups_create(arena, job->hosts, n, job->fabric->n_hosts);
+
+    for (uint32_t r = 0; r < n; r++) {
+        while (moved[r] != job->hosts[r] && job->slot_of[r] == r) {
+            uint32_t slot = slots.members[slots.first[moved[r]]++];
+
+            if (moved[slot] != moved[r])
+                job->slot_of[r] = slot;
+        }
+    }
+}
+
+static int reorder(struct arena *arena, void *context)
 {
     const struct reorder *job = context;
-    uint32_t n = job->traffic->n_ranks, *at = ARENA_ARRAY(arena, uint32_t, n);
-    uint64_t tries = n ? job->effort / (4 * job->traffic->n_flows + 16) : 0;
-    double best = map_hop_bytes(job->fabric, job->traffic, job->hosts);
+    struct search search = {.arena = arena, .effort = job->effort};
+    struct graph graph = graph_of_traffic(arena, job->traffic);
+    uint32_t *slots = ARENA_ARRAY(arena, uint32_t, job->fabric->n_hosts);
+    uint32_t *moved = numbers_copy(arena, job->hosts, graph.n);
 
-    memcpy(at, job->hosts, n * sizeof(*at));
-    for (uint64_t i = 0; i < tries; i++) {
-        uint32_t a = hash_mix(i, 1) % n, b = hash_mix(i << 32, 2) % n;
+    for (uint32_t r = 0; r < graph.n; r++)
+        slots[job->hosts[r]]++;
 
-        exchange(at, a, b);
-
-        double cost = map_hop_bytes(job->fabric, job->traffic, at);
-        exchange(cost < best ? job->slot_of : at, a, b);
-        best = cost < best ? cost : best;
-    }
+    struct metric metric = metric_create(&search, job->fabric, slots);
+    struct region region = region_create(&search, job->fabric, &metric, slots);
+    region_find_near(&search, &region);
+    solve(&search, &graph, &region, &region, 1, search_left(&search, job->effort), moved);
+    if (map_hop_bytes(job->fabric, job->traffic, moved) <
+        map_hop_bytes(job->fabric, job->traffic, job->hosts))
+        assign_slots(arena, job, moved);
     return 0;
 }
 
@@ -59,5 +109,122 @@ int map_reorder(const struct fabric *fabric, const struct traffic_matrix *traffi
 {
     for (uint32_t r = 0; r < traffic->n_ranks; r++)
         slot_of[r] = r;
-    return arena_run(swap_pairs, &(struct reorder){fabric, traffic, hosts, effort, slot_of});
+    return arena_run(reorder, &(struct reorder){fabric, traffic, hosts, effort, slot_of});
+}
+
+uint64_t map_usual_effort(const struct traffic_matrix *traffic)
+{
+    uint64_t sparse = traffic->n_ranks + min_u64(traffic->n_flows, SPARSE_FLOWS * traffic->n_ranks);
+
+    return max_u64(min_u64(AMPLE_STEPS * sparse, FEW_SECONDS),
+                   max_u64(SCANT_STEPS * sparse, STEPS_A_DENSE_FLOW * traffic->n_flows));
+}
+
+void map_default(const struct map_request *request, uint32_t *hosts)
+{
+    for (uint32_t r = 0; r < request->traffic->n_ranks; r++)
+        hosts[r] = request->idle[r / request->ranks_per_host];
+}
+
+/* Adds the slots that the default order would fill on these hosts, unless it has them already. */
+static void add_subset(struct job *job, const uint32_t *hosts)
+{
+    const struct map_request *request = job->request;
+    uint32_t n_hosts = request->fabric->n_hosts;
+    uint32_t *slots = ARENA_ARRAY(job->search.arena, uint32_t, n_hosts);
+
+    for (uint32_t r = 0; r < request->traffic->n_ranks; r++)
+        slots[hosts[r / request->ranks_per_host]]++;
+    for (unsigned i = 0; i < job->n_subsets; i++)
+        if (memcmp(job->subsets[i].slots, slots, n_hosts * sizeof(*slots)) == 0)
+            return;
+    job->subsets[job->n_subsets++] =
+        region_create(&job->search, request->fabric, &job->metric, slots);
+}
+
+/* Of boxes that are equally compact, one is enough: they are mostly the same box, turned. */
+static void add_boxes(struct job *job, uint32_t count)
+{
+    const struct fabric *fabric = job->request->fabric;
+    struct shape *shapes;
+    size_t n = pick_shapes(job->search.arena, fabric, count, &shapes);
+    unsigned n_ragged = 0;
+    double last = -1;
+
+    for (size_t i = 0; i < n && job->n_subsets < BOXES_MAX; i++) {
+        bool ragged = shapes[i].volume > count;
+
+        if (shapes[i].badness < last * (1 + 1e-9) || (ragged && n_ragged == RAGGED_BOXES_MAX))
+            continue;
+
+        uint32_t *hosts = pick_box(job->search.arena, fabric, job->slots, &shapes[i], count);
+        if (hosts) {
+            add_subset(job, hosts);
+            n_ragged += ragged;
+            last = shapes[i].badness;
+        }
+    }
+}
+
+static void list_subsets(struct job *job)
+{
+    const struct map_request *request = job->request;
+    uint32_t count = map_hosts_needed(request);
+
+    if (count < request->n_idle && is_grid(request->fabric))
+        add_boxes(job, count);
+    if (count < request->n_idle)
+        add_subset(job,
+                   pick_close(job->search.arena, request->fabric, &job->metric, job->slots, count));
+    add_subset(job, request->idle);
+}
+
+static double busiest_seconds(const struct job *job, const uint32_t *hosts)
+{
+    const struct fabric *fabric = job->request->fabric;
+    double *load = ARENA_ARRAY(job->search.arena, double, fabric->n_arcs);
+    uint32_t arc = map_load(fabric, job->request->traffic, hosts, load);
+
+    return arc == NO_ARC ? 0 : load[arc] / fabric->arcs[arc].rate;
+}
+
+/* On the real routes, since the search's distances may be estimates. */
+static bool is_better(const struct job *job, const uint32_t *hosts, const uint32_t *others)
+{
+    double cost = map_hop_bytes(job->request->fabric, job->request->traffic, hosts);
+    double other = map_hop_bytes(job->request->fabric, job->request->traffic, others);
+
+    return cost == other ? busiest_seconds(job, hosts) < busiest_seconds(job, others)
+                         : cost < other;
+}
+
+static int map(struct arena *arena, void *context)
+{
+    struct job *job = context;
+    const struct map_request *request = job->request;
+    struct search *search = &job->search;
+    struct graph graph = graph_of_traffic(arena, request->traffic);
+    uint32_t *hosts = numbers_copy(arena, job->hosts, graph.n);
+
+    *search = (struct search){arena, .effort = request->effort, .progress = request->progress};
+    job->slots = ARENA_ARRAY(arena, uint32_t, request->fabric->n_hosts);
+    for (uint32_t i = 0; i < request->n_idle; i++)
+        job->slots[request->idle[i]] = request->ranks_per_host;
+    job->metric = metric_create(search, request->fabric, job->slots);
+    list_subsets(job);
+
+    struct region idle = region_create(search, request->fabric, &job->metric, job->slots);
+    uint64_t steps = search_left(search, request->effort), relief = steps / 10;
+    region_find_near(search, &idle);
+    solve(search, &graph, &idle, job->subsets, job->n_subsets, steps - relief, hosts);
+    relieve(search, request->traffic, &idle, relief, hosts);
+    if (is_better(job, hosts, job->hosts))
+        memcpy(job->hosts, hosts, graph.n * sizeof(*hosts));
+    return 0;
+}
+
+int map_job(const struct map_request *request, uint32_t *hosts)
+{
+    map_default(request, hosts);
+    return arena_run(map, &(struct job){.request = request, .hosts = hosts});
 }

@@ -12,6 +12,7 @@
 #include "daemon/fabric/hostlist.h"
 #include "daemon/fabric/route.h"
 #include "daemon/fabric/units.h"
+#include "daemon/map/traffic.h"
 #include "daemon/serve/key.h"
 #include "daemon/serve/options.h"
 #include "daemon/serve/record.h"
@@ -20,6 +21,8 @@
 #include "tests/fuzz/support/fuzz.h"
 
 #define NAMES_MAX 2000
+#define MAPPED_RANKS_MAX 100
+#define PATTERN_RANKS_MAX 512
 
 static void use_fabric(struct fabric *fabric)
 {
@@ -210,6 +213,70 @@ static bool stored_config(char *text, size_t size, struct error *err)
     demand_sentence((struct error[]){record_describe(record)});
     record_release(record);
     return true;
+}
+
+static void demand_mapping(const struct traffic_matrix *matrix, size_t choice)
+{
+    static const char *const shapes[] = {"torus:3x4", "mesh:2x2x3", "fat-tree:4x3"};
+    static const uint32_t idle[] = {11, 0, 1, 2, 4, 5, 7, 8, 9, 10};
+    uint32_t hosts[MAPPED_RANKS_MAX], usual[MAPPED_RANKS_MAX];
+    struct fabric *fabric;
+    struct error err;
+
+    DEMAND(fabric_from_shape(shapes[choice % ARRAY_LEN(shapes)], &fabric, &err) == 0);
+
+    struct map_request request = {fabric,
+                                  matrix,
+                                  idle,
+                                  ARRAY_LEN(idle),
+                                  .effort = 60000,
+                                  .ranks_per_host = div_ceil(matrix->n_ranks, ARRAY_LEN(idle))};
+    map_default(&request, usual);
+    DEMAND(map_job(&request, hosts) == 0);
+    DEMAND(map_hop_bytes(fabric, matrix, hosts) <= map_hop_bytes(fabric, matrix, usual));
+    fabric_free(fabric);
+}
+
+static bool use_matrix(struct traffic_matrix *matrix, size_t size, bool accepted)
+{
+    for (size_t i = 0; i < matrix->n_flows; i++) {
+        struct traffic_flow flow = matrix->flows[i];
+
+        DEMAND(max_u64(flow.from, flow.to) < matrix->n_ranks && matrix->n_ranks <= MAP_RANKS_MAX);
+        DEMAND(flow.bytes > 0 && flow.bytes <= 0x1p64);
+    }
+    traffic_sort(matrix);
+    if (accepted && matrix->n_ranks && matrix->n_ranks <= MAPPED_RANKS_MAX)
+        demand_mapping(matrix, size);
+    free(matrix->flows);
+    return accepted;
+}
+
+static bool traffic_file(char *text, size_t size, struct error *err)
+{
+    struct traffic_reader reader = {.message_bytes = 100};
+
+    traffic_begin_file(&reader, "traffic");
+
+    bool accepted = traffic_feed(&reader, text, size / 2, err) == 0 &&
+                    traffic_feed(&reader, text + size / 2, size - size / 2, err) == 0 &&
+                    traffic_end_file(&reader, err) == 0;
+    return use_matrix(&reader.matrix, size, accepted);
+}
+
+/* A large pattern that is within the limits would only take the fuzzer's time. */
+static bool traffic_pattern(char *text, size_t size, struct error *err)
+{
+    struct traffic_matrix matrix = {0};
+    double ranks = 1;
+
+    for (char *at = text; *(at += strcspn(at, "0123456789"));)
+        ranks *= (double)strtoull(at, &at, 10);
+    if (ranks > PATTERN_RANKS_MAX && ranks <= MAP_RANKS_MAX)
+        return true;
+
+    bool accepted = traffic_of_pattern(text, &matrix, err) == 0;
+    return use_matrix(&matrix, size, accepted);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

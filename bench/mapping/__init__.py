@@ -1,0 +1,1 @@
+"""collctl map beside Scotch, at scale, and under a real MPI program."""
