@@ -283,8 +283,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* In the order of seeds.py. */
     static bool (*const parsers[])(char *text, size_t size, struct error *err) = {
-        fabric_conf, shape,       colld_conf, hostlist,      units,
-        key_file,    environment, slurm,      ibnetdiscover, stored_config};
+        fabric_conf, shape, colld_conf,    hostlist,      units,        key_file,
+        environment, slurm, ibnetdiscover, stored_config, traffic_file, traffic_pattern};
     struct input input = {data, size};
     size_t parser = input_byte(&input) % ARRAY_LEN(parsers), length = input.left;
     char *text = malloc(length + 1);

@@ -30,6 +30,11 @@ Ca 1 "H-a" # "n1 HCA-1"
 """
 RECORD = ('{"epoch": 1, "time": 2, "change": "push", "by": "a", "drained": ["n0"], '
           '"config_bytes": 3}\nnewold')
+TRAFFIC = [
+    "# ranks 9\n0 1 4096 2 p2p\n1 2 1.5e3 1 collective\n2 3 7\n3 0 7 # a ring\n",
+    '\ufeffsource;destination;bytes\r\n"0";5;10\r\n5;11;20;\r\n', "0,1,5\r1,2,5\r",
+    "E\t0\t1\t30 bytes\t3 msgs sent\t0,3\nR\t0\t2\t8 bytes\t1 msgs sent\nD\tW\tprocs: 0,1\n",
+]
 ENVIRONMENTS = [
     "COLL_RANK=1 COLL_SIZE=4 COLL_JOB=a COLL_SOCKET=/d/0.sock COLL_DEAL=2:/d",
     "RANK=1 WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=1 TORCHELASTIC_RUN_ID=x",
@@ -51,6 +56,8 @@ def parsers():
         SLURM,
         [DUMP],
         [RECORD],
+        TRAFFIC,
+        ["stencil:4x3", "stencil:2x3x4,periodic,corners", "cg:32", "bt:9", "lu:12", "mg:8", "ft:4"],
     ]
     return [bytes([parser]) + text.encode() for parser, some in enumerate(texts) for text in some]
 
