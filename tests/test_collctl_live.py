@@ -1,7 +1,7 @@
 """collctl's verbs that ask a daemon."""
 import json
 
-from cluster import Cluster, eventually, fat_tree
+from cluster import Cluster, eventually, fat_tree, switched
 
 
 def test_status_links_and_the_daemons_graph(build):
@@ -21,3 +21,34 @@ def test_status_links_and_the_daemons_graph(build):
         assert not json.loads(cluster.collctl("--json", "status").stdout)["healthy"]
         elsewhere = cluster.collctl("links").stdout.split("Faulty elsewhere:")[1]
         assert "1 link to nodes that do not answer: n2" in elsewhere
+
+
+def status(cluster):
+    return json.loads(cluster.collctl("--json", "status").stdout)
+
+
+def test_a_drained_node_may_be_away(build):
+    with Cluster(build, switched(3)) as cluster:
+        assert status(cluster)["config"]["source"] == "file"
+        cluster.collctl("drain", "n2").check_returncode()
+        cluster.kill(2)
+        eventually(lambda: (now := status(cluster))["healthy"] and not now["nodes"][2]["up"],
+                   "n2 is gone, and not missed")
+        lines = cluster.collctl("status", node=1).stdout.splitlines()
+        assert "epoch 1" in lines[0] and "the pushed config is in force" in lines[1]
+        assert ["drained", "1", "n2"] in map(str.split, lines)
+
+
+def test_status_names_a_distant_node_with_another_config_or_a_full_disk(build):
+    with Cluster(build, switched(3)) as cluster:
+        cluster.kill(2)
+        fabric = cluster.directory / "fabric.conf"
+        fabric.write_text(fabric.read_text().replace('"switched";', '"torus"; dims = [3];'))
+        cluster.start(2)
+        eventually(lambda: status(cluster)["problems"][0].startswith("runs another config: n2"),
+                   "n2 is named")
+        (cluster.directory / "state1/config.new").mkdir()
+        cluster.collctl("push", fabric)
+        eventually(lambda: len(status(cluster)["problems"]) == 1
+                   and "n1: cannot store" in cluster.collctl("status").stdout, "n1 is named")
+        assert not cluster.healthy(0)

@@ -1,5 +1,6 @@
 """collctl doctor, on faults that are really there. test_softroce.py has those of RDMA."""
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,10 +31,11 @@ def problems(report):
 @pytest.fixture
 def unstarted(build):
     with Cluster(build, switched(2), start=False) as cluster:
-        def check(*arguments):
+        def check():
             here = cluster.directory
             return problems(examine(cluster, "--config", here / "colld.conf", "--key", cluster.key,
-                                    "--fabric", here / "fabric.conf", "--node", "n0", *arguments))
+                                    "--fabric", here / "fabric.conf", "--node", "n0",
+                                    "--state-dir", here / "state0"))
 
         yield cluster, check
 
@@ -64,19 +66,32 @@ def test_open_key(unstarted):
     assert "chmod 600" in findings()["key"]["details"][0]
 
 
+def test_the_pushed_config_counts_and_not_the_file(unstarted):
+    cluster, findings = unstarted
+    for node in cluster.nodes:
+        cluster.start(node)
+    cluster.wait_healthy()
+    cluster.collctl("drain", "n1").check_returncode()
+    cluster.kill(0)
+    (cluster.directory / "fabric.conf").write_text("nonsense")
+    assert list(findings()) == ["daemon"]
+
+
 # ---- On loopback ----
 
-def test_wrong_and_spoiled_keys_far_from_the_asked_node(build):
-    with Cluster(build, switched(4), start=False) as cluster:
-        spoiled = cluster.directory / "copy"
-        spoiled.write_bytes(cluster.key.read_bytes())
-        spoiled.chmod(0o600)
-        for node, key in enumerate([None, None, spoiled, cluster.make_key("other")]):
+def test_keys_far_from_the_asked_node(build):
+    with Cluster(build, switched(5), start=False) as cluster:
+        spoiled, replaced = (shutil.copy(cluster.key, cluster.directory / name) for name in "ab")
+        other = cluster.make_key("other")
+        for node, key in enumerate([None, None, spoiled, replaced, other]):
             cluster.start(node, key)
-        eventually(lambda: "cluster key" in cluster.collctl("status").stdout, "it is refused")
+        eventually(lambda: "cluster key" in (text := cluster.collctl("status").stdout)
+                   and text.count("problem:") == 1, "only n4 is refused")
         spoiled.chmod(0o640)
+        shutil.copy(cluster.make_key("new"), replaced)
         findings = examine(cluster)["findings"]
-        assert [(f["check"], f["nodes"]) for f in findings] == [("key", ["n3"]), ("key", ["n2"])]
+        assert [(found["check"], found["nodes"]) for found in findings] == [
+            ("key", [node]) for node in ("n4", "n3", "n2")]
 
 
 def test_links_of_running_jobs_are_left_alone(cluster):

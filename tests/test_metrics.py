@@ -71,7 +71,15 @@ def test_figures_follow_the_node(build):
         eventually(lambda: cluster.figure("failed_communicators_total") == 1, "it is counted")
         cluster.kill(1)
         eventually(lambda: cluster.figure("link_up") == 0, "the link is down")
-        assert [cluster.figure(name) for name in ("calls_total", "nodes_up")] == [1, 1]
+        assert [cluster.figure(name) for name in ("calls_total", "nodes_missing")] == [1, 1]
+
+
+def test_figures_follow_a_new_config(build):
+    with Metered(build) as cluster:
+        cluster.collctl("drain", "n1").check_returncode()
+        cluster.kill(1)
+        eventually(lambda: cluster.figure("nodes_up") == 1, "n1 is gone")
+        assert [cluster.figure(name) for name in ("config_epoch", "nodes_missing")] == [1, 0]
 
 
 def listening_ports(pid):

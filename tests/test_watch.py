@@ -79,13 +79,13 @@ def test_top_finds_the_rank_that_is_always_last(cluster, placement):
 
     with repeating(step):
         eventually(lambda: glance(cluster)["stragglers"], "it shows")
+        eventually(lambda: 1 < glance(cluster)["jobs"][0]["calls_per_second"] < 21, "calls count")
         frame = glance(cluster, node=3)
         text = cluster.collctl("top", "--interval", "0.1s").stdout
     (straggler,), (job,) = frame["stragglers"], frame["jobs"]
     assert (straggler["rank"], straggler["node"], straggler["pid"]) == (
         2, f"n{placement[2]}", late.process.pid)
     assert (job["label"], job["ranks"]) == (late.job, len(ranks))
-    assert job["calls_per_second"] <= 30 and job["calls"] > 0
     assert str(late.process.pid) in text.split("STRAGGLER")[1] and "\x1b" not in text
 
 
@@ -100,8 +100,8 @@ def test_ranks_that_take_turns_are_no_stragglers(cluster):
         expect(ranks)
 
     with repeating(step):
-        frame = ask(cluster, "top")
-    assert frame["jobs"][0]["inside"] > 0 and frame["stragglers"] == []
+        eventually(lambda: (frame := ask(cluster, "top"))["jobs"][0]["inside"] > 0.3
+                   and not frame["stragglers"], "all wait alike")
 
 
 def on_terminal(cluster, *arguments, lines=24, env=None):

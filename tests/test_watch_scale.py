@@ -16,6 +16,7 @@ DOWN, OLDER = range(3000, 3500), range(1000)
 LATE, SLOW, FAR, NO_IPOIB, NO_MANAGER, NARROW = 77, 1234, 2000, range(64, 128), 5, 6
 UP = [node for node in range(NODES) if node not in DOWN]
 STEPS = sorted({sign * 2**power % NODES for power in range(12) for sign in (1, -1)})
+FABRIC = f'copies\nnodes = "n[0-{NODES - 1}]"; topology = {{ link_rate = "100Gbit"; }};'
 PORT = dict(name="mlx5_0/1", layer="infiniband", state="active", mtu=4096, max_mtu=4096,
             rate=12.5e9, gid=True, interface="ib0", addressed=True)
 
@@ -77,9 +78,6 @@ class Relay:
         self.listener.listen()
 
     def enlarge(self, verb, real):
-        if verb == "fabric":
-            return real | {"text": f'nodes = "n[0-{NODES - 1}]"; '
-                                   'topology = { link_rate = "100Gbit"; };'}
         if verb == "status":
             return real | {"nodes": [real["nodes"][0] | {"name": f"n{node}", "up": node not in DOWN}
                                      for node in range(NODES)]}
@@ -101,7 +99,9 @@ class Relay:
             reply, (fd,), *_ = socket.recv_fds(daemon, 4096, 1)
         with open(fd, "rb") as real, open(os.memfd_create("answer"), "w") as large:
             real.seek(0)
-            if verb not in self.made or verb not in self.COPIES:
+            if verb == "fabric":
+                self.made[verb] = FABRIC
+            elif verb not in self.made or verb not in self.COPIES:
                 self.made[verb] = json.dumps(self.enlarge(verb, json.load(real)))
             print(self.made[verb], file=large, flush=True)
             socket.send_fds(client, [reply], [large.fileno()])

@@ -21,6 +21,11 @@ static const struct fault
     no_results = {"mtu", "gave a short answer, but not a long one",
                   "if it happens again, see that its switch port has at least its MTU; try with "
                   "'ping -M do -s SIZE'"},
+    odd_key =
+        {"key", "the key file differs from that of most nodes",
+         "copy the same key to every node before any daemon restarts, and then run collctl rekey"},
+    older_key = {"key", "an older key is still accepted",
+                 "run collctl rekey once all nodes have the new key file"},
     mixed_versions = {"version", "the daemons' versions differ",
                       "finish the upgrade: install the same release everywhere, and restart each "
                       "daemon when its node is idle"},
@@ -44,6 +49,40 @@ static void judge_versions(const json_t *status, json_t *findings)
             findings_add(findings, ADVICE, &other_collctl, string_of(node, "name"),
                          "colld is %s, and collctl " COLL_VERSION, string_of(node, "version"));
     json_decref(versions);
+}
+
+/* Connections outlast a change of the file, so nothing else shows this before a restart. */
+static void judge_keys(const struct command *command, json_t *findings)
+{
+    json_t *survey = command_ask(command, "keys"), *tallies = json_object();
+    const char *usual = "";
+
+    EACH_OF (answer, survey, "answers") {
+        const char *key = string_of(answer, "key");
+
+        add_number(tallies, key, *key != '\0');
+        if (number_of(tallies, key) > number_of(tallies, usual))
+            usual = key;
+    }
+    EACH_OF (answer, survey, "answers")
+        if (*string_of(answer, "key") && !says(answer, "key", usual))
+            findings_add(findings, PROBLEM, &odd_key, string_of(answer, "node"), NULL);
+        else if (flag_of(answer, "older"))
+            findings_add(findings, ADVICE, &older_key, string_of(answer, "node"), NULL);
+    json_decref(tallies);
+    json_decref(survey);
+}
+
+/* A new config ends every connection, and with it every measurement. */
+static bool kept_its_config(const struct command *command, const json_t *status)
+{
+    json_t *config = command_ask(command, "config");
+    bool kept = says(config, "digest", string_of(json_object_get(status, "config"), "digest"));
+
+    if (config && !kept)
+        print_complaint("the config changed meanwhile; run collctl doctor again");
+    json_decref(config);
+    return kept;
 }
 
 /* ---- The examination ---- */
@@ -133,7 +172,9 @@ static bool check_cluster(const struct command *command, json_t *status, json_t 
     copy_member(report, status, "node");
     judge_versions(status, findings);
     if (ask_daemon(command->socket, "examine", &progress, &err) == 0) {
-        done = examine(command, fabric, progress, report);
+        done = examine(command, fabric, progress, report) && kept_its_config(command, status);
+        if (done)
+            judge_keys(command, findings);
     } else {
         findings_add(findings, ADVICE, &not_examined, NULL, "%s", err.text);
         json_object_set_new(report, "nodes", own_ports(status));
@@ -197,6 +238,10 @@ static void print_report(const json_t *report)
 
 static enum status run_doctor(const struct command *command)
 {
+    if (command->shape)
+        return complain(STATUS_USAGE,
+                        "a shape has no machines to check; give --fabric, or nothing");
+
     json_t *report = json_pack("{s:[],s:[],s:[]}", "nodes", "links", "silent");
     json_t *findings = json_object(), *status = NULL;
     struct error err;
@@ -229,6 +274,7 @@ const struct verb verb_doctor = {
     .takes_graph = true,
     .options = {{"config", "FILE", "with no daemon: the colld.conf that it would be given"},
                 {"node", "NAME", "likewise, this node's name"},
-                {"key", "FILE", "likewise, the cluster key"}},
+                {"key", "FILE", "likewise, the cluster key"},
+                {"state-dir", "DIR", "likewise, where it keeps a pushed config"}},
     .run = run_doctor,
 };

@@ -1,5 +1,6 @@
 /* What a daemon would start from on this machine: its settings, its fabric and its address. */
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <netdb.h>
 #include <unistd.h>
@@ -7,17 +8,21 @@
 #include "admin/collctl/doctor.h"
 #include "daemon/link/rdma.h"
 #include "daemon/serve/answers.h"
+#include "daemon/serve/edition.h"
 #include "daemon/serve/egress.h"
 #include "daemon/serve/facts.h"
+#include "daemon/serve/store.h"
 
 static const struct fault
     bad_config = {"config", "a config file cannot be used",
                   "correct it; 'collctl check FILE' tries a fabric.conf"},
     no_fabric = {"config", "there is no fabric.conf, so this node would stand alone",
                  "write one, or make one with 'collctl import', and push it once colld runs"},
-    not_listed =
-        {"config", "this node is not in the fabric",
-         "add it to 'nodes' in fabric.conf, or set 'node' in colld.conf to its name there"},
+    not_listed = {"config", "the pushed config leaves this node out",
+                  "push one that lists it, or set 'node' in colld.conf to its name there"},
+    state_unseen = {"config", "the stored config cannot be read, so fabric.conf was checked",
+                    "run collctl doctor as root, or as the daemon's user. A daemon sets a damaged "
+                    "file aside, and learns the config anew"},
     bad_address = {"address", "the other nodes could not reach this one at its address",
                    "correct its address in fabric.conf, DNS or /etc/hosts, or bring up the "
                    "interface that has it"},
@@ -28,10 +33,10 @@ static const struct fault
 
 static bool read_options(const struct command *command, struct options *options, json_t *findings)
 {
-    static const char *const flags[] = {"--config", "--node", "--key"};
-    const char *words[2 * ARRAY_LEN(flags) + 2] = {"colld"};
+    static const char *const flags[] = {"--config", "--node", "--key", "--state-dir"};
+    const char *words[2 * ARRAY_LEN(flags) + 4] = {"colld", "--fabric", command->fabric_path};
     struct error err;
-    int n = 1;
+    int n = command->fabric_path ? 3 : 1;
 
     for (size_t i = 0; i < ARRAY_LEN(flags); i++)
         if ((words[n + 1] = command_option(command, flags[i] + strlen("--")))) {
@@ -45,20 +50,40 @@ static bool read_options(const struct command *command, struct options *options,
     return false;
 }
 
-static struct fabric *read_fabric(const struct command *command, const struct options *options,
-                                  json_t *findings)
+/* Unlike store_load(), this changes nothing. NULL if no config is stored. */
+static struct record *read_stored(const struct options *options, json_t *findings)
 {
-    const char *given = command->fabric_path ? command->fabric_path : options->fabric;
-    struct fabric *fabric;
+    char path[PATH_MAX + sizeof("/" STORE_FILE)];
+    struct record *record = NULL;
     struct error err;
-    int rc = command->shape ? fabric_from_shape(command->shape, &fabric, &err)
-                            : fabric_load(*given ? given : DEFAULT_FABRIC, &fabric, &err);
 
-    if (rc == -ENOENT && !*given)
-        findings_add(findings, ADVICE, &no_fabric, NULL, NULL);
-    else if (rc < 0)
+    snprintf(path, sizeof(path), "%s/" STORE_FILE, options->state_dir);
+
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0 && errno != ENOENT)
+        findings_add(findings, ADVICE, &state_unseen, NULL, "%s: %m", path);
+    else if (fd >= 0 && record_read(fd, &record, &err) < 0)
+        findings_add(findings, ADVICE, &state_unseen, NULL, "%s %s", path, err.text);
+    if (fd >= 0)
+        close(fd);
+    return record;
+}
+
+/* NULL if the daemon would not start. */
+static struct edition *read_edition(const struct options *options, json_t *findings)
+{
+    struct record *record = read_stored(options, findings);
+    struct edition *edition = NULL;
+    struct error err;
+
+    if ((!record && edition_read_file(options, &record, &err) < 0) ||
+        edition_create(record, options, &edition, &err) < 0)
         findings_add(findings, PROBLEM, &bad_config, NULL, "%s", err.text);
-    return rc < 0 ? NULL : fabric;
+    else if (edition->alone)
+        findings_add(findings, ADVICE, record->stamp.epoch ? &not_listed : &no_fabric, NULL, NULL);
+    record_release(record);
+    return edition;
 }
 
 /* Debian gives a machine's own name a loopback address, which says nothing of what others find. */
@@ -107,26 +132,19 @@ json_t *judge_start(const struct command *command, json_t *findings)
     static struct options options;
     /* With no fabric, the machine is held to what any cluster would need. */
     static const struct fabric any = {.n_daemons = 2, .transport = TRANSPORT_AUTO};
-    char name[PATH_MAX];
 
     if (!read_options(command, &options, findings))
         return json_array();
 
-    struct fabric *fabric = read_fabric(command, &options, findings);
-    snprintf(name, sizeof(name), "%s", options.node);
-    if (!*name)
-        gethostname(name, sizeof(name) - 1);
+    struct edition *edition = read_edition(&options, findings);
+    const struct fabric *fabric = edition && !edition->alone ? edition->epoch.fabric : &any;
+    const struct vertex *self =
+        edition ? &edition->epoch.fabric->vertices[edition->epoch.self] : NULL;
+    json_t *nodes = gather_facts(&options, self ? self->name : "localhost", findings);
 
-    uint32_t self = fabric ? fabric_find(fabric, name) : NO_VERTEX;
-
-    if (fabric && self >= fabric->n_daemons)
-        findings_add(findings, PROBLEM, &not_listed, NULL, "its name is %s", name);
-    else if (fabric && fabric->n_daemons > 1)
-        judge_address(fabric, &fabric->vertices[self], findings);
-
-    json_t *nodes = gather_facts(&options, name, findings);
-
-    judge_machines(nodes, fabric ? fabric : &any, findings);
-    fabric_free(fabric);
+    if (self && edition->epoch.fabric->n_daemons > 1)
+        judge_address(fabric, self, findings);
+    judge_machines(nodes, fabric, findings);
+    edition_free(edition);
     return nodes;
 }

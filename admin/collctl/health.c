@@ -6,6 +6,11 @@ static const struct fault
                  "to be away, use collctl drain"},
     node_silent = {"node", "up, but did not answer",
                    "try again. If it lasts, see whether colld is stopped or starved there"},
+    other_config = {"config", "runs another config",
+                    "if neither has been pushed, make one the cluster's with collctl push; "
+                    "otherwise it catches up by itself, unless its log says why not"},
+    config_trouble = {"config", "has trouble with the config",
+                      "mend that on the node, which keeps trying by itself"},
     link_down = {"link", "a link is down",
                  "check its cable, ports and routes; collctl doctor finds cables that are in the "
                  "wrong port. Traffic takes a detour meanwhile"},
@@ -51,7 +56,10 @@ static void judge_link(const json_t *link, json_t *nodes, json_t *seen, json_t *
     bool up = flag_of(link, "up");
 
     if (!up && !flag_of(far, "up")) {
-        if (!json_object_get(far, "why") || refusal_in(string_of(link, "why")))
+        if (flag_of(link, "other_config"))
+            json_object_set_new(far, "other_config", json_true());
+        if (!json_object_get(far, "why") || flag_of(link, "other_config") ||
+            refusal_in(string_of(link, "why")))
             json_object_set_new(far, "why",
                                 json_sprintf("from %s: %s", from, string_of(link, "why")));
         return;
@@ -68,12 +76,16 @@ static void judge_link(const json_t *link, json_t *nodes, json_t *seen, json_t *
 static void judge_node(const json_t *node, json_t *findings)
 {
     const char *name = string_of(node, "name"), *why = string_of(node, "why");
+    const struct fault *cause = flag_of(node, "other_config") ? &other_config : refusal_in(why);
 
     if (flag_of(node, "drained"))
         return;
     if (!flag_of(node, "up"))
-        findings_add(findings, PROBLEM, refusal_in(why) ? refusal_in(why) : &node_down, name,
-                     *why ? "%s, %s" : NULL, name, why);
+        findings_add(findings, PROBLEM, cause ? cause : &node_down, name, *why ? "%s, %s" : NULL,
+                     name, why);
+    else if (json_object_get(node, "problem"))
+        findings_add(findings, PROBLEM, &config_trouble, name, "%s: %s", name,
+                     string_of(node, "problem"));
     else if (!json_object_get(node, "version"))
         findings_add(findings, PROBLEM, &node_silent, name, NULL);
 }
@@ -94,6 +106,7 @@ bool health_complete(const struct command *command, json_t *status, json_t *find
 
         copy_member(node, answer, "version");
         copy_member(node, answer, "ranks");
+        copy_member(node, answer, "problem");
         EACH_OF (link, answer, "links")
             judge_link(link, nodes, seen, findings);
     }

@@ -5,6 +5,7 @@ enum node_state {
     HOST_UP,
     ROUTER_UP,
     DRAINED,
+    OTHER_CONFIG,
     DOWN,
     NODE_STATES
 };
@@ -13,9 +14,8 @@ static const struct {
     const char *label;
     enum colour colour;
 } states[NODE_STATES] = {
-    [HOST_UP] = {"hosts up", GREEN},
-    [ROUTER_UP] = {"routers up", GREEN},
-    [DRAINED] = {"drained", YELLOW},
+    [HOST_UP] = {"hosts up", GREEN}, [ROUTER_UP] = {"routers up", GREEN},
+    [DRAINED] = {"drained", YELLOW}, [OTHER_CONFIG] = {"other config", RED},
     [DOWN] = {"down", RED},
 };
 
@@ -24,7 +24,7 @@ static enum node_state state_of(const json_t *node)
     if (flag_of(node, "drained"))
         return DRAINED;
     if (!flag_of(node, "up"))
-        return DOWN;
+        return flag_of(node, "other_config") ? OTHER_CONFIG : DOWN;
     return says(node, "role", "router") ? ROUTER_UP : HOST_UP;
 }
 
@@ -70,6 +70,7 @@ static void print_status(const json_t *status)
     paint(healthy ? GREEN : RED, healthy ? "healthy" : "not healthy");
     printf(", epoch %lld, %lld rank%s running, seen from %s\n", number_of(status, "epoch"), ranks,
            plural(ranks), text_of(status, "node").text);
+    printf("  %s\n", text_of(json_object_get(status, "config"), "summary").text);
     for (unsigned state = 0; state < NODE_STATES; state++)
         print_nodes(status, state);
     print_versions(json_object_get(status, "versions"));

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/serve/changes.h"
+#include "daemon/serve/configs.h"
 #include "daemon/serve/health.h"
 #include "daemon/serve/host.h"
 
@@ -66,6 +67,7 @@ static void find_link_problems(struct server *server, uint32_t vertex, struct pr
 
         if (link->peer < vertex || link->peer >= server->fabric->n_daemons ||
             !linkstate_reaches(state, link->peer) ||
+            configs_is_drained(server->configs, link->peer) ||
             (link->flags & (LINK_UP | LINK_DEGRADED)) == LINK_UP)
             continue;
         error_set(&problem, "the link between %s and %s %s", name_of(server, vertex),
@@ -84,13 +86,16 @@ static json_t *answer_status(struct server *server)
     struct error problem;
 
     for (uint32_t vertex = 0; vertex < server->fabric->n_daemons; vertex++) {
-        int up = linkstate_reaches(state, vertex);
+        int up = linkstate_reaches(state, vertex),
+            drained = configs_is_drained(server->configs, vertex);
 
-        /* Daemons whose fabrics differ refuse each other, so all that are up have the same. */
-        json_array_append_new(nodes, json_pack("{s:s,s:s,s:b,s:b}", "name", name_of(server, vertex),
-                                               "role",
+        /* Daemons whose configs differ refuse each other, so all that are up have the same. */
+        json_array_append_new(nodes, json_pack("{s:s,s:s,s:b,s:b,s:b}", "name",
+                                               name_of(server, vertex), "role",
                                                vertex < server->fabric->n_hosts ? "host" : "router",
-                                               "up", up, "same_config", up));
+                                               "up", up, "drained", drained, "same_config", up));
+        if (drained)
+            continue;
         if (up) {
             find_link_problems(server, vertex, &problems);
         } else {
@@ -103,10 +108,11 @@ static json_t *answer_status(struct server *server)
                               json_sprintf("and %zu more", problems.count - PROBLEMS_SHOWN));
     LIST_EACH (host, &server->hosts, struct host, in_server)
         groups += host->n_present > 0;
-    return json_pack("{s:s,s:i,s:b,s:I,s:I,s:o,s:o}", "node", server_name(server), "epoch", 0,
-                     "healthy", problems.count == 0, "groups", groups, "ranks",
-                     (json_int_t)server->sessions.count, "nodes", nodes, "problems",
-                     problems.shown);
+    return json_pack("{s:s,s:I,s:o,s:b,s:I,s:I,s:o,s:o}", "node", server_name(server), "epoch",
+                     (json_int_t)server->configs->running->record->stamp.epoch, "config",
+                     configs_describe(server->configs, true), "healthy", problems.count == 0,
+                     "groups", groups, "ranks", (json_int_t)server->sessions.count, "nodes", nodes,
+                     "problems", problems.shown);
 }
 
 /* In the form of a survey that only this daemon has answered. */

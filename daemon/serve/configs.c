@@ -239,7 +239,7 @@ void configs_close(struct configs *configs)
     free(configs);
 }
 
-static const char *problem_of(const struct configs *configs)
+const char *configs_problem(const struct configs *configs)
 {
     if (*configs->unreadable.text)
         return configs->unreadable.text;
@@ -251,7 +251,7 @@ json_t *configs_describe(const struct configs *configs, bool with_drained)
     const struct edition *edition = configs->running;
     const struct record *record = edition->record;
     const char *source = record->stamp.epoch ? "pushed" : edition->alone ? "none" : "file";
-    const char *problem = problem_of(configs);
+    const char *problem = configs_problem(configs);
     json_t *drained = with_drained ? json_array() : NULL;
 
     for (uint32_t i = 0; drained && i < record->drained.count; i++)

@@ -40,6 +40,9 @@ void configs_close(struct configs *configs);
 /* Adopts the record, and spreads it, if it beats the newest. The caller keeps its hold. */
 void configs_take(struct configs *configs, struct record *record);
 
+/* Why the newest config is not read, stored or reachable here; or NULL. */
+const char *configs_problem(const struct configs *configs);
+
 /* What is in force:
  *
  *     "epoch"    0 until the first push

@@ -1,6 +1,7 @@
 #include "daemon/serve/health.h"
 
 #include "daemon/serve/answers.h"
+#include "daemon/serve/configs.h"
 
 #define FAULTS_TOLD 32
 #define BUSIEST_TOLD 2
@@ -15,15 +16,16 @@ static json_t *describe_link(const struct server *server, const struct watched_l
 {
     const struct peer_status *s = &link->status;
 
-    return json_pack(
-        "{s:s,s:s,s:b,s:s?,s:b,s:b,s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "from",
-        server_name(server), "to", server->fabric->vertices[link->peer].name, "up", s->up,
-        "transport", s->up ? s->transport : NULL, "degraded", s->degraded, "neighbour",
-        health_is_neighbour(server, link->peer), "address", answer_text(s->address), "why",
-        answer_text(s->why), "bytes_sent", (json_int_t)s->bytes_sent, "bytes_received",
-        (json_int_t)s->bytes_received, "frames_sent", (json_int_t)s->frames_sent, "frames_received",
-        (json_int_t)s->frames_received, "reconnects", (json_int_t)s->reconnects, "sending",
-        (json_int_t)link->load.sending, "receiving", (json_int_t)link->load.receiving);
+    return json_pack("{s:s,s:s,s:b,s:s?,s:b,s:b,s:b,s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "from",
+                     server_name(server), "to", server->fabric->vertices[link->peer].name, "up",
+                     s->up, "transport", s->up ? s->transport : NULL, "degraded", s->degraded,
+                     "other_config", s->other_config, "neighbour",
+                     health_is_neighbour(server, link->peer), "address", answer_text(s->address),
+                     "why", answer_text(s->why), "bytes_sent", (json_int_t)s->bytes_sent,
+                     "bytes_received", (json_int_t)s->bytes_received, "frames_sent",
+                     (json_int_t)s->frames_sent, "frames_received", (json_int_t)s->frames_received,
+                     "reconnects", (json_int_t)s->reconnects, "sending",
+                     (json_int_t)link->load.sending, "receiving", (json_int_t)link->load.receiving);
 }
 
 json_t *health_links(struct server *server, const struct inquiry *inquiry)
@@ -75,7 +77,11 @@ json_t *health_describe(struct server *server, const struct inquiry *inquiry)
     }
     for (size_t i = 0; i < BUSIEST_TOLD && busiest[i].load.sending > IDLE_BYTES_PER_SECOND; i++)
         json_array_append_new(links, describe_link(server, &busiest[i]));
-    return json_pack("{s:s,s:I,s:o,s:I,s:I,s:o}", "version", COLL_VERSION, "ranks",
+
+    const char *problem = configs_problem(server->configs);
+
+    return json_pack("{s:s,s:o*,s:I,s:o,s:I,s:I,s:o}", "version", COLL_VERSION, "problem",
+                     problem ? answer_text(problem) : NULL, "ranks",
                      (json_int_t)server->sessions.count, "counts", counts, "sending",
                      (json_int_t)load.sending, "receiving", (json_int_t)load.receiving, "links",
                      links);

@@ -5,9 +5,9 @@
 #include "daemon/serve/peers_watch.h"
 #include "daemon/serve/survey.h"
 
-/* A summary whose size does not grow with the cluster: "version", "ranks", the "counts" of links in
- * each state, the bytes per second that the node is "sending" and "receiving", and as "links" only
- * the faulty and the busiest. */
+/* A summary whose size does not grow with the cluster: "version", any "problem" with the config,
+ * "ranks", the "counts" of links in each state, the bytes per second that the node is "sending" and
+ * "receiving", and as "links" only the faulty and the busiest. */
 json_t *health_describe(struct server *server, const struct inquiry *inquiry);
 
 /* All "links". */

@@ -2,6 +2,7 @@
 #include <event2/buffer.h>
 #include <string.h>
 
+#include "daemon/serve/configs.h"
 #include "daemon/serve/habits.h"
 #include "daemon/serve/health.h"
 #include "daemon/serve/host.h"
@@ -53,14 +54,28 @@ static void put_metric(struct evbuffer *out, const char *name, const char *help,
 
 static void put_cluster(struct server *server, struct evbuffer *out)
 {
-    uint32_t up = 0;
+    const struct configs *configs = server->configs;
+    uint32_t up = 0, missing = 0;
 
-    for (uint32_t vertex = 0; vertex < server->fabric->n_daemons; vertex++)
-        up += linkstate_reaches(cluster_linkstate(server->cluster), vertex);
+    for (uint32_t vertex = 0; vertex < server->fabric->n_daemons; vertex++) {
+        bool reached = linkstate_reaches(cluster_linkstate(server->cluster), vertex);
+
+        up += reached;
+        missing += !reached && !configs_is_drained(configs, vertex);
+    }
     put_metric(out, "info", "This daemon's name and version.",
                LABELS("node", server_name(server), "version", COLL_VERSION), 1);
     put_metric(out, "nodes", "Hosts and routers in the config.", NULL, server->fabric->n_daemons);
     put_metric(out, "nodes_up", "Those that this daemon can reach.", NULL, up);
+    put_metric(out, "nodes_missing", "Those that it cannot, and that are not drained.", NULL,
+               missing);
+    put_metric(out, "drained", "Whether this node is drained.", NULL,
+               configs_is_drained(configs, server->self));
+    put_metric(out, "config_epoch", "The config in force; 0 is this node's own file.", NULL,
+               (double)configs->running->record->stamp.epoch);
+    put_metric(out, "config_problem",
+               "Whether the newest config could not be read, stored or opened.", NULL,
+               configs_problem(configs) != NULL);
 }
 
 static void put_work(struct server *server, struct evbuffer *out)
