@@ -7,15 +7,24 @@ MPIBENCHES := $(foreach mpi,openmpi mpich, \
 MPIBENCH_CC = $(if $(filter openmpi mpich,$*),mpicc.$*, \
 	$(or $(MPICC),mpicc) $(if $(MPICC),-Xlinker -rpath=$(dir $(MPICC))../lib))
 
+define mpi_program
+	@mkdir -p $(@D)
+	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPIBENCH_CC) $(LANGUAGE) -Wall -Wextra -Werror \
+		$(CFLAGS) $(LDFLAGS) $^ $(1) -o $@
+endef
+
 all: $(MPIBENCHES)
 
 $(BUILD)/bench/mpibench-%: bench/mpibench/backend_mpi.c $(MPIBENCH_OBJECTS) \
 		$(call objects,libcoll/core/*.c)
-	@mkdir -p $(@D)
-	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPIBENCH_CC) $(LANGUAGE) -Wall -Wextra -Werror \
-		$(CFLAGS) $(LDFLAGS) $^ -ljansson -o $@
+	$(call mpi_program,-ljansson)
 
 all: $(BUILD)/bench/planbench
 
 $(BUILD)/bench/planbench: $(call objects,bench/planbench/*.c) $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS))
+
+all: $(subst mpibench-,halo-,$(MPIBENCHES))
+
+$(BUILD)/bench/halo-%: bench/halo/main.c
+	$(mpi_program)

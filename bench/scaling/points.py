@@ -6,7 +6,7 @@ from itertools import groupby
 
 from comparison.contest import FABRIC_SECONDS, Rules, run_row
 from comparison.contestants import contestants
-from comparison.report import format_time, machine, table
+from comparison.report import format_time, table
 from comparison.rows import KIB, MIB, ROWS, Row
 from scaling.runs import Run, collctl, fabric_file, run_json, run_time
 from testnet.network import BUILD, Network
@@ -129,7 +129,3 @@ POINTS: dict[str, Callable[[], str]] = {
     "alltoall": alltoall, "fat-tree": fat_tree, "offload": offload, "real": real,
     "planning": planning,
 }
-
-
-def measure(name: str) -> str:
-    return f"{POINTS[name]()}\nMeasured by `bench/scale {name}` on {machine()}.\n"

@@ -38,18 +38,35 @@ class Mpi:
         """Like Network.run_ranks(), under this MPI's launcher."""
         ranks = network.shape.hosts * ranks_per_host
         hosts = ",".join(f"n{host}:{ranks_per_host}" for host in range(network.shape.hosts))
-        prepare = _open_mpi if self.family == "openmpi" else _mpich
-        options, settings = prepare(hosts, is_crowded(ranks))
-        launch = [str(self.mpirun), *options, "-n", str(ranks), *command]
+        where = (["--host", hosts, "--map-by", "slot", "--bind-to", "none"]
+                 if self.family == "openmpi" else ["-hosts", hosts])
+        return self._launch(network, where, ranks, command, env, watch)
+
+    def run_placed(self, network: Network, file: str, ranks: int, command: Sequence[str],
+                   watch: Watch = Watch()) -> Outcome:
+        """With a rankfile or a hostfile. Ranks may share cores, as the hosts do."""
+        if self.family == "mpich":
+            where = ["-f", file]
+        elif self.version.startswith("4."):
+            where = ["--rankfile", file]
+        else:
+            where = ["--map-by", f"rankfile:file={file}:oversubscribe"]
+        return self._launch(network, where, ranks, command, None, watch)
+
+    def _launch(self, network: Network, where: Sequence[str], ranks: int, command: Sequence[str],
+                env: Mapping[str, str] | None, watch: Watch) -> Outcome:
+        options, settings = (_open_mpi(is_crowded(ranks)) if self.family == "openmpi"
+                             else _mpich(network.shape.hosts, is_crowded(ranks)))
+        launch = [str(self.mpirun), *options, *where, "-n", str(ranks), *command]
         path = f"{self.mpirun.parent}:{os.environ['PATH']}"
         # In a PID namespace of its own, a stuck job ends with all of its helpers.
         return network.sandbox.run([NEW_PID_NAMESPACE + on(0, launch)],
                                    {"PATH": path, **settings, **(env or {})}, watch)
 
 
-def _open_mpi(hosts: str, crowded: bool) -> tuple[list[str], dict[str, str]]:
+def _open_mpi(crowded: bool) -> tuple[list[str], dict[str, str]]:
     """Versions 4 and 5 each ignore the other's settings."""
-    return ["--allow-run-as-root", "--host", hosts, "--map-by", "slot", "--bind-to", "none"], {
+    return ["--allow-run-as-root"], {
         "OMPI_MCA_plm_rsh_agent": REMOTE_SHELL,
         "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
         "PRTE_MCA_plm_ssh_agent": REMOTE_SHELL,
@@ -64,11 +81,11 @@ def _open_mpi(hosts: str, crowded: bool) -> tuple[list[str], dict[str, str]]:
     }
 
 
-def _mpich(hosts: str, crowded: bool) -> tuple[list[str], dict[str, str]]:
+def _mpich(hosts: int, crowded: bool) -> tuple[list[str], dict[str, str]]:
     """Left alone, UCX finds shared memory between the hosts and bypasses the links."""
-    options = ["-launcher", "rsh", "-launcher-exec", REMOTE_SHELL, "-hosts", hosts]
+    options = ["-launcher", "rsh", "-launcher-exec", REMOTE_SHELL]
     settings = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": str(int(crowded))}
-    if "," in hosts:
+    if hosts > 1:
         settings.update(MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp", FI_TCP_IFACE="host",
                         UCX_TLS="self,tcp", UCX_NET_DEVICES="host")
     return options, settings
