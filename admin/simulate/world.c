@@ -167,7 +167,7 @@ static void feed_later(struct visit *visit)
 
 static bool start_call(struct station *station)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release};
+    static const struct site_ops ops = {block_length, locate, progress, release, NULL, NULL};
     struct world *world = station->world;
     const struct errand *errand = &world->errands[station->started];
     struct outing *outing = &world->outings[station->started];

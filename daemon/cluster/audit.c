@@ -236,7 +236,7 @@ static void blame_blocks(struct testimony *sum, uint64_t seq, struct error *erro
         uint64_t counts[2] = {0, 0};
 
         for (; end < claims->n && compare_claims(block, &claims->items[end]) == 0; end++)
-            counts[claims->items[end].by_sender != 0] = claims->items[end].count;
+            counts[claims->items[end].by_sender != 0] += claims->items[end].count;
         if (counts[0] != counts[1]) {
             error_set(error,
                       "rank %u sends count %" PRIu64 ", but rank %u expects count %" PRIu64

@@ -10,7 +10,7 @@
 static struct run *start_run(struct flow *flow, struct era *era, uint64_t seq,
                              const struct call *call, uint32_t signature, struct site *site)
 {
-    struct program *program = era_program(flow, era, call);
+    struct program *program = era_program(flow, era, call, site);
 
     return program ? run_create(flow, era, program, seq, call, signature, site) : NULL;
 }

@@ -29,9 +29,10 @@ struct site {
     const struct site_ops *ops;
     uint64_t length; /* elements in the longest block */
     uint64_t proof;
-    bool takes_result; /* otherwise RESULT stages do nothing */
-    bool exposed;      /* the application can see results as they are written */
-    bool in_place;     /* results overwrite the input */
+    const uint64_t *proofs; /* in its place, if not NULL: by the tag of an OWN token */
+    bool takes_result;      /* otherwise RESULT stages do nothing */
+    bool exposed;           /* the application can see results as they are written */
+    bool in_place;          /* results overwrite the input */
 };
 
 struct site_ops {
@@ -44,6 +45,11 @@ struct site_ops {
     void (*progress)(struct site *site, uint64_t delivered, uint64_t consumed);
     /* The run is over, and nothing refers to the site or its memory. Comes from engine_poll(). */
     void (*release)(struct site *site);
+
+    /* For sparse calls only. The site makes the plan, which is cached like any other. It also hears
+     * of a gate whose proof is not 0, from engine_poll(), and may call flow_fail(). */
+    int (*plan)(struct site *site, struct plan **plan);
+    void (*refute)(struct site *site, uint64_t proof);
 };
 
 struct flow_ops {

@@ -70,16 +70,22 @@ static struct program *keep_program(struct flow *flow, struct era *era, const st
     return program;
 }
 
-struct program *era_program(struct flow *flow, struct era *era, const struct call *call)
+struct program *era_program(struct flow *flow, struct era *era, const struct call *call,
+                            struct site *site)
 {
     struct engine *engine = flow->engine;
     struct call key = engine_plan_key(call);
     struct program *program = find_program(era, &key);
     struct plan *plan;
 
-    if (program || engine->planner(engine->planner_context, era->view, &key, era->self, &plan))
+    if (program)
         return program;
-    return keep_program(flow, era, &key, program_create(plan));
+
+    int rc = site && call_traits[call->kind].sparse
+                 ? site->ops->plan(site, &plan)
+                 : engine->planner(engine->planner_context, era->view, &key, era->self, &plan);
+
+    return rc ? NULL : keep_program(flow, era, &key, program_create(plan));
 }
 
 /* ---- Orders ---- */
@@ -90,7 +96,7 @@ bool era_awaits_plan(struct flow *flow, struct era *era, uint64_t seq, const str
     struct engine *engine = flow->engine;
     struct call key = engine_plan_key(call);
 
-    if (!engine->delegate || find_program(era, &key))
+    if (!engine->delegate || call_traits[call->kind].sparse || find_program(era, &key))
         return false;
     if (era->order)
         return true;

@@ -116,8 +116,11 @@ void slice_fired(struct slice *slice, uint32_t s)
 
     if (s == run->plan->gate && slice->number == 0) {
         /* Counts differ between the two ends of some block. The call stalls, and is audited. */
-        if (stage_is_token(&run->plan->stages[s]) && slice->cells[s].proof)
+        if (stage_is_token(&run->plan->stages[s]) && slice->cells[s].proof) {
+            run->imbalance = slice->cells[s].proof;
+            run_make_due(run);
             return;
+        }
         open_gate(run);
     }
     if (--slice->unfired == 0)
@@ -288,6 +291,8 @@ void run_poll(struct run *run)
         streams_poll(run);
         if (run->broken)
             run->flow->ops->broken(run->flow->context, run->seq, run->broken);
+        else if (run->imbalance && call_traits[run->call.kind].sparse)
+            run->site->ops->refute(run->site, run->imbalance);
         if (!run->ended && (run->broken || run->retired == run->n_slices))
             run_end(run);
     }

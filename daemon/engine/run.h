@@ -126,6 +126,7 @@ struct run {
     bool agreed;        /* the gate has opened, or there is none */
     bool ended;         /* failed or finished; freed once the links let go */
     const char *broken; /* why it cannot go on */
+    uint64_t imbalance; /* the proof of a gate that stays shut */
     uint64_t length, ready;
     uint32_t n_slices, window, admitted, delivered, retired;
     uint32_t on_links;  /* packets and landings */
@@ -187,7 +188,8 @@ uint32_t run_partner(const struct run *run, uint32_t peer);
 /* ---- plans.c ---- */
 
 /* Derives the plan unless it is cached. NULL when out of memory. */
-struct program *era_program(struct flow *flow, struct era *era, const struct call *call);
+struct program *era_program(struct flow *flow, struct era *era, const struct call *call,
+                            struct site *site);
 /* Whether call 'seq' must wait for the delegate, from whom this orders its plan if need be. */
 bool era_awaits_plan(struct flow *flow, struct era *era, uint64_t seq, const struct call *call);
 void order_free(struct order *order);

@@ -78,8 +78,10 @@ void streams_open(struct run *run)
                                               .asked = !out.small,
                                               .granting = !in.small,
                                               .incoming = in.slices};
-        /* A host grants of its own accord, but a router has yet to hear of the call. */
-        if (!out.small && partner->vertex >= run->era->view->fabric->n_hosts)
+        /* A host grants of its own accord, but a router has yet to hear of the call. Nor would a
+         * neighbour that wrongly expects little, and only it can tell that the counts differ. */
+        if (!out.small && (partner->vertex >= run->era->view->fabric->n_hosts ||
+                           (call_traits[run->call.kind].sparse && !run->call.count)))
             send_credit(run, p, FRAME_ASK);
     }
 }

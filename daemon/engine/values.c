@@ -318,8 +318,10 @@ static void compute_token(struct slice *slice, uint32_t s)
 {
     const struct run *run = slice->run;
     const struct stage *stage = &run->plan->stages[s];
-    uint64_t proof = stage->kind == STAGE_OWN && run->site ? run->site->proof : 0;
+    uint64_t proof = 0;
 
+    if (stage->kind == STAGE_OWN && run->site)
+        proof = run->site->proofs ? run->site->proofs[stage->tag] : run->site->proof;
     for (uint32_t i = 0; i < stage->n_inputs; i++)
         if (stage_is_token(&run->plan->stages[input_of(run->plan, stage, i)]))
             proof += slice->cells[input_of(run->plan, stage, i)].proof;

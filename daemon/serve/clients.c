@@ -14,6 +14,8 @@
 #include "daemon/serve/answers.h"
 #include "daemon/serve/changes.h"
 #include "daemon/serve/host.h"
+#include "daemon/serve/reorder.h"
+#include "daemon/serve/sparse.h"
 #include "daemon/serve/survey.h"
 #include "libcoll/core/clock.h"
 #include "libcoll/core/protocol.h"
@@ -26,6 +28,7 @@ static void release_request(struct client *client)
     if (client->member)
         member_release(client->member);
     survey_free(client->survey);
+    reorder_forsake(client->server, client);
     client->member = NULL;
     client->survey = NULL;
 }
@@ -262,6 +265,15 @@ static int answer_occupant(struct client *client, struct occupant *occupant,
     if (request->kind == REQUEST_ARENA && request->index < local->n_seats) {
         client_reply(client, &success, local->arenas[request->index]->fd);
         return COLL_OK;
+    }
+    if (request->kind == REQUEST_REORDER)
+        return reorder_start(client, occupant, request, err);
+    if (request->kind == REQUEST_EDGES) {
+        int code = sparse_learn_edges(occupant, request, err);
+
+        if (!code)
+            client_reply(client, &success, -1);
+        return code;
     }
     if (request->kind == REQUEST_LEAVE)
         occupant_leave(occupant, occupant_freed);
@@ -545,6 +557,7 @@ void clients_close(struct server *server)
     }
     if (server->doorstep.occupied)
         close(server->doorstep.fd);
+    reorders_close(server);
     table_clear(&server->sessions);
     if (server->accepting)
         event_free(server->accepting);

@@ -11,7 +11,7 @@
 #include "daemon/cluster/audit.h"
 #include "daemon/serve/clients.h"
 #include "daemon/serve/jobs.h"
-#include "daemon/serve/transfer.h"
+#include "daemon/serve/sparse.h"
 #include "libcoll/core/clock.h"
 
 #define NETWORK_BYTES (128 * KIB) /* for plans, and for small frames on their way */
@@ -29,6 +29,7 @@ static void free_host(struct host *host)
 {
     struct local *local = &host->local;
 
+    sparse_forget_edges(host);
     host->user->groups--;
     host->user->bytes -= fixed_bytes(local->n_seats, local->size) + host->engine_bytes;
     for (uint32_t seat = 0; seat < local->n_seats; seat++)
@@ -140,7 +141,7 @@ static struct host *new_host(struct user *user, struct group *group, uint32_t n)
                           .n_waiting = n,
                           .fails_from = NO_CALL,
                           .local = {NULL, n, group_size(group), group_hosts(group),
-                                    calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *))}};
+                                    calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *)), NULL}};
     user->groups++;
     user->bytes += fixed_bytes(n, host->local.size);
     list_add(&server->hosts, &host->in_server);
@@ -356,7 +357,7 @@ static void testify_blocks(const struct local_call *c, uint32_t seat, enum side 
 
     for (uint32_t block = 0; block < local_user_blocks(c, seat, side); block++) {
         uint64_t count = local_block_length(c, seat, side, block);
-        uint32_t other = local_block_partner(c, side, block);
+        uint32_t other = local_block_partner(c, seat, side, block);
 
         if (count && side == SIDE_IN)
             testify_block(testimony, rank, other, count, true);
@@ -386,8 +387,11 @@ static void testify(void *context, uint64_t seq, bool with_blocks, struct testim
             continue;
         }
 
+        /* Across nodes, a sparse call's counts are checked where they arrive: by now, the other
+         * nodes may have forgotten theirs. */
         bool paired = call_valid(&made.call, local->size) &&
-                      call_traits[made.call.kind].counts == COUNTS_PAIRED;
+                      call_traits[made.call.kind].counts == COUNTS_PAIRED &&
+                      (!call_traits[made.call.kind].sparse || (local->edges && !host->flow));
 
         testify_call(testimony, local->ranks[seat], &made.call, made.signature,
                      paired ? shared_load(&slot->proof) : 0);

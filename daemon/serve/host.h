@@ -38,6 +38,8 @@ struct host {
     bool overdrawn;        /* so the daemon touches no more of the ranks' memory */
 
     struct local local;
+    struct halo *halo; /* from the first sparse call on */
+    uint32_t n_edges;
     int board_fd;
     uint32_t n_waiting, n_present, n_listening;
 

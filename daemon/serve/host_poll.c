@@ -54,7 +54,7 @@ bool host_read_call(const struct host *host, uint64_t seq, struct local_call *c,
     /* One read, so that the ranks cannot change it between the check and the use. */
     struct call call = *(volatile struct call *)&local_slot(local, 0, seq)->call;
 
-    if (!call_valid(&call, local->size))
+    if (!call_valid(&call, local->size) || (call_traits[call.kind].sparse && !local->edges))
         return false;
     local_call_init(c, local, seq, &call);
     return !c->alone || local_proof(c) == 0;

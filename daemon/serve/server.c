@@ -307,6 +307,7 @@ int server_open(struct server *server, const struct options *options, struct err
 {
     *server = (struct server){.options = options, .listener = -1};
     list_init(&server->clients);
+    list_init(&server->reorders);
     list_init(&server->hosts);
     list_init(&server->hot_hosts);
 

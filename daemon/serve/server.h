@@ -38,6 +38,8 @@ struct server {
     struct table sessions, users;
     uint64_t requests_end_ns; /* in this pass; 0 until there is one */
 
+    struct list reorders; /* see reorder.h */
+
     /* host.c */
     struct list hosts, hot_hosts;
     struct table occupants; /* by handle */

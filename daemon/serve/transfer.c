@@ -3,17 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/serve/sparse.h"
+
 /* One block of one rank's buffer. */
 struct place {
     uint32_t seat; /* not below n_seats if the rank is on another node */
     enum side side;
     uint32_t block;
 };
-
-static struct transfer *transfer_of(struct site *site)
-{
-    return CONTAINER_OF(site, struct transfer, site);
-}
 
 /* Where a block of the plan is in the ranks' buffers, on its sender's side or its receiver's. */
 static struct place place_of(const struct transfer *transfer, enum side side, uint64_t block)
@@ -88,8 +85,10 @@ static size_t lengths_per_side(const struct local_call *c)
     return (size_t)c->local->size * (c->traits.base == CALL_ALLTOALL ? c->local->n_seats : 1);
 }
 
-static size_t lengths_bytes(const struct local_call *c)
+static size_t lengths_bytes(const struct host *host, const struct local_call *c)
 {
+    if (c->traits.sparse)
+        return sparse_bytes(host, c);
     return c->traits.counts == COUNTS_EQUAL ? 0 : 2 * lengths_per_side(c) * sizeof(uint64_t);
 }
 
@@ -118,6 +117,14 @@ static bool copy_lengths(struct transfer *transfer, enum side side)
     return lengths != NULL;
 }
 
+static bool learn_lengths(struct transfer *transfer)
+{
+    if (transfer->c.traits.sparse)
+        return sparse_open(transfer);
+    return transfer->c.traits.counts == COUNTS_EQUAL ||
+           (copy_lengths(transfer, SIDE_IN) && copy_lengths(transfer, SIDE_OUT));
+}
+
 static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 {
     struct transfer *transfer = transfer_of(site);
@@ -130,7 +137,7 @@ static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 
 static void recycle(struct transfer *transfer)
 {
-    transfer->host->user->bytes -= lengths_bytes(&transfer->c);
+    transfer->host->user->bytes -= lengths_bytes(transfer->host, &transfer->c);
     free(transfer->lengths[SIDE_IN]);
     free(transfer->lengths[SIDE_OUT]);
     list_remove(&transfer->in_host);
@@ -157,14 +164,16 @@ static struct transfer *new_transfer(struct host *host)
 
 static bool start(struct host *host, const struct local_call *c, const struct roll_call *roll)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release};
+    static const struct site_ops ops = {block_length, locate, progress, release, NULL, NULL};
+    static const struct site_ops sparse_ops = {
+        sparse_block_length, sparse_locate, progress, release, sparse_plan, sparse_refute};
     const struct view *view = flow_next_view(host->flow);
     struct transfer *transfer = new_transfer(host);
 
     if (!transfer)
         return false;
     *transfer = (struct transfer){
-        .site = {.ops = &ops,
+        .site = {.ops = c->traits.sparse ? &sparse_ops : &ops,
                  .length = c->call.count,
                  .proof = local_proof(c),
                  .takes_result = c->traits.base == CALL_SCAN || local_keeps_result(c, c->keeper),
@@ -177,11 +186,10 @@ static bool start(struct host *host, const struct local_call *c, const struct ro
         .flags = roll->any};
     list_add(&host->transfers, &transfer->in_host);
     host->n_transfers++;
-    host->user->bytes += lengths_bytes(c);
+    host->user->bytes += lengths_bytes(host, c);
     if (local_is_served(roll->any, roll->any))
         host->needs_help_before = c->seq + 1;
-    if (c->traits.counts == COUNTS_EQUAL ||
-        (copy_lengths(transfer, SIDE_IN) && copy_lengths(transfer, SIDE_OUT)))
+    if (learn_lengths(transfer))
         transfer->run = flow_start(host->flow, &c->call, roll->signature, &transfer->site);
     if (!transfer->run)
         recycle(transfer);
@@ -191,7 +199,7 @@ static bool start(struct host *host, const struct local_call *c, const struct ro
 bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll,
                     struct error *err)
 {
-    if (lengths_bytes(c) && !user_has_memory(host->user, lengths_bytes(c), err))
+    if (lengths_bytes(host, c) && !user_has_memory(host->user, lengths_bytes(host, c), err))
         return fail(err, false, "node %s: %s", server_name(host->server), err->text);
     if (start(host, c, roll))
         return true;

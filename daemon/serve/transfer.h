@@ -14,9 +14,15 @@ struct transfer {
     struct local_call c;
     unsigned flags; /* of all the node's slots */
     uint64_t fed;
-    /* With variable counts, the daemon's own copy of each block's length, by side. */
+    /* With variable counts, the daemon's own copy of each block's length, by side. A sparse call
+     * has one list, in the order of the halo. */
     uint64_t *lengths[2];
 };
+
+static inline struct transfer *transfer_of(struct site *site)
+{
+    return CONTAINER_OF(site, struct transfer, site);
+}
 
 /* False with a sentence when out of memory. */
 bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll,

@@ -52,11 +52,30 @@ static int read_call(const coll_comm *comm, const struct arguments *a, struct ca
     if ((unsigned)a->root >= size)
         return refuse(COLL_EINVAL, "%s: root %d is out of range; the ranks are 0 to %u", name_of(a),
                       a->root, size - 1);
-    *call = (struct call){a->count, (uint32_t)a->root, a->kind, a->type, a->op, 0};
+    if (traits->sparse && !comm->local.edges)
+        return refuse(COLL_EINVAL, "%s: " NO_TOPOLOGY, name_of(a));
+    *call = (struct call){
+        a->count, traits->sparse ? comm->degree : (uint32_t)a->root, a->kind, a->type, a->op, 0};
 
     int code = traits->counts == COUNTS_SHARED ? read_shared_counts(comm, a, call) : COLL_OK;
 
     return code || call_fits(call, size) ? code : too_large(a);
+}
+
+/* What a block adds to its rank's proof. */
+static uint64_t proof_of(const coll_request *request, enum side side, uint32_t block,
+                         uint64_t count)
+{
+    const struct local_call *c = &request->c;
+    uint32_t me = request->comm->rank, seat = request->comm->seat;
+    uint32_t other = local_block_partner(c, seat, side, block);
+
+    if (!c->traits.sparse)
+        return side == SIDE_IN ? local_pair_proof(me, other, count)
+                               : -local_pair_proof(other, me, count);
+    if (side == SIDE_IN)
+        return count * local_edge_weight(me, block);
+    return -count * local_edge_weight(other, local_edge(c->local, seat, side, block).block);
 }
 
 static int read_table(coll_request *request, const struct arguments *a, enum side side,
@@ -65,13 +84,15 @@ static int read_table(coll_request *request, const struct arguments *a, enum sid
     const struct local_call *c = &request->c;
     const struct buffer_arguments *buffer = side == SIDE_IN ? &a->in : &a->out;
     const struct buffer_arguments *other = side == SIDE_IN ? &a->out : &a->in;
-    bool many = side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks;
+    bool many = c->traits.sparse  ? buffer->varies
+                : side == SIDE_IN ? c->traits.in_blocks
+                                  : c->traits.out_blocks;
     uint32_t me = request->comm->rank;
     uint64_t packed = 0, limit = CALL_BUFFER_MAX_BYTES / c->size;
 
     if (many && !buffer->counts)
-        return refuse(COLL_EINVAL, "%s: the %s counts are NULL; pass one for each rank", name_of(a),
-                      side_names[side]);
+        return refuse(COLL_EINVAL, "%s: the %s counts are NULL; pass one for each %s", name_of(a),
+                      side_names[side], c->traits.sparse ? "neighbour" : "rank");
     for (uint32_t i = 0; i < request->blocks[side]; i++) {
         uint64_t count = many                                ? buffer->counts[i]
                          : c->traits.counts == COUNTS_SHARED ? other->counts[me]
@@ -80,14 +101,14 @@ static int read_table(coll_request *request, const struct arguments *a, enum sid
 
         if (count > limit - packed || start > limit - count)
             return too_large(a);
+        packed += buffer->repeats ? 0 : count;
+        if (c->traits.sparse && local_edge(c->local, request->comm->seat, side, i).rank == NO_RANK)
+            count = 0;
         table[i] = (struct user_block){start * c->size, count};
-        packed += count;
         if (count)
             request->spans[side] = max_u64(request->spans[side], (start + count) * c->size);
         request->length = max_u64(request->length, count);
-        request->proof += side == SIDE_IN
-                              ? local_pair_proof(me, local_block_partner(c, side, i), count)
-                              : -local_pair_proof(local_block_partner(c, side, i), me, count);
+        request->proof += proof_of(request, side, i, count);
     }
     request->user[side].blocks = table;
     return COLL_OK;
@@ -137,6 +158,21 @@ static bool overlap_is_sound(const coll_request *request)
     return true;
 }
 
+/* A halo exchange may send from the inside of an array and receive into its rim. */
+static int check_blocks_apart(coll_request *request, const struct arguments *a)
+{
+    request->in_place = false;
+    for (uint32_t out = 0; out < request->blocks[SIDE_OUT]; out++)
+        for (uint32_t in = 0; in < request->blocks[SIDE_IN]; in++)
+            if (stretches_meet(request, whole_block(request, SIDE_IN, in),
+                               whole_block(request, SIDE_OUT, out)))
+                return refuse(COLL_EINVAL,
+                              "%s: input block %u of rank %u overlaps its output block %u; "
+                              "neighbour collectives do not work in place",
+                              name_of(a), in, request->comm->rank, out);
+    return COLL_OK;
+}
+
 static int check_buffers(coll_request *request, const struct arguments *a)
 {
     uintptr_t in = (uintptr_t)a->in.start, out = (uintptr_t)a->out.start;
@@ -147,6 +183,8 @@ static int check_buffers(coll_request *request, const struct arguments *a)
                       name_of(a), side_names[in || !spans[SIDE_IN]], request->comm->rank);
     request->in_place = spans[SIDE_IN] && spans[SIDE_OUT] && in < out + spans[SIDE_OUT] &&
                         out < in + spans[SIDE_IN];
+    if (request->in_place && request->c.traits.sparse)
+        return check_blocks_apart(request, a);
     if (request->in_place && !overlap_is_sound(request))
         return refuse(COLL_EINVAL,
                       "%s: the input and output buffers overlap; to work in place, pass the same "

@@ -10,6 +10,8 @@ struct buffer_arguments {
      */
     const size_t *counts, *displs;
     size_t count;
+    /* In a sparse call: the arrays matter; or all neighbours get the same block. */
+    bool varies, repeats;
 };
 
 struct arguments {

@@ -154,4 +154,21 @@ COLLECTIVE(reduce_scatterv,
     (coll_comm *comm, const void *in, void *out, const size_t *counts, coll_type type,
      coll_op op),
     CALL_REDUCE_SCATTERV, .type = type, .op = op, .in = {in, counts}, .out = {out})
+COLLECTIVE(neighbor_allgather,
+    (coll_comm *comm, const void *in, void *out, size_t count, coll_type type),
+    CALL_NEIGHBOR_ALLGATHER, count, type, .in = {in, .count = count, .repeats = true},
+    .out = {out, .count = count})
+COLLECTIVE(neighbor_alltoall,
+    (coll_comm *comm, const void *in, void *out, size_t count, coll_type type),
+    CALL_NEIGHBOR_ALLTOALL, count, type, .in = {in, .count = count}, .out = {out, .count = count})
+COLLECTIVE(neighbor_allgatherv,
+    (coll_comm *comm, const void *in, size_t count, void *out, const size_t *counts,
+     const size_t *displs, coll_type type),
+    CALL_NEIGHBOR_ALLGATHERV, .type = type, .in = {in, .count = count, .repeats = true},
+    .out = {out, counts, displs, .varies = true})
+COLLECTIVE(neighbor_alltoallv,
+    (coll_comm *comm, const void *in, const size_t *in_counts, const size_t *in_displs, void *out,
+     const size_t *out_counts, const size_t *out_displs, coll_type type),
+    CALL_NEIGHBOR_ALLTOALLV, .type = type, .in = {in, in_counts, in_displs, .varies = true},
+    .out = {out, out_counts, out_displs, .varies = true})
 /* clang-format on */

@@ -52,6 +52,8 @@ void comm_destroy(coll_comm *comm)
         munmap(local->board, board_size(local->n_seats));
     if (comm->events >= 0)
         close(comm->events);
+    local_free_edges(local);
+    free(comm->grid);
     free(local->arenas);
     free(local->ranks);
     free(comm->models);

@@ -9,6 +9,14 @@
 #define COMM_MODELS 8
 #define QUICK_SPINS 128
 
+#define NO_TOPOLOGY "the communicator has no topology; use coll_cart_create or coll_graph_create"
+
+struct grid {
+    uint32_t size;
+    int n_dims, dims[COLL_DIMS_MAX];
+    bool periodic[COLL_DIMS_MAX];
+};
+
 struct coll_comm {
     struct session *session;
     uint64_t handle;
@@ -24,6 +32,8 @@ struct coll_comm {
     uint64_t value;          /* that the ranks agreed on when they joined */
     uint32_t *origins;       /* for survivors: each one's rank in the earlier communicator */
     uint32_t *survivors, n_survivors; /* of this one, as last found */
+    uint32_t degree;                  /* of a topology: the longest list of any rank */
+    struct grid *grid;                /* or NULL */
     uint32_t *job_ranks;              /* under COLL_PROFILE: each one's rank in the whole job */
     bool ends_profile;                /* freeing it writes the profile */
     int events;                       /* coll_comm_fd(), or -1 */

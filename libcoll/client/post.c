@@ -35,7 +35,7 @@ static bool has_room(const coll_request *request)
 {
     const coll_comm *comm = request->comm;
     const struct local_call *c = &request->c;
-    uint64_t blocks = c->traits.in_blocks || c->traits.out_blocks ? c->local->size : 1;
+    uint64_t blocks = call_blocks(&c->call, c->local->size);
 
     if (c->seq - comm->reclaimed >= BOARD_SLOTS)
         return false;
@@ -273,8 +273,9 @@ void request_stage_piece(coll_request *request)
     uint64_t stride = (windowed ? c->window : c->call.count) * c->size;
     char *start = arena_at(arena, slot->in, 0);
     /* On one node, a rank's block for itself goes straight to its output. */
-    uint32_t own = c->alone && c->traits.in_blocks && !may_be_served(request) ? request->comm->rank
-                                                                              : UINT32_MAX;
+    uint32_t own = c->alone && c->traits.in_blocks && !c->traits.sparse && !may_be_served(request)
+                       ? request->comm->rank
+                       : UINT32_MAX;
 
     for (uint32_t block = 0; block < request->blocks[SIDE_IN]; block++) {
         struct stretch source = local_locate_user(c, in, block, from, piece);

@@ -44,9 +44,10 @@ void traffic_count(const coll_request *request)
     }
     for (uint32_t i = 0; i < request->blocks[SIDE_IN]; i++) {
         uint64_t count = request->user[SIDE_IN].blocks[i].count;
-        uint32_t to = local_block_partner(c, SIDE_IN, i);
+        uint32_t to = local_block_partner(c, request->comm->seat, SIDE_IN, i);
 
         if (count && to != me)
-            profile_add(PROFILE_COLLECTIVE, job_ranks[me], job_ranks[to], count * c->size);
+            profile_add(c->traits.sparse ? PROFILE_P2P : PROFILE_COLLECTIVE, job_ranks[me],
+                        job_ranks[to], count * c->size);
     }
 }

@@ -11,6 +11,8 @@
 #define WINDOW_BYTES_PER_HOST (256 * KIB)
 #define BLOCK_WINDOW_MIN_BYTES (8 * KIB)
 
+#define SPARSE CALL_ALLTOALL, COUNTS_PAIRED, .in_blocks = true, .out_blocks = true, .sparse = true
+
 const struct call_traits call_traits[CALL_KINDS] = {
     [CALL_BARRIER] = {"barrier", .base = CALL_BARRIER},
     [CALL_BCAST] = {"bcast", CALL_BCAST, .rooted = true},
@@ -32,6 +34,10 @@ const struct call_traits call_traits[CALL_KINDS] = {
     [CALL_REDUCE_SCATTERV] = {"reduce_scatterv", CALL_REDUCE_SCATTER, COUNTS_SHARED,
                               .reduces = true, .in_blocks = true},
     [CALL_INVALID] = {"a collective with invalid arguments", .base = CALL_BARRIER},
+    [CALL_NEIGHBOR_ALLGATHER] = {"neighbor_allgather", SPARSE},
+    [CALL_NEIGHBOR_ALLTOALL] = {"neighbor_alltoall", SPARSE},
+    [CALL_NEIGHBOR_ALLGATHERV] = {"neighbor_allgatherv", SPARSE},
+    [CALL_NEIGHBOR_ALLTOALLV] = {"neighbor_alltoallv", SPARSE},
 };
 
 static const char *const type_names[TYPE_COUNT] = {
@@ -45,16 +51,18 @@ static const char *const op_names[OP_COUNT] = {
     "minloc", "maxloc",
 };
 
-static uint64_t blocks_of(const struct call *call, uint32_t size)
+uint32_t call_blocks(const struct call *call, uint32_t size)
 {
     const struct call_traits *traits = &call_traits[call->kind];
 
+    if (traits->sparse)
+        return call->root ? call->root : 1;
     return traits->in_blocks || traits->out_blocks ? size : 1;
 }
 
 bool call_fits(const struct call *call, uint32_t size)
 {
-    uint64_t blocks = call_traits[call->kind].counts == COUNTS_EQUAL ? blocks_of(call, size) : 1;
+    uint64_t blocks = call_traits[call->kind].counts == COUNTS_EQUAL ? call_blocks(call, size) : 1;
     uint64_t bytes;
 
     return !__builtin_mul_overflow(call->count, blocks * type_size(call->type), &bytes) &&
@@ -70,6 +78,8 @@ bool call_valid(const struct call *call, uint32_t size)
 
     if (traits->reduces ? !kernel_find(call->type, call->op) : call->op != 0)
         return false;
+    if (traits->sparse)
+        return call->root <= COLL_NEIGHBORS_MAX && call_fits(call, size);
     if (traits->rooted ? call->root >= size : call->root && traits->counts != COUNTS_SHARED)
         return false;
     if (call->count && (traits->base == CALL_BARRIER || traits->counts == COUNTS_PAIRED))
@@ -85,7 +95,7 @@ uint64_t group_window_bytes(uint32_t hosts)
 
 uint64_t call_window(const struct call *call, uint32_t size, uint32_t hosts)
 {
-    uint64_t bytes = max_u64(group_window_bytes(hosts) >> log2_ceil(blocks_of(call, size)),
+    uint64_t bytes = max_u64(group_window_bytes(hosts) >> log2_ceil(call_blocks(call, size)),
                              BLOCK_WINDOW_MIN_BYTES);
 
     return bytes >> log2_floor(type_size(call->type));
@@ -106,7 +116,7 @@ void call_describe(const struct call *call, char *text, size_t size)
         snprintf(text, size, "%s", traits->name);
         return;
     }
-    if (traits->counts == COUNTS_EQUAL)
+    if (traits->counts == COUNTS_EQUAL || (traits->sparse && call->count))
         snprintf(count, sizeof(count), "count %" PRIu64 ", ", call->count);
     if (traits->counts == COUNTS_SHARED)
         snprintf(count, sizeof(count), "counts up to %" PRIu64 " with digest %08x, ", call->count,

@@ -25,13 +25,20 @@ enum call_kind {
     CALL_ALLTOALLV,
     CALL_REDUCE_SCATTERV,
     CALL_INVALID, /* holds the place of a call that the library refused */
+    /* Sparse calls, which no algorithm plans and no rule names. */
+    CALL_NEIGHBOR_ALLGATHER,
+    CALL_NEIGHBOR_ALLTOALL,
+    CALL_NEIGHBOR_ALLGATHERV,
+    CALL_NEIGHBOR_ALLTOALLV,
     CALL_KINDS,
 };
 
 /* Fields that a kind does not use are 0, so calls compare as bytes. */
 struct call {
-    uint64_t count; /* elements in a block; the largest, if COUNTS_SHARED; 0, if COUNTS_PAIRED */
-    uint32_t root;  /* for COUNTS_SHARED, a digest of the counts */
+    /* Elements in a block; the largest, if COUNTS_SHARED. With COUNTS_PAIRED it is 0, except in a
+     * sparse call whose blocks are all as long. */
+    uint64_t count;
+    uint32_t root; /* for COUNTS_SHARED, a digest of the counts; if sparse, the graph's degree */
     uint8_t kind;
     uint8_t type;
     uint8_t op;
@@ -51,6 +58,7 @@ struct call_traits {
     uint8_t counts; /* enum call_counts */
     bool reduces, rooted;
     bool in_blocks, out_blocks; /* whether that buffer has a block for each rank */
+    bool sparse;                /* those blocks are for a topology's neighbours instead */
 };
 
 extern const struct call_traits call_traits[CALL_KINDS];
@@ -76,6 +84,9 @@ static inline const struct kernel *call_kernel(const struct call *call, uint32_t
     return call_traits[call->kind].reduces ? kernel_fit(kernel_find(call->type, call->op), size)
                                            : NULL;
 }
+
+/* The most blocks that any rank has in one buffer. */
+uint32_t call_blocks(const struct call *call, uint32_t size);
 
 /* Whether the call's buffers stay within the limit. */
 bool call_fits(const struct call *call, uint32_t size);

@@ -1,6 +1,8 @@
 /* The node-local stage: who has which buffer, and where. The steps are in local_steps.c. */
 #include "libcoll/core/local.h"
 
+#include <stdlib.h>
+
 #define PIECE_SHIFT 15 /* bytes in a piece, over all blocks: it stays in the first-level cache */
 #define PIECE_MIN_SHIFT 11
 #define WINDOW_MIN_BYTES (8 * KIB)
@@ -24,6 +26,13 @@ uint32_t local_seat_of(const struct local *local, uint32_t rank)
             hi = middle;
     }
     return lo < local->n_seats && local->ranks[lo] == rank ? lo : NO_SEAT;
+}
+
+void local_free_edges(struct local *local)
+{
+    for (uint32_t seat = 0; local->edges && seat < local->n_seats; seat++)
+        free(local->edges[seat].all);
+    free(local->edges);
 }
 
 uint64_t local_completed(const struct local *local)
@@ -92,7 +101,7 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
 
     unsigned size_shift = log2_floor(c->size);
     unsigned blocks_shift =
-        c->traits.in_blocks || c->traits.out_blocks ? log2_ceil(local->size) : 0;
+        c->traits.in_blocks || c->traits.out_blocks ? log2_ceil(call_blocks(call, local->size)) : 0;
 
     c->window = call_window(call, local->size, local->n_hosts);
     if (c->alone)
@@ -105,6 +114,8 @@ uint32_t local_user_blocks(const struct local_call *c, uint32_t seat, enum side 
 {
     bool in = side == SIDE_IN, is_root = seat == c->root, has = true;
 
+    if (c->traits.sparse)
+        return c->local->edges[seat].n[side];
     switch (c->traits.base) {
     case CALL_BARRIER:
         return 0;

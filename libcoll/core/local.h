@@ -15,6 +15,18 @@
 #include "libcoll/core/board.h"
 
 #define NO_SEAT UINT32_MAX
+#define NO_RANK UINT32_MAX
+
+/* In a topology, the other end of one of a rank's blocks. */
+struct edge {
+    uint32_t rank;  /* or NO_RANK */
+    uint32_t block; /* for an output block: which of the sender's it is */
+};
+
+struct edges {
+    uint32_t n[2];    /* by side */
+    struct edge *all; /* the input's, and then the output's */
+};
 
 /* A process's own picture of a group on this node. */
 struct local {
@@ -22,6 +34,7 @@ struct local {
     uint32_t n_seats, size, n_hosts;
     uint32_t *ranks;       /* by seat */
     struct arena **arenas; /* by seat */
+    struct edges *edges;   /* by seat, though a rank knows only its own; NULL without a topology */
 };
 
 /* What follows from a call's arguments. */
@@ -73,6 +86,16 @@ static inline bool local_alone(const struct local *local)
 
 uint32_t local_seat_of(const struct local *local, uint32_t rank);
 
+static inline struct edge local_edge(const struct local *local, uint32_t seat, enum side side,
+                                     uint32_t block)
+{
+    const struct edges *edges = &local->edges[seat];
+
+    return edges->all[(side == SIDE_OUT ? edges->n[SIDE_IN] : 0) + block];
+}
+
+void local_free_edges(struct local *local);
+
 /* The lowest 'completed' of all seats. */
 uint64_t local_completed(const struct local *local);
 
@@ -83,6 +106,12 @@ struct roll_call local_roll_call(const struct local *local, uint64_t seq);
 static inline uint64_t local_pair_proof(uint32_t from, uint32_t to, uint64_t count)
 {
     return count ? hash_mix(hash_mix(from, (uint64_t)to << 32), count) : 0;
+}
+
+/* In a sparse call, a block's proof is its count times this odd number, for its sender's end. */
+static inline uint64_t local_edge_weight(uint32_t rank, uint32_t block)
+{
+    return hash_mix(hash_mix(0, rank), block) | 1;
 }
 
 /* The sum of the node's proofs. All ranks have posted. */
@@ -129,9 +158,11 @@ static inline uint64_t local_block_length(const struct local_call *c, uint32_t s
 }
 
 /* With COUNTS_PAIRED, the rank at a block's other end. */
-static inline uint32_t local_block_partner(const struct local_call *c, enum side side,
-                                           uint32_t block)
+static inline uint32_t local_block_partner(const struct local_call *c, uint32_t seat,
+                                           enum side side, uint32_t block)
 {
+    if (c->traits.sparse)
+        return local_edge(c->local, seat, side, block).rank;
     return (side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks) ? block : c->call.root;
 }
 

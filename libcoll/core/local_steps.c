@@ -246,6 +246,25 @@ static void drain_blocks(const struct piece *p)
     drain_remote_blocks(p, holder, next, local->size);
 }
 
+/* An output with a block from each of a topology's sources. */
+static void drain_edges(const struct piece *p)
+{
+    const struct local *local = p->c->local;
+
+    for (uint32_t block = 0; block < local->edges[p->seat].n[SIDE_OUT]; block++) {
+        struct edge from = local_edge(local, p->seat, SIDE_OUT, block);
+
+        if (from.rank == NO_RANK)
+            continue;
+
+        uint32_t seat = local_seat_of(local, from.rank);
+
+        copy(p->c, part(p, p->seat, SIDE_OUT, block),
+             seat == NO_SEAT ? shared_part(p, p->seat, SIDE_OUT, block)
+                             : part(p, seat, SIDE_IN, from.block));
+    }
+}
+
 void local_drain_piece(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
                        uint64_t from)
 {
@@ -253,7 +272,7 @@ void local_drain_piece(const struct local_call *c, uint32_t seat, const struct u
     uint32_t mine = c->traits.in_blocks ? c->local->ranks[seat] : 0;
 
     if (c->traits.out_blocks) {
-        drain_blocks(&p);
+        (c->traits.sparse ? drain_edges : drain_blocks)(&p);
         return;
     }
     if (c->traits.base == CALL_SCAN) {

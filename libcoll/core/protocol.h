@@ -30,6 +30,17 @@ enum request_kind {
     REQUEST_ADMIN, /* reply: the descriptor is a file that holds the answer */
     /* A second message follows, with a file that holds the next config. Reply: nothing more. */
     REQUEST_INSTALL,
+    REQUEST_EDGES, /* this rank's struct edges, for a group that has a topology */
+    /* For edges.n[0] struct weighted_edge. Reply: the descriptor is a file that holds, for each
+     * vertex, the rank that is to take it. COLL_ETIMEOUT means: ask again. */
+    REQUEST_REORDER,
+};
+
+#define REORDER_EDGES_MAX (1u << 20)
+
+struct weighted_edge {
+    uint32_t from, to;
+    uint64_t weight;
 };
 
 /* A job's name for people, such as "slurm 4711.0". It may end with the Slurm ids of its allocation,
@@ -59,6 +70,10 @@ struct request {
         struct {
             uint64_t offset, bytes;
         } range;
+        struct {
+            uint64_t offset; /* of the list, in the arena */
+            uint32_t n[2];
+        } edges;
         uint32_t index;
         char verb[64];
     };

@@ -181,10 +181,76 @@ int coll_alltoallv(coll_comm *comm, const void *in, const size_t *in_counts,
 int coll_reduce_scatterv(coll_comm *comm, const void *in, void *out, const size_t *counts,
                          coll_type type, coll_op op);
 
+/* ---- Virtual topologies ----
+ *
+ * A communicator in which each rank has a list of sources and a list of destinations. It takes
+ * every other collective too. Making one is collective over 'comm'. With 'reorder', the daemon
+ * numbers the processes anew so that neighbours lie close in the fabric, and never farther in sum
+ * than before; ask coll_rank() afterwards. Reordering takes up to 1,048,576 edges. Arguments that
+ * differ between ranks, and edges that one end does not list, give COLL_EINVAL on all ranks. */
+
+#define COLL_NO_RANK (-1) /* the neighbour beyond a border */
+#define COLL_DIMS_MAX 32
+#define COLL_NEIGHBORS_MAX 4096 /* sources of a rank, and likewise destinations */
+
+/* Fills in the sides that are 0, descending and as even as can be, for a grid of 'size'. Local. */
+int coll_cart_dims(int size, int n_dims, int *dims);
+
+/* A grid, whose ranks count with the last dimension fastest. NULL 'periodic' means that no
+ * dimension wraps. If the grid is smaller than 'comm', the processes that are left over get NULL.
+ * Sources and destinations alike are, for each dimension, the rank below and then the rank above.
+ */
+int coll_cart_create(coll_comm *comm, int n_dims, const int *dims, const bool *periodic,
+                     bool reorder, coll_comm **cart);
+
+/* These three are local. Coordinates wrap in periodic dimensions. A shift gives the ranks 'steps'
+ * below and above this one, or COLL_NO_RANK. */
+int coll_cart_coords(const coll_comm *cart, int rank, int *coords);
+int coll_cart_rank(const coll_comm *cart, const int *coords, int *rank);
+int coll_cart_shift(const coll_comm *cart, int dim, int steps, int *source, int *destination);
+
+/* Rank r of 'comm' describes rank r of the graph, whichever process that turns out to be. A list
+ * may hold the rank itself, repeats and COLL_NO_RANK. 'weights' is the traffic to each destination,
+ * in any unit, or NULL for the same to all. */
+int coll_graph_create(coll_comm *comm, int n_sources, const int *sources, int n_destinations,
+                      const int *destinations, const size_t *weights, bool reorder,
+                      coll_comm **graph);
+
+typedef enum coll_direction {
+    COLL_SOURCES = 0,
+    COLL_DESTINATIONS = 1,
+} coll_direction;
+
+/* This rank's list. Stores the first 'max', and returns how many there are. Local. */
+int coll_neighbors(const coll_comm *comm, coll_direction direction, int *ranks, int max);
+
+/* Neighbour collectives. The output has a block for each source. The input has one for each
+ * destination, or in the allgathers one for all of them. Blocks of COLL_NO_RANK keep their place,
+ * and are neither read nor written. In a grid, what goes down arrives as the block from above, even
+ * in a periodic dimension of 1 or 2 ranks. In a graph, repeated edges pair up in order. The buffers
+ * may lie in one array, but no output block may overlap an input block.
+ *
+ * All ranks make the call, but each waits only for the ranks of its own node and of its neighbours'
+ * nodes. So when ranks disagree, one that is farther away may finish this call and fail a later
+ * one, and an output may hold the data of sources that agree with its rank. */
+int coll_neighbor_allgather(coll_comm *comm, const void *in, void *out, size_t count,
+                            coll_type type);
+int coll_neighbor_alltoall(coll_comm *comm, const void *in, void *out, size_t count,
+                           coll_type type);
+int coll_neighbor_allgatherv(coll_comm *comm, const void *in, size_t count, void *out,
+                             const size_t *counts, const size_t *displs, coll_type type);
+int coll_neighbor_alltoallv(coll_comm *comm, const void *in, const size_t *in_counts,
+                            const size_t *in_displs, void *out, const size_t *out_counts,
+                            const size_t *out_displs, coll_type type);
+
 /* ---- Non-blocking twins ----
  *
  * They never wait for a peer, and advance in the daemon while the caller computes. The buffers
- * belong to the library until the request completes. On an error, *request is NULL. */
+ * belong to the library until the request completes. On an error, *request is NULL.
+ *
+ * Up to 128 calls of one communicator advance without the application, counted from the oldest that
+ * some rank of the node has not completed. Later ones start only inside a call to the library, such
+ * as coll_wait(), coll_test() or coll_progress(). */
 
 int coll_ibarrier(coll_comm *comm, coll_request **request);
 int coll_ibcast(coll_comm *comm, void *buf, size_t count, coll_type type, int root,
@@ -218,6 +284,16 @@ int coll_ialltoallv(coll_comm *comm, const void *in, const size_t *in_counts,
                     const size_t *out_displs, coll_type type, coll_request **request);
 int coll_ireduce_scatterv(coll_comm *comm, const void *in, void *out, const size_t *counts,
                           coll_type type, coll_op op, coll_request **request);
+int coll_ineighbor_allgather(coll_comm *comm, const void *in, void *out, size_t count,
+                             coll_type type, coll_request **request);
+int coll_ineighbor_alltoall(coll_comm *comm, const void *in, void *out, size_t count,
+                            coll_type type, coll_request **request);
+int coll_ineighbor_allgatherv(coll_comm *comm, const void *in, size_t count, void *out,
+                              const size_t *counts, const size_t *displs, coll_type type,
+                              coll_request **request);
+int coll_ineighbor_alltoallv(coll_comm *comm, const void *in, const size_t *in_counts,
+                             const size_t *in_displs, void *out, const size_t *out_counts,
+                             const size_t *out_displs, coll_type type, coll_request **request);
 
 /* Completion frees the request, on error too. Requests may complete in any order. */
 int coll_wait(coll_request *request);

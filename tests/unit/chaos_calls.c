@@ -235,7 +235,7 @@ static void fill(struct transfer *transfer, struct layout *layout)
 
 void call_start(struct model_host *host)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release};
+    static const struct site_ops ops = {block_length, locate, progress, release, NULL, NULL};
     struct flow *flow = group_flow(host->group);
     const struct view *view = flow_next_view(flow);
     uint32_t rank = host->seats[0].number;

@@ -57,7 +57,7 @@ static void check_view(const char *label, struct view *view, uint64_t *seed)
 {
     static const uint64_t sizes[] = {4, 4096, 4100, 300000, 64 * MIB};
 
-    for (unsigned kind = 0; kind < CALL_KINDS; kind++) {
+    for (unsigned kind = 0; kind <= CALL_INVALID; kind++) {
         uint64_t bytes = sizes[plan_test_random(seed, ARRAY_LEN(sizes))];
         struct call call = plan_test_call(kind, bytes, plan_test_random(seed, view->n_ranks));
 

@@ -206,7 +206,7 @@ static void test_drawn_trees_serve_any_subset(void **state)
         struct view *view = plan_test_random_view(fabric, &seed, 50, 2);
 
         view->use_routers = round % 4;
-        for (unsigned kind = 0; kind < CALL_KINDS; kind++) {
+        for (unsigned kind = 0; kind <= CALL_INVALID; kind++) {
             struct call call =
                 plan_test_call(kind, round % 3 ? 8 : MIB, plan_test_random(&seed, view->n_ranks));
             struct choice choice = plan_test_choice(view, &call, NULL);
@@ -294,7 +294,7 @@ static struct fabric *large_graph(bool switched)
 
 static void time_all_calls(const char *label, const struct view *view)
 {
-    for (unsigned k = 0; k < 2 * CALL_KINDS; k++) {
+    for (unsigned k = 0; k / 2 <= CALL_INVALID; k++) {
         struct call call = plan_test_call(k / 2, k % 2 ? 16 * MIB : 4, 0);
         double seconds = planning_seconds(view, &call);
 
