@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,7 +21,7 @@ struct reorder {
     uint32_t uid;
 
     /* The thread's. It parses a fabric of its own, since the daemon's may be replaced. */
-    char *fabric_text;
+    struct record *record;
     uint32_t n_ranks, n_flows, *hosts;
     int arena, answer;
     uint64_t offset;
@@ -54,11 +53,11 @@ static bool write_order(const struct reorder *reorder, const struct traffic_matr
     uint32_t *slot_of = malloc(bytes);
     struct fabric *fabric = NULL;
     struct error unused;
-    bool written =
-        slot_of &&
-        !fabric_parse(reorder->fabric_text, strlen(reorder->fabric_text), "", &fabric, &unused) &&
-        !map_reorder(fabric, traffic, reorder->hosts, effort, slot_of) &&
-        write(reorder->answer, slot_of, bytes) == (ssize_t)bytes;
+    bool written = slot_of &&
+                   !fabric_parse(reorder->record->config.bytes, reorder->record->config.length, "",
+                                 &fabric, &unused) &&
+                   !map_reorder(fabric, traffic, reorder->hosts, effort, slot_of) &&
+                   write(reorder->answer, slot_of, bytes) == (ssize_t)bytes;
 
     fabric_free(fabric);
     free(slot_of);
@@ -101,9 +100,18 @@ static void release(void *work)
         close(reorder->arena);
     if (reorder->answer >= 0)
         close(reorder->answer);
-    free(reorder->fabric_text);
+    record_release(reorder->record);
     free(reorder->hosts);
     free(reorder);
+}
+
+/* The view may be of an earlier config. A host that has left since is about to fail the group, so
+ * any other will do in its place. */
+static uint32_t host_now(const struct server *server, const struct view *view, uint32_t member)
+{
+    uint32_t host = fabric_find(server->fabric, view->fabric->vertices[view->members[member]].name);
+
+    return host < server->fabric->n_hosts ? host : 0;
 }
 
 static struct reorder *prepare(struct client *client, const struct occupant *occupant,
@@ -115,19 +123,23 @@ static struct reorder *prepare(struct client *client, const struct occupant *occ
         return NULL;
     *reorder = (struct reorder){.client = client,
                                 .uid = client->uid,
-                                .fabric_text = strdup(client->server->fabric_text),
+                                .record = record_hold(client->server->configs->running->record),
                                 .n_ranks = view->n_ranks,
                                 .n_flows = request->edges.n[0],
                                 .hosts = malloc(view->n_ranks * sizeof(uint32_t)),
                                 .arena = fcntl(occupant->member->arena.fd, F_DUPFD_CLOEXEC, 0),
                                 .answer = memfd_create("coll-order", MFD_CLOEXEC),
                                 .offset = request->edges.offset};
-    if (!reorder->fabric_text || !reorder->hosts || reorder->arena < 0 || reorder->answer < 0) {
+    if (!reorder->hosts || reorder->arena < 0 || reorder->answer < 0) {
         release(reorder);
         return NULL;
     }
-    for (uint32_t rank = 0; rank < view->n_ranks; rank++)
-        reorder->hosts[rank] = view->members[view->member_of[rank]];
+    for (uint32_t member = 0; member < view->n_members; member++) {
+        uint32_t host = host_now(client->server, view, member);
+
+        for (uint32_t p = view->first[member]; p < view->first[member + 1]; p++)
+            reorder->hosts[view->rank_at[p]] = host;
+    }
     return reorder;
 }
 
@@ -151,7 +163,7 @@ int reorder_start(struct client *client, const struct occupant *occupant,
     if (!flow || request->edges.n[0] > REORDER_EDGES_MAX)
         return fail(err, COLL_EINVAL, "the daemon reorders up to %u edges, on two nodes or more",
                     REORDER_EDGES_MAX);
-    if (!view || view->fabric != server->fabric || user_is_reordering(client))
+    if (!view || server->configs->running->alone || user_is_reordering(client))
         return fail(err, COLL_ETIMEOUT, "the daemon on node %s is not ready to reorder ranks",
                     server_name(server));
     if (!user_has_memory(client->user, (uint64_t)request->edges.n[0] * FLOW_BYTES, err))

@@ -23,9 +23,7 @@ static struct wait_limit daemon_limit(uint64_t timeout_ns)
                             SESSION_GRACE_NS);
 }
 
-/* The same, unless this process has aborted 'comm', which may be NULL, more than so many times. */
-static struct wait_limit abortable_limit(uint64_t timeout_ns, const coll_comm *comm,
-                                         unsigned aborts)
+struct wait_limit abortable_limit(uint64_t timeout_ns, const coll_comm *comm, unsigned aborts)
 {
     return (struct wait_limit){daemon_limit(timeout_ns).deadline_ns, comm ? &comm->aborts : NULL,
                                aborts};

@@ -171,6 +171,10 @@ void comm_release(coll_comm *comm);
 
 void comm_destroy(coll_comm *comm);
 
+/* How long the daemon may take, unless this process has aborted 'comm', which may be NULL, more
+ * than so many times. */
+struct wait_limit abortable_limit(uint64_t timeout_ns, const coll_comm *comm, unsigned aborts);
+
 coll_id comm_derive_key(coll_id key, uint64_t a, uint64_t b);
 
 /* Sends a REQUEST_JOIN, and waits for the communicator, which inherits the label of 'parent' unless

@@ -5,10 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "libcoll/core/clock.h"
-
 #define RETRY_MICROSECONDS 5000
-#define RETRY_NS (300 * SECOND)
 
 int topology_out_of_memory(coll_comm *parent)
 {
@@ -54,7 +51,7 @@ static int call_with_list(coll_comm *comm, struct request request, const void *l
     request.handle = comm->handle;
     request.edges.offset = extent->offset;
 
-    int code = session_call(comm->session, request, fd);
+    int code = session_call(comm->session, request, abortable_limit(comm->timeout_ns, comm, 0), fd);
 
     heap_give(&comm->session->heap, extent);
     return code;
@@ -65,7 +62,7 @@ static int ask_for_order(coll_comm *parent, const struct weighted_edge *edges, s
 {
     struct request request = {.kind = REQUEST_REORDER, .edges.n = {(uint32_t)n_edges}};
     size_t bytes = parent->local.size * sizeof(*takers);
-    uint64_t deadline = clock_ns() + (parent->timeout_ns ? parent->timeout_ns : RETRY_NS);
+    uint64_t deadline = abortable_limit(parent->timeout_ns, parent, 0).deadline_ns;
     int code, fd;
 
     while ((code = call_with_list(parent, request, edges, n_edges * sizeof(*edges), &fd)) ==
