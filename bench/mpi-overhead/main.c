@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/median.h"
 #include "libcoll/core/clock.h"
 
 #define BATCHES 501
@@ -72,17 +73,6 @@ static int start_and_wait_adapted(void)
 
 CONTEST(iallreduce, start_and_wait_direct(), start_and_wait_adapted())
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double samples[BATCHES])
-{
-    qsort(samples, BATCHES, sizeof(*samples), by_value);
-    return samples[BATCHES / 2];
-}
-
 static void measure(const char *name, double (*time_direct)(void), double (*time_adapted)(void))
 {
     double plain[BATCHES], adapted[BATCHES], added[BATCHES];
@@ -92,7 +82,8 @@ static void measure(const char *name, double (*time_direct)(void), double (*time
         adapted[batch] = time_adapted();
         added[batch] = adapted[batch] - plain[batch];
     }
-    printf("%-10s %10.1f %10.1f %10.1f\n", name, median(plain), median(adapted), median(added));
+    printf("%-10s %10.1f %10.1f %10.1f\n", name, median(plain, BATCHES), median(adapted, BATCHES),
+           median(added, BATCHES));
 }
 
 #define MEASURE(name) measure(#name, name##_direct, name##_adapted)

@@ -18,6 +18,7 @@ endif
 
 MPIS := $(foreach mpi,openmpi mpich,$(if $(MPICC_$(mpi)),$(mpi)))
 ADAPTERS := $(MPIS:%=$(BUILD)/lib/libcoll-%.so)
+MPI_BENCHES := mpi-overhead neighbours
 MPI_TEST_PROGRAMS := $(notdir $(basename $(wildcard tests/mpi/*.c tests/mpi/*.cc))) \
 	fortran-mpif fortran-mpi fortran-mpi_f08
 
@@ -33,7 +34,8 @@ $(BUILD)/lib/libcoll-$(1).so: $(patsubst %.c,$(BUILD)/obj/$(1)/%.o,$(wildcard li
 	$$(CC) $$(CFLAGS) $$(LDFLAGS) -shared $$(filter-out %.map,$$^) -pthread -ldl -o $$@ \
 		-Wl,-z,defs,-rpath,'$$$$ORIGIN',--version-script=libcoll/mpi/exports.map
 
-$(BUILD)/bench/mpi-overhead-$(1): $(BUILD)/obj/$(1)/bench/mpi-overhead/main.o $(BUILD)/lib/$(SONAME)
+$(MPI_BENCHES:%=$(BUILD)/bench/%-$(1)): $(BUILD)/bench/%-$(1): $(BUILD)/obj/$(1)/bench/%/main.o \
+		$(BUILD)/lib/$(SONAME)
 	@mkdir -p $$(@D)
 	$(call mpi_wrapper,$(MPICC_$(1))) $$(LDFLAGS) $$^ -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@
 
@@ -61,7 +63,7 @@ $(BUILD)/bin/coll-offload: $(call objects,libcoll/mpi/offload/*.c)
 
 .PHONY: mpi mpi-test-programs install-mpi
 mpi: $(BUILD)/bin/coll-offload $(ADAPTERS)
-all: mpi $(MPIS:%=$(BUILD)/bench/mpi-overhead-%)
+all: mpi $(foreach mpi,$(MPIS),$(MPI_BENCHES:%=$(BUILD)/bench/%-$(mpi)))
 mpi-test-programs: $(foreach mpi,$(MPIS),$(MPI_TEST_PROGRAMS:%=$(BUILD)/tests/$(mpi)/%))
 test-programs: mpi-test-programs
 
