@@ -26,6 +26,7 @@ TRANSPORT = "rdma" if EMULATED else "tcp"
 # Multiplies the product's deadlines, and the tests' own limits.
 SLOWNESS = 3 if EMULATED or "SANITIZED" in os.environ else 1
 PATIENCE = 60 * SLOWNESS  # seconds for anything that should be quick, on a machine that may be busy
+WORKERS = int(os.environ.get("TEST_WORKERS", 1))  # of each daemon
 DETOUR_AFTER, DEAD_AFTER = (3, 10) if EMULATED else (1, 4)
 
 OK, EINVAL, ENODAEMON, EMISMATCH, EPEER, ETIMEOUT, ENOMEM, EABORTED = range(0, -8, -1)
@@ -181,7 +182,7 @@ def shrink(puppets, failed):
 class Cluster:
     """A context manager. On leaving, it ends every process that it started."""
 
-    def __init__(self, build, topology, start=True):
+    def __init__(self, build, topology, start=True, workers=WORKERS):
         self.build, self.topology, self.autostart = build, topology, start
         self.nodes = range(topology.hosts + topology.routers)
         self.daemons, self.processes, self.jobs = {}, [], itertools.count()
@@ -189,7 +190,8 @@ class Cluster:
         self.directory = Path(self.temporary.name)
         self.ports = dict(zip(self.nodes, free_ports(len(self.nodes))))
         lenient = f'detour_after = "{DETOUR_AFTER}s"; dead_after = "{DEAD_AFTER}s";\n'
-        (self.directory / "colld.conf").write_text(lenient if EMULATED else "")
+        (self.directory / "colld.conf").write_text(
+            f"workers = {workers};\n" + (lenient if EMULATED else ""))
         (self.directory / "fabric.conf").write_text(self.fabric_text(topology.settings, self.nodes))
         self.key = self.make_key("key")
 
@@ -230,6 +232,14 @@ class Cluster:
         for process in processes:
             with process:  # closes its pipes, and waits
                 pass
+
+    def private_network(self, within=()):
+        """The command prefix that enters a new network, in the user namespace of another."""
+        first = () if within else ["--map-root-user"]
+        holder = self.spawn(*within, "unshare", *first, "--net", "sh", "-c",
+                            "ip link set lo up && echo && exec sleep 900", stdout=subprocess.PIPE)
+        assert holder.stdout.readline()
+        return ["nsenter", "--preserve-credentials", "--user", "--net", "--target", str(holder.pid)]
 
     # ---- Daemons ----
 

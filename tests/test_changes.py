@@ -258,8 +258,7 @@ def test_stored_formats(build):
         stored = cluster.directory / "state0/config"
         stored.parent.mkdir()
         stored.write_bytes(FORMAT_1)
-        private = ["unshare", "--map-root-user", "--net", "sh", "-c",
-                   'ip link set lo up && exec "$@"', "sh"]
+        private = cluster.private_network()
         cluster.start(0, wrapper=private)
         config = done(cluster, "config")
         assert (config["epoch"], config["by"], config["drained"]) == (7, "root on n0", ["n1"])
@@ -343,11 +342,7 @@ def test_nodes_with_no_file_take_a_first_push(build):
     with Cluster(build, switched(2), start=False) as cluster:
         here, key = cluster.directory, cluster.directory / "late key"
         (here / "colld.conf").write_text('admin_group = "root";\n')
-        holder = cluster.spawn("unshare", "--map-root-user", "--net", "sh", "-c",
-                               "ip link set lo up && echo && exec sleep 600",
-                               stdout=subprocess.PIPE)
-        holder.stdout.readline()
-        inside = ["nsenter", "--preserve-credentials", "--user", "--net", "--target", holder.pid]
+        inside = cluster.private_network()
         text = ('nodes = ({ name = "n0"; address = "127.0.0.1"; port = 7472; },\n'
                 f'{{ name = "{socket.gethostname().split(".")[0]}"; address = "127.0.0.1"; }});\n')
         write(cluster, "fabric.conf", nodes=[0])

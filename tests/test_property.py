@@ -64,12 +64,14 @@ def test_plans_of_a_large_fabric_come_from_another_thread(build):
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1), ids=lambda s: f"{s}-{topology_name(s)}")
-def test_collectives_match_the_serial_reference(build, seed):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_collectives_match_the_serial_reference(build, seed, workers):
     draws = random.Random(seed)
     topology = with_settings(TOPOLOGIES[topology_name(seed)], draws.choice(RATES))
     placements = [list(range(topology.hosts)), draw_placement(draws, topology.hosts)]
     print(f"seed {seed}: {topology}; the two jobs' hosts are {placements}")
-    with Cluster(build, topology) as cluster:
-        jobs = [cluster.launch(placement, "property", 2 * seed + i, CASES, 10 * MIB)
+    with Cluster(build, topology, workers=workers) as cluster:
+        jobs = [cluster.launch(placement, "property", 4 * seed + 2 * workers + i, CASES * 2 // 3,
+                               10 * MIB)
                 for i, placement in enumerate(placements)]
         expect_success(jobs[0] + jobs[1])

@@ -20,7 +20,7 @@ def thread_names(process):
                          [(grid("mesh", 1), [3]), (grid("mesh", 2), [3, 2]), (LARGE_GRAPH, [2, 1])],
                          ids=["one node", "two nodes", "a large graph"])
 def test_ranks_and_daemon_as_threads(build, topology, ranks):
-    with Cluster(build, topology, start=False) as cluster:
+    with Cluster(build, topology, start=False, workers=2) as cluster:
         here = cluster.directory
         nodes = [cluster.spawn(
             build / "tests/node", sum(ranks[:node]), count, sum(ranks),

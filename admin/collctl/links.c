@@ -9,10 +9,13 @@ static void print_link(const json_t *link)
 {
     printf("  %-10s %-10s ", text_of(link, "from").text, text_of(link, "to").text);
     print_link_state(link_state_of(link));
-    printf(" %12s %9s %9s %6lld  %-21s %s\n", format_rate(real_of(link, "sending")).text,
+    printf(" %12s %9s %9s %6lld  %-21s %s", format_rate(real_of(link, "sending")).text,
            format_size(number_of(link, "bytes_sent")).text,
            format_size(number_of(link, "bytes_received")).text, number_of(link, "reconnects"),
            text_of(link, "address").text, text_of(link, "why").text);
+    if (number_of(link, "rails") > 1)
+        printf("; %lld rails", number_of(link, "rails"));
+    putchar('\n');
 }
 
 static void print_table(const json_t *links, size_t most)

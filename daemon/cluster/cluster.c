@@ -383,6 +383,7 @@ struct cluster *cluster_create(const struct cluster_config *config, uint64_t now
         cluster_free(cluster);
         return NULL;
     }
+    engine_set_crew(cluster->engine, config->crew);
     engine_set_delegate(cluster->engine, config->delegate, config->context);
     return cluster;
 }

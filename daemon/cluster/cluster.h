@@ -86,6 +86,7 @@ struct cluster_config {
     /* Answers a question of query.h, in memory from malloc(). *bytes is the length of the question,
      * and then of the answer. Without this, or if it returns NULL, the daemon stays silent. */
     void *(*answer)(void *context, const void *question, size_t *bytes);
+    struct crew *crew;     /* may be NULL */
     delegate_fn *delegate; /* may be NULL; it must stop before cluster_free() */
     void *context;
 };

@@ -336,6 +336,11 @@ void engine_set_delegate(struct engine *engine, delegate_fn *delegate, void *con
     engine->delegate_context = context;
 }
 
+void engine_set_crew(struct engine *engine, struct crew *crew)
+{
+    engine->crew = crew;
+}
+
 bool engine_poll(struct engine *engine)
 {
     bool any = !list_empty(&engine->due);

@@ -19,6 +19,7 @@
 #include "daemon/engine/order.h"
 #include "daemon/engine/transit.h"
 #include "daemon/plan/plan.h"
+#include "daemon/wire/crew.h"
 
 struct engine;
 struct flow; /* the calls of one group */
@@ -79,6 +80,9 @@ void engine_set_planner(struct engine *engine, planner_fn *planner, void *contex
 
 /* Offers each new plan to a delegate first; see order.h. */
 void engine_set_delegate(struct engine *engine, delegate_fn *delegate, void *context);
+
+/* Shares large folds and copies with a crew. */
+void engine_set_crew(struct engine *engine, struct crew *crew);
 
 /* Admits and retires slices, and sends credit. Returns whether there was work. Call it after each
  * batch of frames, feeds and finished packets. */

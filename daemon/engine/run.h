@@ -20,6 +20,7 @@
 struct engine {
     struct transit *transit;
     struct pool *pool;
+    struct crew *crew; /* may be NULL */
     struct table flows;
     struct list due; /* runs with something for engine_poll() to do */
     planner_fn *planner;

@@ -1,6 +1,10 @@
-#include <string.h>
-
 #include "daemon/engine/run.h"
+#include "daemon/engine/shares.h"
+
+static struct crew *crew_of(const struct slice *slice)
+{
+    return slice->run->flow->engine->crew;
+}
 
 static const struct span *spans_of(const struct plan *plan, const struct stage *stage)
 {
@@ -158,9 +162,9 @@ static bool copy_site(struct slice *slice, uint32_t stage, char *value)
             return false;
         }
         if (walk.stage->kind == STAGE_OWN)
-            memcpy(value, walk.at, walk.bytes);
+            shared_copy(crew_of(slice), value, walk.at, walk.bytes);
         else if (walk.at != value)
-            memmove(walk.at, value, walk.bytes);
+            shared_copy(crew_of(slice), walk.at, value, walk.bytes);
     }
     return true;
 }
@@ -211,9 +215,11 @@ static bool compute_reduce(struct slice *slice, uint32_t s)
         return false;
     for (uint32_t i = 0; i < stage->n_inputs; i++)
         inputs[i] = slice->cells[input_of(run->plan, stage, i)].at;
-    run->kernel->fold(&(struct fold){cell->at, inputs, stage->n_inputs, stage->n_inputs,
-                                     cell->bytes / element_size(run, stage),
-                                     stage->partial ? 0 : run->era->view->n_ranks});
+    shared_fold(crew_of(slice), run->kernel,
+                &(struct fold){cell->at, inputs, stage->n_inputs, stage->n_inputs,
+                               cell->bytes / element_size(run, stage),
+                               stage->partial ? 0 : run->era->view->n_ranks},
+                element_size(run, stage));
     return true;
 }
 
@@ -309,7 +315,8 @@ static bool compute_pick(struct slice *slice, uint32_t s)
 
         while (overlap_next(&walk))
             if (cell->at + walk.to * size != input + walk.from * size)
-                memmove(cell->at + walk.to * size, input + walk.from * size, walk.count * size);
+                shared_copy(crew_of(slice), cell->at + walk.to * size, input + walk.from * size,
+                            walk.count * size);
     }
     return true;
 }

@@ -1,4 +1,3 @@
-#include <assert.h>
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -30,6 +29,7 @@ static void disconnect(struct tcp_link *link, enum tcp_state state)
 {
     link->state = state;
     list_remove(&link->due);
+    list_remove(&link->readable);
     free_event(link->on_read);
     free_event(link->on_write);
     link->on_read = link->on_write = NULL;
@@ -79,17 +79,39 @@ static void tcp_send(struct link *base, struct packet *packet)
         list_add(&tcp_of(base->transport)->due, &link->due);
 }
 
+static void serve(struct tcp_link *const *links, unsigned n,
+                  void (*action)(struct tcp_link *const *, unsigned))
+{
+    for (unsigned i = 0; i < n; i++)
+        links[i]->holds++;
+    action(links, n);
+    for (unsigned i = 0; i < n; i++)
+        release(links[i]);
+}
+
+/* Short writes go one by one, so that each leaves at once and no worker is woken for it. */
 static void tcp_flush(struct transport *transport)
 {
     struct list *due = &tcp_of(transport)->due;
 
     while (!list_empty(due)) {
-        struct tcp_link *link = CONTAINER_OF(due->next, struct tcp_link, due);
+        struct tcp_link *gang[TCP_GANG_MAX];
+        unsigned n = 0;
 
-        link->holds++;
-        tcp_write(link);
-        assert(due->next != &link->due);
-        release(link);
+        LIST_EACH (link, due, struct tcp_link, due) {
+            if (transport->crew && tcp_writes_much(link)) {
+                gang[n++] = link;
+            } else {
+                gang[0] = link;
+                n = 1;
+                break;
+            }
+            if (n == TCP_GANG_MAX)
+                break;
+        }
+        for (unsigned i = 0; i < n; i++)
+            list_remove(&gang[i]->due);
+        serve(gang, n, tcp_write);
     }
 }
 
@@ -111,17 +133,46 @@ static void finish_dial(struct tcp_link *link)
     handler->up(handler->context, &link->link);
 }
 
+/* Runs after all the events that one wait has brought. */
+static void on_gathered(evutil_socket_t fd, short what, void *context)
+{
+    struct tcp_transport *tcp = context;
+
+    (void)fd, (void)what;
+    while (!list_empty(&tcp->readable)) {
+        struct tcp_link *gang[TCP_GANG_MAX];
+        unsigned n = 0;
+
+        for (; n < TCP_GANG_MAX && !list_empty(&tcp->readable); n++) {
+            gang[n] = CONTAINER_OF(tcp->readable.next, struct tcp_link, readable);
+            list_remove(&gang[n]->readable);
+        }
+        serve(gang, n, tcp_read);
+    }
+    tcp_flush(&tcp->transport);
+}
+
+static void gather(const struct tcp_link *link, struct list *list, struct list *node)
+{
+    list_remove(node);
+    list_add(list, node);
+    event_active(tcp_of(link->link.transport)->on_gathered, EV_TIMEOUT, 0);
+}
+
 static void on_writable(evutil_socket_t fd, short what, void *context)
 {
     struct tcp_link *link = context;
 
     (void)fd, (void)what;
-    link->holds++;
-    if (link->state == TCP_LINK_DIALLING)
+    if (link->state == TCP_LINK_DIALLING) {
+        link->holds++;
         finish_dial(link);
-    else
-        tcp_write(link);
-    release(link);
+        release(link);
+    } else if (link->link.transport->crew) {
+        gather(link, &tcp_of(link->link.transport)->due, &link->due);
+    } else {
+        serve(&link, 1, tcp_write);
+    }
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -129,9 +180,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     struct tcp_link *link = context;
 
     (void)fd, (void)what;
-    link->holds++;
-    tcp_read(link);
-    release(link);
+    if (link->link.transport->crew && tcp_reads_much(link))
+        gather(link, &tcp_of(link->link.transport)->readable, &link->readable);
+    else
+        serve(&link, 1, tcp_read);
 }
 
 /* BBR paces bursts and pauses every ten seconds to measure, and a collective waits for its slowest
@@ -185,6 +237,7 @@ static struct tcp_link *create_link(struct tcp_transport *tcp, int fd, enum tcp_
         .wake_bytes = 1,
     };
     list_init(&link->due);
+    list_init(&link->readable);
     list_add(&tcp->links, &link->node);
     if (link->on_read && link->on_write &&
         event_add(state == TCP_LINK_UP ? link->on_read : link->on_write, NULL) == 0)
@@ -329,6 +382,7 @@ static void tcp_destroy(struct transport *transport)
     }
     LIST_EACH (link, &tcp->links, struct tcp_link, node)
         release(link);
+    event_free(tcp->on_gathered);
     free(tcp);
 }
 
@@ -347,12 +401,15 @@ int tcp_transport_create(struct event_base *base, const struct link_handler *han
     };
     struct tcp_transport *tcp = malloc(sizeof(*tcp));
 
-    if (!tcp)
+    if (!tcp || !(tcp->on_gathered = evtimer_new(base, on_gathered, tcp))) {
+        free(tcp);
         return fail(err, -ENOMEM, "out of memory for the TCP transport");
+    }
     tcp->transport = (struct transport){.ops = &ops, .handler = *handler};
     tcp->base = base;
     list_init(&tcp->links);
     list_init(&tcp->listeners);
+    list_init(&tcp->readable);
     list_init(&tcp->due);
     *transport = &tcp->transport;
     return 0;

@@ -15,9 +15,13 @@ enum tcp_state {
     TCP_LINK_CLOSED,
 };
 
+#define TCP_SPILL_BYTES (16 * KIB)
+/* Links that are read or written at once, with a crew. */
+#define TCP_GANG_MAX 8
+
 struct tcp_link {
     struct link link;
-    struct list node, due;
+    struct list node, due, readable;
     enum tcp_state state;
     unsigned holds; /* callers up the stack that still use the link */
     int fd;
@@ -42,8 +46,11 @@ struct tcp_transport {
     struct transport transport;
     struct event_base *base;
     struct list links, listeners;
-    struct list due;        /* links with packets to write */
-    char scratch[64 * KIB]; /* the spill of each read, and discarded payloads */
+    struct list due;      /* links with packets to write */
+    struct list readable; /* links in a long payload, which wait to be read together */
+    struct event *on_gathered;
+    char scratch[TCP_GANG_MAX]
+                [TCP_SPILL_BYTES]; /* the spill of each read, and discarded payloads */
 };
 
 static inline struct tcp_transport *tcp_of(struct transport *transport)
@@ -69,10 +76,14 @@ static inline void set_option(int fd, int level, int name, int value)
 /* tcp.c */
 void tcp_break(struct tcp_link *link, const char *why);
 
-/* tcp_stream.c. These run callbacks, so the caller holds the link. */
-/* Writes a bounded amount, takes the link off 'due', and leaves the rest to 'on_write'. */
-void tcp_write(struct tcp_link *link);
-void tcp_read(struct tcp_link *link);
+/* tcp_stream.c. These run callbacks, so the caller holds the links: up to TCP_GANG_MAX of one
+ * transport, whose system calls its crew makes side by side. */
+/* Writes a bounded amount, takes the links off 'due', and leaves the rest to 'on_write'. */
+void tcp_write(struct tcp_link *const *links, unsigned n);
+void tcp_read(struct tcp_link *const *links, unsigned n);
+/* Whether its next read or write is long enough to be worth another thread. */
+bool tcp_reads_much(const struct tcp_link *link);
+bool tcp_writes_much(const struct tcp_link *link);
 /* Ends the open landing and all packets of a closed link. */
 void tcp_abandon(struct tcp_link *link);
 

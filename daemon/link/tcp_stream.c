@@ -10,10 +10,39 @@
 #define PASS_BYTES MIB
 
 /* What is read beyond a landing has to be copied. After a long payload, another is likely. */
-#define SPILL_BYTES (16 * KIB)
 #define SPILL_AFTER_BULK_BYTES 512
 /* A slow link wakes us for this much of a long payload, not for each of its packets. */
 #define WAKE_BYTES (32 * KIB)
+
+/* A link's share of a round of system calls. The call itself touches only this and the link. */
+struct turn {
+    struct tcp_link *link;
+    char *scratch;
+    size_t asked, direct; /* bytes; the second are read straight into the landing */
+    ssize_t result;       /* of the call, or a negative errno */
+    size_t total;
+};
+
+/* Repeats a call and its sequel on each link, for as long as the sequel says that more may come. */
+static inline void take_turns(struct tcp_link *const *links, unsigned n, crew_task *call,
+                              bool (*sequel)(struct turn *turn))
+{
+    struct tcp_transport *tcp = tcp_of(links[0]->link.transport);
+    struct turn turns[TCP_GANG_MAX];
+
+    for (unsigned i = 0; i < n; i++)
+        turns[i] = (struct turn){.link = links[i], .scratch = tcp->scratch[i]};
+    for (unsigned round = 0; round < PASS_CALLS && n; round++) {
+        unsigned going_on = 0;
+
+        crew_run(tcp->transport.crew, n, call, turns);
+        for (struct turn *turn = turns; turn < turns + n; turn++)
+            if (turn->link->state == TCP_LINK_UP && sequel(turn) &&
+                (size_t)turn->result == turn->asked && (turn->total += turn->asked) < PASS_BYTES)
+                turns[going_on++] = *turn;
+        n = going_on;
+    }
+}
 
 struct batch {
     struct iovec parts[2 * BATCH_PACKETS];
@@ -65,43 +94,53 @@ static void note_written(struct tcp_link *link, size_t bytes)
     }
 }
 
-/* Returns how many bytes it wrote if there may be room for more, or else 0. */
-static size_t write_batch(struct tcp_link *link)
+static void write_batch(void *turns, unsigned index)
 {
+    struct turn *turn = (struct turn *)turns + index;
+    struct tcp_link *link = turn->link;
     struct batch batch;
-    struct msghdr message = {.msg_iov = batch.parts};
-    ssize_t written;
 
     batch.n_parts = batch.bytes = 0;
     batch.skip = link->begun_bytes;
     batch_add_queue(&batch, &link->begun);
     batch_add_queue(&batch, &link->urgent);
     batch_add_queue(&batch, &link->bulk.packets);
-    message.msg_iovlen = batch.n_parts;
-    written = sendmsg(link->fd, &message, MSG_NOSIGNAL);
-    if (written < 0 && errno != EAGAIN)
-        tcp_break(link, strerror(errno));
-    if (written < 0)
-        return 0;
-    note_written(link, written);
-    return (size_t)written == batch.bytes ? batch.bytes : 0;
+    turn->asked = batch.bytes;
+    turn->result = 0;
+    if (!batch.bytes || link->state != TCP_LINK_UP)
+        return;
+    turn->result =
+        sendmsg(link->fd, &(struct msghdr){.msg_iov = batch.parts, .msg_iovlen = batch.n_parts},
+                MSG_NOSIGNAL);
+    if (turn->result < 0)
+        turn->result = -errno;
+    else
+        note_written(link, (size_t)turn->result);
 }
 
-void tcp_write(struct tcp_link *link)
+static bool finish_written(struct turn *turn)
 {
-    size_t total = 0, bytes = 1;
+    struct tcp_link *link = turn->link;
 
-    for (int calls = 0; calls < PASS_CALLS && bytes && total < PASS_BYTES; calls++) {
-        if (link->state != TCP_LINK_UP || !next_queue(link)->head)
-            break;
-        bytes = write_batch(link);
-        total += bytes;
-        while (link->state == TCP_LINK_UP && link->written.head) {
-            struct packet *packet = packet_pop(&link->written);
+    if (turn->result < 0 && turn->result != -EAGAIN)
+        tcp_break(link, strerror((int)-turn->result));
+    while (link->state == TCP_LINK_UP && link->written.head) {
+        struct packet *packet = packet_pop(&link->written);
 
-            packet->done(packet);
-        }
+        packet->done(packet);
     }
+    return next_queue(link)->head != NULL;
+}
+
+bool tcp_writes_much(const struct tcp_link *link)
+{
+    const struct packet *next = link->begun.head ? link->begun.head : link->bulk.packets.head;
+
+    return next && (next->next || next->frame.length >= CREW_SHARE_BYTES);
+}
+
+static void await_room(struct tcp_link *link)
+{
     list_remove(&link->due);
     if (link->state != TCP_LINK_UP || link->blocked == (next_queue(link)->head != NULL))
         return;
@@ -110,6 +149,13 @@ void tcp_write(struct tcp_link *link)
         event_add(link->on_write, NULL);
     else
         event_del(link->on_write);
+}
+
+void tcp_write(struct tcp_link *const *links, unsigned n)
+{
+    take_turns(links, n, write_batch, finish_written);
+    for (unsigned i = 0; i < n; i++)
+        await_room(links[i]);
 }
 
 static bool landing_open(const struct tcp_link *link)
@@ -169,32 +215,55 @@ static size_t take_payload(struct tcp_link *link, const char *data, size_t lengt
     return taken;
 }
 
-/* Returns how many bytes it read if more may be waiting, or else 0. */
-static size_t read_batch(struct tcp_link *link)
+bool tcp_reads_much(const struct tcp_link *link)
 {
-    struct tcp_transport *tcp = tcp_of(link->link.transport);
+    return payload_missing(link) >= CREW_SHARE_BYTES;
+}
+
+static void read_batch(void *turns, unsigned index)
+{
+    struct turn *turn = (struct turn *)turns + index;
+    const struct tcp_link *link = turn->link;
     size_t missing = payload_missing(link), direct = link->landing.at ? missing : 0;
     size_t spill =
-        missing && link->frame.length > SPILL_BYTES ? SPILL_AFTER_BULK_BYTES : SPILL_BYTES;
+        missing && link->frame.length > TCP_SPILL_BYTES ? SPILL_AFTER_BULK_BYTES : TCP_SPILL_BYTES;
     struct iovec parts[] = {
         {direct ? (char *)link->landing.at + link->payload_bytes : NULL, direct},
-        {tcp->scratch, min_u64(missing - direct + spill, sizeof(tcp->scratch))},
+        {turn->scratch, min_u64(missing - direct + spill, TCP_SPILL_BYTES)},
     };
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = ARRAY_LEN(parts)};
-    ssize_t got = recvmsg(link->fd, &message, 0);
-    size_t at = 0;
 
-    if (got == 0 || (got < 0 && errno != EAGAIN))
-        tcp_break(link, got ? strerror(errno) : "the other end closed the connection");
-    if (got <= 0)
-        return 0;
+    turn->direct = direct;
+    turn->asked = direct + parts[1].iov_len;
+    if (link->state != TCP_LINK_UP)
+        return;
+    /* The plain call is the cheaper. */
+    turn->result = direct
+                       ? recvmsg(link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
+                       : recv(link->fd, turn->scratch, turn->asked, 0);
+    if (turn->result < 0)
+        turn->result = -errno;
+}
+
+static bool take_read(struct turn *turn)
+{
+    struct tcp_link *link = turn->link;
+
+    if (turn->result <= 0) {
+        if (turn->result != -EAGAIN)
+            tcp_break(link, turn->result ? strerror((int)-turn->result)
+                                         : "the other end closed the connection");
+        return false;
+    }
+
+    size_t got = (size_t)turn->result;
+
     link->link.bytes_received += got;
-    if (direct)
-        note_payload(link, min_u64(got, direct));
-    while (direct + at < (size_t)got && link->state == TCP_LINK_UP)
-        at += (landing_open(link) ? take_payload : take_header)(link, tcp->scratch + at,
-                                                                got - direct - at);
-    return (size_t)got == direct + parts[1].iov_len ? got : 0;
+    if (turn->direct)
+        note_payload(link, min_u64(got, turn->direct));
+    for (size_t at = turn->direct; at < got && link->state == TCP_LINK_UP;)
+        at += (landing_open(link) ? take_payload
+                                  : take_header)(link, turn->scratch + at - turn->direct, got - at);
+    return true;
 }
 
 static void choose_wake_bytes(struct tcp_link *link)
@@ -207,17 +276,12 @@ static void choose_wake_bytes(struct tcp_link *link)
     link->wake_bytes = bytes;
 }
 
-void tcp_read(struct tcp_link *link)
+void tcp_read(struct tcp_link *const *links, unsigned n)
 {
-    size_t total = 0, bytes = 1;
-
-    for (int calls = 0;
-         calls < PASS_CALLS && bytes && total < PASS_BYTES && link->state == TCP_LINK_UP; calls++) {
-        bytes = read_batch(link);
-        total += bytes;
-    }
-    if (link->state == TCP_LINK_UP)
-        choose_wake_bytes(link);
+    take_turns(links, n, read_batch, take_read);
+    for (unsigned i = 0; i < n; i++)
+        if (links[i]->state == TCP_LINK_UP)
+            choose_wake_bytes(links[i]);
 }
 
 static struct packet *pop_any(struct tcp_link *link)

@@ -16,16 +16,16 @@ static json_t *describe_link(const struct server *server, const struct watched_l
 {
     const struct peer_status *s = &link->status;
 
-    return json_pack("{s:s,s:s,s:b,s:s?,s:b,s:b,s:b,s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "from",
-                     server_name(server), "to", server->fabric->vertices[link->peer].name, "up",
-                     s->up, "transport", s->up ? s->transport : NULL, "degraded", s->degraded,
-                     "other_config", s->other_config, "neighbour",
-                     health_is_neighbour(server, link->peer), "address", answer_text(s->address),
-                     "why", answer_text(s->why), "bytes_sent", (json_int_t)s->bytes_sent,
-                     "bytes_received", (json_int_t)s->bytes_received, "frames_sent",
-                     (json_int_t)s->frames_sent, "frames_received", (json_int_t)s->frames_received,
-                     "reconnects", (json_int_t)s->reconnects, "sending",
-                     (json_int_t)link->load.sending, "receiving", (json_int_t)link->load.receiving);
+    return json_pack(
+        "{s:s,s:s,s:b,s:s?,s:b,s:b,s:b,s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:i}", "from",
+        server_name(server), "to", server->fabric->vertices[link->peer].name, "up", s->up,
+        "transport", s->up ? s->transport : NULL, "degraded", s->degraded, "other_config",
+        s->other_config, "neighbour", health_is_neighbour(server, link->peer), "address",
+        answer_text(s->address), "why", answer_text(s->why), "bytes_sent",
+        (json_int_t)s->bytes_sent, "bytes_received", (json_int_t)s->bytes_received, "frames_sent",
+        (json_int_t)s->frames_sent, "frames_received", (json_int_t)s->frames_received, "reconnects",
+        (json_int_t)s->reconnects, "sending", (json_int_t)link->load.sending, "receiving",
+        (json_int_t)link->load.receiving, "rails", (int)s->rails);
 }
 
 json_t *health_links(struct server *server, const struct inquiry *inquiry)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/fabric/settings.h"
+#include "daemon/wire/crew.h"
 #include "libcoll/core/protocol.h"
 
 #define DEFAULT_CONFIG "/etc/colld/colld.conf"
@@ -47,7 +48,7 @@ static const struct option flags[] = {
 static const char *const keys[] = {
     "node",         "fabric",      "key",         "socket",      "state_dir",        "detour_after",
     "dead_after",   "admin_group", "user_memory", "user_groups", "user_connections", "metrics",
-    "metrics_jobs", NULL};
+    "metrics_jobs", "workers",     NULL};
 
 static void set_text(struct options *options, unsigned index, const char *text)
 {
@@ -98,7 +99,8 @@ static int read_limits(const struct settings *settings, struct options *options)
     const config_setting_t *root = settings->root;
     int rc;
 
-    if ((rc = settings_uint(settings, root, "user_groups", 1, COUNT_MAX, &options->user_groups)) ||
+    if ((rc = settings_uint(settings, root, "workers", 1, CREW_MAX, &options->workers)) ||
+        (rc = settings_uint(settings, root, "user_groups", 1, COUNT_MAX, &options->user_groups)) ||
         (rc = settings_uint(settings, root, "user_connections", 1, COUNT_MAX,
                             &options->user_connections)) ||
         (rc = settings_size(settings, root, "user_memory", &options->user_memory)))
@@ -177,6 +179,7 @@ enum options_outcome options_read(int argc, char **argv, struct options *options
     *options = (struct options){.key = "/etc/colld/key",
                                 .socket = DEFAULT_SOCKET,
                                 .state_dir = "/var/lib/colld",
+                                .workers = 1,
                                 .detour_after = 1,
                                 .dead_after = 4,
                                 .user_memory = node_memory() / 4 * 3,

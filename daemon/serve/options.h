@@ -20,6 +20,7 @@ struct options {
     uint32_t user_groups, user_connections;
     union address metrics; /* all zeros if they are off */
     bool metrics_jobs;
+    uint32_t workers;
     gid_t admin_gid; /* NO_GROUP if there is no such group */
 };
 

@@ -151,6 +151,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     peers->tick_excused =
         !peers->tick_excused && clock_ns() > peers->tick_due_ns + tick_ns(peers) / 2;
     connections_tick(peers, !peers->tick_excused);
+    LIST_EACH (peer, &peers->wanted, struct peer, node)
+        rails_tick(peer);
     keys_tick(peers);
     if (*peers->problem.text)
         try_opening(peers);
@@ -247,8 +249,10 @@ static void disconnect(struct peers *peers)
     free_connections(&peers->connections);
     while (drop_all_waiting(peers))
         continue;
-    LIST_EACH (peer, &peers->wanted, struct peer, node)
+    LIST_EACH (peer, &peers->wanted, struct peer, node) {
         dial_stop(peer, NULL);
+        rails_close(peer);
+    }
 }
 
 bool peers_move(struct peers *peers, const struct fabric *fabric, uint32_t self, uint64_t digest,
@@ -307,6 +311,9 @@ void peers_send(struct peers *peers, uint32_t vertex, struct packet *packet)
         packet_push(&peer->waiting, packet);
         return;
     }
+    if (peer->rails.n_used && packet->frame.kind == FRAME_DATA &&
+        packet->frame.length > FRAME_URGENT_BYTES)
+        connection = rails_choose(peer);
     if (packet->frame.kind == FRAME_CONTROL)
         auth_seal(&connection->auth, &packet->frame, packet->payload);
     peer->frames_sent++;
@@ -351,6 +358,14 @@ bool peers_use_rdma(const struct peers *peers)
     return peers->rdma && fabric->transport != TRANSPORT_TCP && fabric->n_daemons > 1;
 }
 
+static void add_traffic(struct peer_status *status, const struct connection *connection)
+{
+    if (!connection)
+        return;
+    status->bytes_sent += connection->link->bytes_sent;
+    status->bytes_received += connection->link->bytes_received;
+}
+
 void peers_status(const struct peers *peers, uint32_t vertex, struct peer_status *status)
 {
     const struct peer *peer = &peers->table[vertex];
@@ -374,8 +389,10 @@ void peers_status(const struct peers *peers, uint32_t vertex, struct peer_status
     status->degraded = connection->proposal.degraded;
     status->transport = connection->link->transport->ops->name;
     status->why = connection->proposal.why.text;
-    status->bytes_sent += connection->link->bytes_sent;
-    status->bytes_received += connection->link->bytes_received;
+    status->rails = 1 + peer->rails.n_used;
+    add_traffic(status, connection);
+    for (unsigned i = 0; i < ARRAY_LEN(peer->rails.connections); i++)
+        add_traffic(status, peer->rails.connections[i]);
     if (*connection->address.text)
         status->address = connection->address.text;
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/fabric/fabric.h"
 #include "daemon/serve/record.h"
+#include "daemon/wire/crew.h"
 #include "daemon/wire/frame.h"
 
 struct event_base;
@@ -16,6 +17,7 @@ struct peers_config {
     uint32_t self;
     uint64_t digest;       /* of the config; only daemons with the same one are linked */
     struct record *record; /* behind that config, to teach to others; may be NULL */
+    struct crew *crew;     /* may be NULL */
     const char *key_path;
     uint64_t incarnation; /* grows with each start of this daemon */
     uint64_t silence_ns;  /* a connection that is silent this long is closed */
@@ -34,6 +36,7 @@ struct peer_status {
     bool up;
     bool other_config;     /* it last answered with the key, but with another config */
     bool degraded;         /* both ends have active RDMA ports, yet it runs over TCP */
+    unsigned rails;        /* connections in use */
     const char *transport; /* "rdma" or "tcp" while up */
     const char *address;   /* the peer's, as dialled or accepted */
     const char *why;       /* why this transport, or why it is down */

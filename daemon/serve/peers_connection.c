@@ -37,7 +37,8 @@ static struct connection *create(struct peers *peers, struct link *link, struct 
     return connection;
 }
 
-int connection_dial(struct peer *peer, const struct path *path, struct error *err)
+int connection_dial(struct peer *peer, const struct path *path, struct connection **dialled,
+                    struct error *err)
 {
     struct transport *transport = path->rdma ? peer->peers->rdma : peer->peers->tcp;
     struct connection *connection;
@@ -53,13 +54,14 @@ int connection_dial(struct peer *peer, const struct path *path, struct error *er
     connection->peer = peer;
     connection->dialled = true;
     connection->address = address_format(&path->address.any);
-    peer->dialling = connection;
+    *dialled = connection;
     return 0;
 }
 
 void connection_send(struct connection *connection, struct packet *packet)
 {
     connection->peers->queued = true;
+    connection->bytes_queued += sizeof(packet->frame) + packet->frame.length;
     connection->link->transport->ops->send(connection->link, packet);
 }
 
@@ -115,8 +117,12 @@ void connection_free(struct connection *connection)
     news_forget(connection);
     if (!peer) {
         connection->peers->n_strangers--;
-    } else if (peer->current == connection) {
-        peer->current = NULL;
+    } else if (peer->current == connection || connection->is_rail) {
+        if (connection->is_rail)
+            rails_forget(connection);
+        else
+            peer->current = NULL;
+
         peer->bytes_sent += connection->link->bytes_sent;
         peer->bytes_received += connection->link->bytes_received;
     } else if (peer->dialling == connection) {
@@ -139,6 +145,13 @@ static void retire(struct connection *connection)
 
     if (dialling && !peer->only_asks)
         peer->other_config = connection->parted;
+    /* What the rail was carrying goes again only after the peer has been down. */
+    if (peer && connection->carries)
+        connection_doom(peer->current, "the rail to %s failed: %s",
+                        *connection->address.text ? connection->address.text : "its RDMA port",
+                        why.text);
+    if (current)
+        rails_close(peer);
     connection_free(connection);
     if (current)
         peer_lost(peer, why.text);

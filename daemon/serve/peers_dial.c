@@ -69,7 +69,7 @@ static void dial(struct peer *peer, const struct path *path)
     struct error err;
 
     peer->dialled = path->address;
-    if (connection_dial(peer, path, &err) < 0)
+    if (connection_dial(peer, path, &peer->dialling, &err) < 0)
         dial_failed(peer, path->rdma, err.text);
 }
 
@@ -79,7 +79,7 @@ static void meet(struct peer *peer, union address address)
     peer->only_asks = !peers_meet_over_tcp(peer->peers) &&
                       peer->failures % ASKS_OVER_TCP_EVERY == ASKS_OVER_TCP_EVERY - 1;
     dial(peer, &(struct path){!peers_meet_over_tcp(peer->peers) && !peer->only_asks,
-                              address_with_port(address, vertex_of(peer)->port)});
+                              address_with_port(address, vertex_of(peer)->port), false});
 }
 
 static void meet_at_found(struct peer *peer)
@@ -142,6 +142,8 @@ void dial_stop(struct peer *peer, const struct connection *winner)
     errand_cancel(peer->lookup);
     peer->lookup = NULL;
     event_del(&peer->redial);
+    if (ours && peer->paths.n)
+        rails_start(peer);
     if (ours && peer->paths.n && peer->path > 0)
         probe_later(peer);
     peer->path = peer->failures = 0;

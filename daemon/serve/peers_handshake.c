@@ -14,6 +14,8 @@ enum handshake_message {
     HANDSHAKE_OFFER,
     HANDSHAKE_PROPOSAL,
     HANDSHAKE_USE,
+    HANDSHAKE_RAIL, /* in place of a proposal; names the current connection by its dialler's nonce
+                     */
 };
 
 static void say(struct connection *connection, enum handshake_message message, const void *payload,
@@ -155,6 +157,13 @@ void handshake_decide(struct connection *connection)
 
 static void take_offer(struct connection *connection, const struct offer *offer)
 {
+    if (connection->is_rail) {
+        const struct auth_greeting *main = &connection->peer->current->auth.mine;
+
+        connection->stage = CONNECTION_PROPOSED;
+        say(connection, HANDSHAKE_RAIL, main->nonce, sizeof(main->nonce));
+        return;
+    }
     if (!dial_offered(connection, offer))
         return;
     say(connection, HANDSHAKE_PROPOSAL, &connection->proposal, sizeof(connection->proposal));
@@ -166,6 +175,18 @@ static void take_proposal(struct connection *connection, const struct proposal *
     connection->proposal.degraded = proposal->degraded;
     error_set(&connection->proposal.why, "%.*s", ERROR_TEXT_MAX - 1, proposal->why.text);
     proposed(connection);
+}
+
+/* If the main connection is not in use here yet, the dialler tries again soon. */
+static void take_rail(struct connection *connection, const void *nonce)
+{
+    const struct connection *main = connection->peer->current;
+
+    if (main && memcmp(main->auth.theirs.nonce, nonce, sizeof(main->auth.theirs.nonce)) == 0 &&
+        rails_adopt(connection))
+        say(connection, HANDSHAKE_USE, "", 0);
+    else
+        connection_doom(connection, "it is no rail of the connection in use");
 }
 
 static void take_use(struct connection *connection)
@@ -197,6 +218,12 @@ void handshake_receive(struct connection *connection, const struct frame *frame,
     else if (message == HANDSHAKE_PROPOSAL && is_proven && !connection->dialled &&
              frame->length == sizeof(struct proposal))
         take_proposal(connection, payload);
+    else if (message == HANDSHAKE_RAIL && is_proven && !connection->dialled &&
+             frame->length == sizeof(connection->auth.mine.nonce))
+        take_rail(connection, payload);
+    else if (message == HANDSHAKE_USE && connection->stage == CONNECTION_PROPOSED &&
+             connection->is_rail)
+        rails_adopt(connection);
     else if (message == HANDSHAKE_USE && connection->stage == CONNECTION_PROPOSED &&
              !we_decide(connection))
         take_use(connection);

@@ -180,8 +180,10 @@ int local_open(struct peers *peers, struct error *err)
 
     peers->listens_everywhere = !own;
     status = peers->tcp ? 0 : tcp_transport_create(peers->config.base, &handler, &peers->tcp, err);
-    if (status == 0)
-        status = open_rdma_as_wished(peers, own, err);
+    if (status < 0)
+        return status;
+    peers->tcp->crew = peers->config.crew;
+    status = open_rdma_as_wished(peers, own, err);
     if (status < 0 || !peers_meet_over_tcp(peers))
         return status;
     status = listen_over_tcp(peers, own, err);

@@ -45,6 +45,8 @@ struct connection {
     struct list due;
     enum connection_stage stage;
     bool dialled;
+    bool is_rail, carries; /* the second: as a rail, it has come into use */
+    uint64_t bytes_queued, chosen_at;
     bool parted; /* for running another config */
     struct address_text address;
     struct auth auth;
@@ -58,11 +60,19 @@ struct connection {
     struct packet heartbeat;
 };
 
+struct rails {
+    struct connection *connections[RAILS_MAX - 1]; /* at the dialling end, by path */
+    unsigned n_used;
+    struct path paths[RAILS_MAX - 1]; /* at the dialling end only */
+    unsigned n_paths, retry_ticks, ticks_left;
+};
+
 struct peer {
     struct peers *peers; /* NULL until the peer is wanted */
     uint32_t vertex;
     struct list node;
     struct connection *current;
+    struct rails rails;
     struct packet_queue waiting;         /* for a current connection */
     uint64_t bytes_sent, bytes_received; /* over past connections */
     uint64_t frames_sent, frames_received, ups;
@@ -169,7 +179,8 @@ void dial_failed(struct peer *peer, bool rdma, const char *why);
 
 /* peers_connection.c: one link, from its handshake to its end. */
 struct link_handler connection_handler(struct peers *peers);
-int connection_dial(struct peer *peer, const struct path *path, struct error *err);
+int connection_dial(struct peer *peer, const struct path *path, struct connection **dialled,
+                    struct error *err);
 void connection_send(struct connection *connection, struct packet *packet);
 /* Sends a copy of the payload, sealed unless the connection is still proving. */
 void connection_say(struct connection *connection, enum frame_kind kind, uint32_t message,
@@ -189,6 +200,17 @@ void handshake_receive(struct connection *connection, const struct frame *frame,
 void handshake_decide(struct connection *connection);
 /* Dooms the connection, and logs why unless that is known. */
 void handshake_refuse(struct connection *connection, const char *why);
+
+/* peers_rails.c: a peer's further connections. */
+/* The connection that this daemon dialled, on peer->path, has come into use. */
+void rails_start(struct peer *peer);
+void rails_tick(struct peer *peer);
+/* False if there is no room. */
+bool rails_adopt(struct connection *connection);
+void rails_forget(struct connection *connection);
+void rails_close(struct peer *peer);
+/* Where the next long chunk goes: to a rail, or to the current connection. */
+struct connection *rails_choose(struct peer *peer);
 
 /* peers_news.c: the frames of kind FRAME_NEWS. */
 void news_tell(struct connection *connection);

@@ -16,15 +16,28 @@ uint32_t path_network(const struct fabric *fabric, const struct sockaddr *addres
     return NO_NETWORK;
 }
 
+static bool is_served(struct pair pair)
+{
+    return pair.mine->rdma && pair.theirs->rdma;
+}
+
 /* RDMA first, then the order of the config, and within a network the two ends of one cable. */
 static uint64_t merit(struct pair pair)
 {
-    return (uint64_t)(pair.mine->rdma && pair.theirs->rdma) << 48 |
-           (uint64_t)(NO_NETWORK - pair.mine->network) << 8 |
+    return (uint64_t)is_served(pair) << 48 | (uint64_t)(NO_NETWORK - pair.mine->network) << 8 |
            (uint8_t)address_common_bits(&pair.mine->address.any, &pair.theirs->address.any);
 }
 
-static struct pair best_pair(const struct offer *mine, const struct offer *theirs)
+static bool has_network(const struct pair *pairs, unsigned n, uint32_t network)
+{
+    while (n && pairs[n - 1].mine->network != network)
+        n--;
+    return n > 0;
+}
+
+/* In a network that none of the 'n' taken pairs is in. */
+static struct pair best_pair(const struct offer *mine, const struct offer *theirs,
+                             const struct pair *taken, unsigned n)
 {
     struct pair best = {0};
 
@@ -33,6 +46,7 @@ static struct pair best_pair(const struct offer *mine, const struct offer *their
             struct pair pair = {&mine->addresses[i], &theirs->addresses[j]};
 
             if (pair.mine->network == pair.theirs->network &&
+                !has_network(taken, n, pair.mine->network) &&
                 (!best.mine || merit(pair) > merit(best)))
                 best = pair;
         }
@@ -61,11 +75,36 @@ static void explain_no_rdma(struct path_end self, struct path_end peer, bool sel
                   unserved);
 }
 
+/* The best pair of each network, best first; all of them served by RDMA, or none. */
+static unsigned find_rails(const struct offer *mine, const struct offer *theirs, struct pair *rails)
+{
+    unsigned n = 0;
+
+    while (n < RAILS_MAX && (rails[n] = best_pair(mine, theirs, rails, n)).mine &&
+           is_served(rails[n]) == is_served(rails[0]))
+        n++;
+    return n;
+}
+
+/* Returns whether one of them is where the daemons met. */
+static bool add_rails(struct paths *paths, bool rdma, const struct pair *rails, unsigned n,
+                      const union address *meeting)
+{
+    bool met = false;
+
+    for (const struct pair *rail = rails; rail < rails + n; rail++) {
+        paths->paths[paths->n++] = (struct path){rdma, rail->theirs->address, true};
+        met |= address_same_host(&rail->theirs->address.any, &meeting->any);
+    }
+    return met;
+}
+
 void paths_choose(enum fabric_transport wish, struct path_end self, struct path_end peer,
                   const union address *meeting, struct paths *paths)
 {
-    struct pair pair = best_pair(self.offer, peer.offer);
-    const union address *best = pair.mine ? &pair.theirs->address : meeting;
+    struct pair rails[RAILS_MAX];
+    unsigned n_rails = find_rails(self.offer, peer.offer, rails);
+    struct pair pair = rails[0];
     bool self_served = pair.mine ? pair.mine->rdma : self.offer->meeting_rdma;
     bool peer_served = pair.mine ? pair.theirs->rdma : peer.offer->meeting_rdma;
 
@@ -75,14 +114,13 @@ void paths_choose(enum fabric_transport wish, struct path_end self, struct path_
     if (wish == TRANSPORT_TCP) {
         error_set(&paths->why, "fabric.conf asks for TCP");
     } else if (self_served && peer_served) {
-        paths->paths[paths->n++] = (struct path){true, *best};
+        add_rails(paths, true, rails, n_rails, meeting);
+        if (!n_rails)
+            paths->paths[paths->n++] = (struct path){true, *meeting, false};
         error_set(&paths->why, "RDMA serves both ends");
     } else {
         explain_no_rdma(self, peer, self_served, pair.mine != NULL, &paths->why);
     }
-    if (wish == TRANSPORT_RDMA)
-        return;
-    if (!address_same_host(&best->any, &meeting->any))
-        paths->paths[paths->n++] = (struct path){false, *best};
-    paths->paths[paths->n++] = (struct path){false, *meeting};
+    if (wish != TRANSPORT_RDMA && !add_rails(paths, false, rails, n_rails, meeting))
+        paths->paths[paths->n++] = (struct path){false, *meeting, false};
 }

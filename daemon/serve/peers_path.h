@@ -6,6 +6,7 @@
 #include "daemon/link/address.h"
 
 #define OFFER_ADDRESSES 32
+#define RAILS_MAX 8
 #define NO_NETWORK UINT32_MAX
 
 struct offered {
@@ -26,12 +27,13 @@ _Static_assert(sizeof(struct offer) == 1164, "struct offer is the wire format");
 struct path {
     bool rdma;
     union address address;
+    bool paired; /* within one of the networks, so it can be a rail */
 };
 
 /* Paths to try in turn, best first. */
 struct paths {
     unsigned n;
-    struct path paths[3];
+    struct path paths[2 * RAILS_MAX + 1];
     bool rdma_expected; /* so a TCP path is a degraded one */
     struct error why;   /* of the first path */
 };

@@ -14,6 +14,7 @@
 #include "daemon/serve/notify.h"
 #include "daemon/serve/planner.h"
 #include "daemon/serve/survey.h"
+#include "daemon/serve/workers.h"
 #include "libcoll/core/patience.h"
 
 /* Passes without work before the daemon sleeps. It yields between them, so on a shared processor
@@ -147,6 +148,20 @@ static bool order_plan(void *context, struct order *order)
     return server->planner && planner_take(server->planner, order);
 }
 
+/* Many daemons on one machine, as under collrun, have one worker each and had better spread out. */
+static int start_workers(struct server *server, struct error *err)
+{
+    unsigned workers = server->options->workers;
+    cpu_set_t cpus;
+
+    if (workers > 1 && sched_getaffinity(0, sizeof(cpus), &cpus) == 0 &&
+        cpus_near_nic("/sys/class/net", workers, &cpus) &&
+        sched_setaffinity(0, sizeof(cpus), &cpus) == 0)
+        log_line("%u workers keep to the %d processors beside the fastest network interface",
+                 workers, CPU_COUNT(&cpus));
+    return workers_start(workers, &server->crew, err);
+}
+
 static int connect_layers(struct server *server, struct error *err)
 {
     const struct options *options = server->options;
@@ -163,6 +178,7 @@ static int connect_layers(struct server *server, struct error *err)
         .host_ops = &host_ops,
         .send = send_packet,
         .pin = pin_pool,
+        .crew = server->crew,
         .answer = survey_answer,
         .delegate = order_plan,
         .context = server};
@@ -171,6 +187,7 @@ static int connect_layers(struct server *server, struct error *err)
                                  .self = server->self,
                                  .digest = edition->epoch.digest,
                                  .record = edition->record,
+                                 .crew = server->crew,
                                  .key_path = options->key,
                                  .incarnation = incarnation,
                                  .silence_ns = (uint64_t)(options->detour_after * SECOND),
@@ -294,6 +311,7 @@ void server_close(struct server *server)
     for (struct packet *packet; (packet = packet_pop(&server->unsent));)
         packet->done(packet);
     cluster_free(server->cluster);
+    workers_stop(server->crew);
     table_clear(&server->occupants);
     table_clear(&server->users);
     json_decref(server->ended);
@@ -317,6 +335,8 @@ int server_open(struct server *server, const struct options *options, struct err
 
     int rc = configs_open(server, err);
 
+    if (rc == 0)
+        rc = start_workers(server, err);
     if (rc == 0)
         rc = connect_layers(server, err);
     return rc < 0 ? rc : watch_open(server, err);

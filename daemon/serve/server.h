@@ -21,6 +21,7 @@ struct server {
     uint32_t self;
 
     struct event_base *base;
+    struct crew *crew; /* NULL with one worker */
     struct peers *peers;
     struct cluster *cluster;
     struct planner *planner;

@@ -8,6 +8,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/wire/crew.h"
 #include "daemon/wire/frame.h"
 #include "libcoll/core/error.h"
 
@@ -36,6 +37,7 @@ struct link {
 struct transport {
     const struct transport_ops *ops;
     struct link_handler handler;
+    struct crew *crew; /* the owner may set one, for a transport whose bytes cost processor time */
 };
 
 struct transport_ops {

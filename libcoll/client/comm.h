@@ -5,6 +5,7 @@
 #include "libcoll/client/session.h"
 #include "libcoll/core/list.h"
 #include "libcoll/core/local.h"
+#include "libcoll/core/patience.h"
 
 #define COMM_MODELS 8
 #define QUICK_SPINS 128
@@ -105,15 +106,6 @@ static inline void comm_enrol(coll_request *request)
     comm->signature =
         (uint32_t)hash_mix(comm->signature ^ words[0] << 17 ^ words[0] >> 47, words[1]);
     request->signature = comm->signature;
-}
-
-static inline void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
 }
 
 /* ---- post.c ---- */

@@ -14,6 +14,15 @@
 #define PATIENCE_LONG_SLEEP_NS (MILLISECOND / 20)
 #define PATIENCE_HALVING 64 /* points of doubt that halve the yields */
 
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 struct patience {
     uint64_t rest_until_ns, rest_ns;
     unsigned doubt;

@@ -78,7 +78,7 @@ static const struct {
     {.wish = TRANSPORT_TCP,
      .a = {true, false, {{"198.51.100.2", true}, {"192.0.2.100", true}}},
      .b = {true, false, {{"198.51.100.3", true}, {"192.0.2.2", true}}},
-     .paths = "tcp 192.0.2.2:1 " MEETING,
+     .paths = "tcp 192.0.2.2:1 tcp 198.51.100.3:1 " MEETING,
      .why = "asks for TCP"},
     /* Several cables within one network. */
     {.wish = TRANSPORT_RDMA,
