@@ -118,6 +118,13 @@ def test_one_frame_takes_its_latency_and_its_time_on_the_wire(ask):
     assert answer["seconds"] == pytest.approx(7e-3 + (1000 + 80) / BYTES_PER_SECOND)
 
 
+def test_a_burst_passes_at_once_but_adds_no_rate(ask):
+    call = ("--topology mesh:8 --op reduce --bytes 256K --algorithm fitted --chunk 32K --calls 8",
+            *SLOW)
+    plain, shaped = ask("simulate", *call), ask("simulate", *call, "--burst", "64K")
+    assert shaped["bound_seconds"] <= shaped["seconds"] < 0.95 * plain["seconds"]
+
+
 def test_options_shape_the_call(ask):
     answer = ask("simulate", "--topology mesh:4x4 --hosts n[1,5-7],n15 --ranks-per-host 3 "
                  "--shuffle 2 --op gather --root 14 --bytes 6001 --calls 3")
@@ -195,6 +202,7 @@ def test_a_long_run_shows_progress_on_a_terminal(build):
     ("simulate --latency 0s", 2, "--latency"),
     ("simulate --level flit", 2, "chunk or flow"),
     ("simulate --level flow --calls 2", 1, "back to back"),
+    ("simulate --level flow --burst 1K", 1, "no bursts"),
     ("simulate --level chunk --bytes 1024G", 1, "too large for the chunk level"),
     ("simulate --op alltoall --algorithm a2and --topology torus:32x32x32", 1, "too much"),
     ("explain --algorithm rung", 2, "can use .*ring"),

@@ -130,6 +130,7 @@ static enum status simulate_scenario(const struct scenario *s)
     struct simulation simulation = {s->view, s->call, s->wished ? &s->wish : NULL, .calls = 1};
     struct report report = {.scenario = s};
     const char *skew = command_option(s->command, "skew");
+    const char *burst = command_option(s->command, "burst");
     struct error err;
 
     if (read_level(s->command, &simulation.level) != STATUS_OK ||
@@ -137,6 +138,8 @@ static enum status simulate_scenario(const struct scenario *s)
         return STATUS_USAGE;
     if (skew && parse_seconds(skew, &simulation.skew_seconds, &err) < 0)
         return complain(STATUS_USAGE, "--skew: %s", err.text);
+    if (burst && parse_size(burst, &simulation.burst_bytes, &err) < 0)
+        return complain(STATUS_USAGE, "--burst: %s", err.text);
     if (run_one(simulation, &report.outcome, &err) < 0 ||
         (command_option(s->command, "baselines") && run_baselines(simulation, &report, &err) < 0))
         return complain(STATUS_PROBLEM, "%s", err.text);
@@ -156,6 +159,7 @@ const struct verb verb_simulate = {
                 {"level", "LEVEL", "chunk or flow; by default chunk, unless that would take long"},
                 {"calls", "N", "make this many calls back to back, and give the time of each"},
                 {"skew", "TIME", "hosts start up to this late"},
+                {"burst", "SIZE", "an idle link saves up for this much, as one shaped by tc does"},
                 {"baselines", NULL, "also run the algorithms that know no topology"}},
     .run = run_simulate,
 };

@@ -29,9 +29,14 @@ static double open_bytes(const struct census *census)
     return census->hop_bytes * census->open_slices / census->slices;
 }
 
+static bool needs_chunks(const struct simulation *s)
+{
+    return s->level == LEVEL_CHUNK || s->calls > 1 || s->burst_bytes;
+}
+
 static bool suits_chunks(const struct simulation *s, const struct census *census)
 {
-    double patience = (s->level == LEVEL_AUTO && s->calls == 1 ? 1.0 : INSISTENCE) / s->calls;
+    double patience = (needs_chunks(s) ? INSISTENCE : 1.0) / s->calls;
 
     return census->hops * census->slices <= CHUNK_FRAMES * patience &&
            census->hop_bytes <= CHUNK_BYTES * patience &&
@@ -53,7 +58,7 @@ static bool suits_checking(const struct simulation *s, const struct census *cens
 static int run_chunks(const struct simulation *s, struct outcome *outcome, struct error *err)
 {
     struct world_options options = {s->wish, outcome->checked, .skew_seconds = s->skew_seconds,
-                                    .progress = s->progress};
+                                    .burst_bytes = (double)s->burst_bytes, .progress = s->progress};
     struct errand *errands = calloc(s->calls, sizeof(*errands));
     struct world *world = NULL;
     int rc = errands ? world_create(s->view, &options, &world, err)
@@ -111,10 +116,11 @@ int simulate(const struct simulation *s, struct outcome *outcome, struct error *
         *outcome = (struct outcome){.level = LEVEL_CHUNK, .checked = suits_checking(s, &census)};
         return run_chunks(s, outcome, err);
     }
-    if (s->level == LEVEL_CHUNK || s->calls > 1)
-        return fail(err, -E2BIG, "%s; simulate one call at flow level",
-                    s->level == LEVEL_FLOW ? "the flow level cannot run calls back to back"
-                                           : "this is too large for the chunk level");
+    if (needs_chunks(s))
+        return fail(err, -E2BIG, "%s; simulate one call at flow level, with no burst",
+                    s->level == LEVEL_FLOW
+                        ? "the flow level has no bursts, and cannot run calls back to back"
+                        : "this is too large for the chunk level");
     *outcome = (struct outcome){.level = LEVEL_FLOW};
     return run_flows(s, &choice, &census, outcome, err);
 }

@@ -18,6 +18,7 @@ struct simulation {
     enum level level;
     uint32_t calls;            /* one after the other; more than one needs the chunk level */
     double skew_seconds;       /* hosts start up to this late */
+    uint64_t burst_bytes;      /* as in struct sim_options; needs the chunk level */
     struct progress *progress; /* may be NULL */
 };
 

@@ -333,7 +333,8 @@ static bool close_station(struct station *station)
 int world_create(const struct view *view, const struct world_options *options,
                  struct world **created, struct error *err)
 {
-    struct sim_options network = {!options->checked, options->jitter_seconds, options->seed};
+    struct sim_options network = {!options->checked, options->jitter_seconds, options->seed,
+                                  options->burst_bytes};
     struct world *world = malloc(sizeof(*world));
 
     if (world)

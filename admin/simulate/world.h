@@ -19,6 +19,7 @@ struct world_options {
     double jitter_seconds;
     uint64_t seed;
     double skew_seconds;       /* of each world_run()'s first call; see skew.h */
+    double burst_bytes;        /* see struct sim_options */
     struct progress *progress; /* may be NULL */
 };
 

@@ -9,7 +9,7 @@ from comparison.contestants import contestants
 from comparison.report import format_time, table
 from comparison.rows import KIB, MIB, ROWS, Row
 from scaling.runs import Run, collctl, fabric_file, run_json, run_time
-from testnet.network import BUILD, Network
+from testnet.network import BUILD, BURST_BYTES, Network
 from testnet.sandbox import NetworkError
 
 RDMA_COSTS = ("--latency", "4us", "--overhead", "1us")
@@ -25,6 +25,8 @@ FAT_TREE_HOSTS = 1944
 FAT_TREE = (f'nodes = "n[0-{FAT_TREE_HOSTS - 1}]"; topology = {{ kind = "fat-tree"; '
             "down = [18, 18, 6]; up = [1, 18, 3]; cables = [1, 1, 6]; };")
 
+RDMA_TORUS = ('nodes = "n[0-511]"; transport = "rdma"; '
+              'topology = { kind = "torus"; dims = [8, 8, 8]; link_rate = "100Gbit"; };')
 PUBLISHED_GAIN = {"bcast": 9.1, "reduce": 7.9, "allreduce": 8.3, "gather": 6.5}
 OFFLOAD_SIZES = {"2 KiB": 2 * KIB, "128 KiB": 128 * KIB, "4 MiB": 4 * MIB}
 
@@ -58,11 +60,12 @@ def _fat_tree_line(fabric: str, label: str, hosts: list[int]) -> list[str]:
             "--shuffle", 1, "--op", "alltoall", "--bytes", len(hosts) * MIB, *LINK_BOUND]
     degrees = [collctl("explain", *call, "--algorithm", algorithm).answer["hot_spot_degree"]
                for algorithm in ("shift", "blind-shift")]
-    placed, blind = (collctl("simulate", *call, "--algorithm", algorithm)
-                     for algorithm in ("shift", "blind-shift"))
+    placed = collctl("simulate", *call, "--algorithm", "shift")
+    blind, eager = (collctl("simulate", *call, "--algorithm", "blind-shift",
+                            "--concurrent-sends", sends) for sends in (2, 32))
     return [label, *map(str, degrees), f"{1 / placed.over_bound:.1%}",
             f"{1 / blind.over_bound:.1%}", f"{blind.seconds / placed.seconds - 1:.0%}",
-            run_time(placed, blind)]
+            f"{1 / eager.over_bound:.1%}", run_time(placed, blind, eager)]
 
 
 def fat_tree() -> str:
@@ -72,12 +75,13 @@ def fat_tree() -> str:
     with fabric_file(FAT_TREE) as fabric:
         lines = [_fat_tree_line(fabric, label, hosts) for label, hosts in fillings.items()]
     return table(["Hosts", "Hot spot, by position", "by rank", "Throughput, by position",
-                  "by rank", "Gain", "Run times"], lines)
+                  "by rank", "Gain", "By rank, 32 sends", "Run times"], lines)
 
 
 def _offload_line(op: str, label: str) -> list[str]:
-    run = collctl("simulate", "--topology", "torus:8x8x8", "--op", op, "--bytes",
-                  OFFLOAD_SIZES[label], "--link-rate", "100Gbit", *RDMA_COSTS, "--baselines")
+    with fabric_file(RDMA_TORUS) as fabric:
+        run = collctl("simulate", "--fabric", fabric, "--op", op, "--bytes", OFFLOAD_SIZES[label],
+                      "--baselines")
     gains = {name: outcome["seconds"] / run.seconds
              for name, outcome in run.answer["baselines"].items() if outcome}
     cells = [f"{gains[name]:.1f}x" if name in gains else ""
@@ -98,7 +102,7 @@ def _real_line(network: Network, fabric: str, row: Row) -> list[str]:
     if score.seconds is None:
         raise NetworkError(f"{row.name}: {score.problem}")
     run = collctl("simulate", "--fabric", fabric, "--op", row.collective, "--bytes", row.size,
-                  "--ranks-per-host", row.ranks_per_host, "--calls", calls)
+                  "--ranks-per-host", row.ranks_per_host, "--calls", calls, "--burst", BURST_BYTES)
     ranks = f", {row.ranks_per_host} ranks a host" if row.ranks_per_host > 1 else ""
     return [row.setting + ranks, f"{row.collective}, {row.size // MIB} MiB",
             run.answer["algorithm"], format_time(score.seconds), format_time(run.seconds),

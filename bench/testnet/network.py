@@ -24,6 +24,7 @@ ENTER = f"{HOME}/enter"
 REMOTE_SHELL = f"{HOME}/rsh"
 SUBNET = "198.18.0.0/24"  # set aside for benchmarks by RFC 2544
 MTU = 9000
+BURST_BYTES = 70 << 10
 STARTUP_SECONDS = 30
 
 SCRIPTS = {
@@ -135,7 +136,7 @@ class Network:
     def _shaper(self) -> str:
         if not self.bits_per_second:
             return "noqueue"
-        return f"tbf rate {self.bits_per_second}bit burst 70kb limit 16mb"
+        return f"tbf rate {self.bits_per_second}bit burst {BURST_BYTES} limit 16mb"
 
     @staticmethod
     def _queue(arc: Link, discipline: str) -> str:

@@ -47,6 +47,7 @@ struct wire {
     struct sim *sim;
     struct list urgent, bulk;
     struct flight *ending; /* the frame on it, if this is that frame's last wire */
+    double paid_until;     /* when all that it has carried would have left at its rate */
     bool busy;
 };
 
@@ -258,8 +259,11 @@ static void start_wire(struct wire *wire)
         return;
 
     double bytes = (double)(sizeof(struct frame) + flight->frame.length);
+    double rate = sim_wire_rate(sim->fabric, index);
 
-    flight->tail = fmax(flight->tail, sim->now + bytes / sim_wire_rate(sim->fabric, index));
+    wire->paid_until =
+        fmax(wire->paid_until, sim->now - sim->options.burst_bytes / rate) + bytes / rate;
+    flight->tail = fmax(flight->tail, fmax(sim->now, wire->paid_until));
     sim->counters.payload_bytes[index] += flight->frame.length;
     agenda_add(&sim->agenda, flight->tail, on_wire_free, wire);
     if (flight->at == vertex_of(flight->connection->to))

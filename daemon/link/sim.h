@@ -16,6 +16,7 @@ struct sim_options {
     bool skips_payloads;   /* landings keep what they held, which saves time and memory */
     double jitter_seconds; /* each frame is up to this much later, as the seed has it */
     uint64_t seed;
+    double burst_bytes; /* an idle wire saves up for this much, as a token bucket does */
 };
 
 struct sim_daemon {

@@ -13,6 +13,7 @@
 #define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
 #define HELPING_SLEEP_NS (MILLISECOND / 10)
 #define SPARE_REQUESTS 256
+#define TURNS_PER_WINDOW 8
 
 /* Guards the two lists. Taken before a communicator's lock, never after. */
 static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -105,6 +106,17 @@ static uint64_t input_freed(coll_request *request)
     return local_shares_input(c) ? min_u64(freed, local_drained(c)) : freed;
 }
 
+/* How far staging may be ahead of the input's readers. Nothing leaves the node before all its
+ * ranks' inputs are combined, so ranks that share processors take short turns. */
+static uint64_t staging_lead(const coll_request *request)
+{
+    const struct local_call *c = &request->c;
+
+    if (request->blocking && c->combines && !c->alone && !local_shares_input(c))
+        return max_u64(c->window / TURNS_PER_WINDOW, UINT64_C(2) << c->piece_shift);
+    return request->flags & SLOT_WINDOWED << SIDE_IN ? c->window : ALL_ELEMENTS;
+}
+
 static bool stage(coll_request *request)
 {
     const struct local_call *c = &request->c;
@@ -112,9 +124,11 @@ static bool stage(coll_request *request)
 
     if (request->staged == ALL_ELEMENTS)
         return false;
-    if ((request->flags & SLOT_WINDOWED << SIDE_IN) && end > c->window &&
-        end - c->window > request->input_freed &&
-        end - c->window > (request->input_freed = input_freed(request)))
+
+    uint64_t lead = staging_lead(request);
+
+    if (end > lead && end - lead > request->input_freed &&
+        end - lead > (request->input_freed = input_freed(request)))
         return false;
     request_stage_piece(request);
     return true;
