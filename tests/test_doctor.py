@@ -1,6 +1,8 @@
 """collctl doctor, on faults that are really there. test_softroce.py has those of RDMA."""
+import contextlib
 import json
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -79,11 +81,12 @@ def test_the_pushed_config_counts_and_not_the_file(unstarted):
 
 # ---- On loopback ----
 
-def test_keys_far_from_the_asked_node(build):
+def test_keys_and_settings_far_from_the_asked_node(build):
     with Cluster(build, switched(5), start=False) as cluster:
         spoiled, replaced = (shutil.copy(cluster.key, cluster.directory / name) for name in "ab")
         other = cluster.make_key("other")
         for node, key in enumerate([None, None, spoiled, replaced, other]):
+            (cluster.directory / "colld.conf").write_text('dead_after = "9s";' * (node == 1))
             cluster.start(node, key)
         eventually(lambda: "cluster key" in (text := cluster.collctl("status").stdout)
                    and text.count("problem:") == 1, "only n4 is refused")
@@ -91,7 +94,27 @@ def test_keys_far_from_the_asked_node(build):
         shutil.copy(cluster.make_key("new"), replaced)
         findings = examine(cluster)["findings"]
         assert [(found["check"], found["nodes"]) for found in findings] == [
-            ("key", [node]) for node in ("n4", "n3", "n2")]
+            ("key", ["n4"]), ("key", ["n3"]), ("config", ["n1"]), ("key", ["n2"])]
+
+
+@pytest.mark.parametrize("version, check", [(None, "address"), (99, "version")])
+def test_daemons_that_refuse_each_other(unstarted, version, check):
+    """At n1's port, n0's own greeting comes back, perhaps as that of another wire version."""
+    cluster = unstarted[0]
+
+    def echo():
+        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+            greeting = bytearray(connection.recv(4096))
+            if version:
+                greeting[greeting.index(b"COLL") + 4] = version
+            connection.sendall(greeting)
+            connection.recv(1)
+
+    with socket.create_server(("127.0.0.1", cluster.ports[1])) as listener:
+        listener.settimeout(0.1)
+        cluster.start(0)
+        with repeating(echo):
+            eventually(lambda: check in problems(examine(cluster)), "the cause is named")
 
 
 def test_links_of_running_jobs_are_left_alone(cluster):
@@ -164,8 +187,29 @@ def swapped_cables_that_cut_a_node_off(build):
     swapped_cables(build, "torus:4", "to1 of n0 leads to to2 of n1, which is n1's port toward n2")
 
 
+def swapped_cables_behind_a_management_network(build):
+    """Links fall back to the switch, so nothing else seems wrong."""
+    cluster = ShapedCluster(build, "switched:3", "40Mbit")
+    plugged = [((0, 2), (1, 0)), ((0, 1), (2, 0)), ((1, 2), (2, 1))]  # (node, its port toward)
+    for (a, x), (b, y) in plugged:
+        cluster.network.sandbox.shell(
+            f"ip link add ib{x} netns n{a} type veth peer ib{y} netns n{b}\n" + "".join(
+                f"ip -n n{node} address add 198.19.{node + far}.{node + 1}/24 dev ib{far}\n"
+                f"ip -n n{node} link set ib{far} up\n" for node, far in ((a, x), (b, y))))
+    cluster.network.fabric_conf = lambda: (
+        'nodes = "n[0-2]"; transport = "tcp"; networks = ["198.19.0.0/16"];\n'
+        'topology = { kind = "torus"; dims = [3]; };\n')
+    with cluster:
+        (details,) = [found["details"] for found in examine(cluster)["findings"]
+                      if found["check"] == "cabling"]
+    assert [detail.split(",")[0] for detail in details] == [
+        "ib0 of n1 leads to ib2 of n0", "ib0 of n2 leads to ib1 of n0",
+        "ib1 of n0 leads to ib0 of n2", "ib2 of n0 leads to ib0 of n1"], details
+
+
 FAULTS = [slow_cable_and_odd_mtu, slow_port_behind_a_switch, switch_port_that_drops_long_packets,
-          swapped_cables_of_a_reachable_node, swapped_cables_that_cut_a_node_off]
+          swapped_cables_of_a_reachable_node, swapped_cables_that_cut_a_node_off,
+          swapped_cables_behind_a_management_network]
 
 
 @pytest.fixture(scope="module")

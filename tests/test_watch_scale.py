@@ -69,7 +69,7 @@ def examined(real, node):
 
 
 class Relay:
-    COPIES = dict(links=links, health=health, jobs=jobs, top=top, examined=examined)
+    COPIES = dict(health=health, jobs=jobs, top=top, examined=examined)
 
     def __init__(self, cluster):
         self.cluster, self.made = cluster, {}

@@ -26,6 +26,8 @@ static const struct fault
          "copy the same key to every node before any daemon restarts, and then run collctl rekey"},
     older_key = {"key", "an older key is still accepted",
                  "run collctl rekey once all nodes have the new key file"},
+    odd_timing = {"config", "the times in colld.conf differ from those of most nodes",
+                  "give all nodes the same, or the impatient ones drop their links to the others"},
     mixed_versions = {"version", "the daemons' versions differ",
                       "finish the upgrade: install the same release everywhere, and restart each "
                       "daemon when its node is idle"},
@@ -51,25 +53,45 @@ static void judge_versions(const json_t *status, json_t *findings)
     json_decref(versions);
 }
 
+/* The commonest string under 'key' among the items that have one. */
+static const char *usual_value(const json_t *items, const char *key)
+{
+    json_t *tallies = json_object();
+    const char *usual = "";
+
+    EACH_ITEM (item, items) {
+        const char *value = string_of(item, key);
+
+        add_number(tallies, value, *value != '\0');
+        if (number_of(tallies, value) > number_of(tallies, usual))
+            usual = value;
+    }
+    json_decref(tallies);
+    return usual;
+}
+
+static void judge_timing(const json_t *nodes, json_t *findings)
+{
+    const char *usual = usual_value(nodes, "timing");
+
+    EACH_ITEM (node, nodes)
+        if (!says(node, "timing", usual))
+            findings_add(findings, PROBLEM, &odd_timing, string_of(node, "node"),
+                         "%s: %s; elsewhere %s", string_of(node, "node"), string_of(node, "timing"),
+                         usual);
+}
+
 /* Connections outlast a change of the file, so nothing else shows this before a restart. */
 static void judge_keys(const struct command *command, json_t *findings)
 {
-    json_t *survey = command_ask(command, "keys"), *tallies = json_object();
-    const char *usual = "";
+    json_t *survey = command_ask(command, "keys");
+    const char *usual = usual_value(json_object_get(survey, "answers"), "key");
 
-    EACH_OF (answer, survey, "answers") {
-        const char *key = string_of(answer, "key");
-
-        add_number(tallies, key, *key != '\0');
-        if (number_of(tallies, key) > number_of(tallies, usual))
-            usual = key;
-    }
     EACH_OF (answer, survey, "answers")
         if (*string_of(answer, "key") && !says(answer, "key", usual))
             findings_add(findings, PROBLEM, &odd_key, string_of(answer, "node"), NULL);
         else if (flag_of(answer, "older"))
             findings_add(findings, ADVICE, &older_key, string_of(answer, "node"), NULL);
-    json_decref(tallies);
     json_decref(survey);
 }
 
@@ -180,6 +202,7 @@ static bool check_cluster(const struct command *command, json_t *status, json_t 
         json_object_set_new(report, "nodes", own_ports(status));
     }
     judge_silence(report, status, findings);
+    judge_timing(json_object_get(report, "nodes"), findings);
     judge_machines(json_object_get(report, "nodes"), fabric, findings);
     judge_cables(json_object_get(report, "nodes"), fabric, findings);
     judge_links(json_object_get(report, "links"), findings);

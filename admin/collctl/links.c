@@ -104,10 +104,24 @@ static enum status read_nodes(const struct command *command, struct names *names
     return status;
 }
 
+/* Spares most nodes their answer: only those reply whose names start as all of these do. */
+static json_t *ask_links(const struct command *command, const struct names *names)
+{
+    const char *first = names->count ? names->items[0] : "";
+    size_t common = strlen(first);
+    char request[56];
+
+    for (uint32_t i = 1; i < names->count; i++)
+        while (strncasecmp(first, names->items[i], common) != 0)
+            common--;
+    snprintf(request, sizeof(request), "links %.*s", (int)common, first);
+    return command_ask(command, command_option(command, "local") ? "own-links" : request);
+}
+
 /* With no names, those of every node that is asked. */
 static enum status list_links(const struct command *command, const struct names *names)
 {
-    json_t *survey = command_ask(command, command_option(command, "local") ? "own-links" : "links");
+    json_t *survey = ask_links(command, names);
 
     if (!survey)
         return STATUS_PROBLEM;

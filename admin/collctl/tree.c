@@ -6,6 +6,9 @@
 #include "admin/collctl/terminal.h"
 #include "daemon/fabric/route.h"
 
+/* Loads come from every daemon's plan, which takes seconds beyond this. */
+#define COLOURED_HOSTS_MAX 1024
+
 struct grown {
     uint32_t *parent;
     uint32_t root;
@@ -41,7 +44,10 @@ static enum status print_trees_json(const struct scenario *s, const struct choic
 static enum status draw_tree(const struct scenario *s, uint32_t index, enum draw_format format)
 {
     struct grown tree = grow(s, index);
-    double *loads = scenario_loads(s);
+    bool on_links = command_option(s->command, "links");
+    double *loads = on_links ? allocate(s->fabric->n_arcs, sizeof(*loads))
+                    : s->view->n_members <= COLOURED_HOSTS_MAX ? scenario_loads(s)
+                                                               : NULL;
     struct error title;
 
     error_set(&title, "%s: %s", describe_call(s).text,
@@ -51,10 +57,9 @@ static enum status draw_tree(const struct scenario *s, uint32_t index, enum draw
 
     struct drawing drawing = {s->fabric, title.text, loads, .parent = tree.parent, tree.root};
 
-    if (command_option(s->command, "links")) {
+    if (on_links) {
         drawing = (struct drawing){.fabric = s->fabric, .title = title.text, .load = loads};
-        for (uint32_t a = 0; a < s->fabric->n_arcs; a++)
-            loads[a] = 0;
+
         for (uint32_t v = 0; v < s->fabric->n_daemons; v++)
             if (tree.parent[v] != NO_VERTEX)
                 route_add_load(s->fabric, loads, tree.parent[v], v, 1);

@@ -106,6 +106,9 @@ json_t *examination_results(struct server *server, const struct inquiry *inquiry
         if (health_is_neighbour(server, link.peer))
             json_array_append_new(links, describe_link(server, &link));
     json_object_set_new(results, "links", links);
+    json_object_set_new(results, "timing",
+                        json_sprintf("detour_after is %g s, and dead_after %g s",
+                                     server->options->detour_after, server->options->dead_after));
     json_object_update(results, server->watch.facts);
     return results;
 }

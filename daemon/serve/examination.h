@@ -11,7 +11,7 @@ json_t *examination_start(struct server *server, const struct inquiry *inquiry);
 /* Like the above, answers whether it is "done". */
 json_t *examination_progress(struct server *server, const struct inquiry *inquiry);
 
-/* The members of facts.h and beacons.h; and the neighbours'
+/* The members of facts.h and beacons.h; colld.conf's "timing" in words; and the neighbours'
  * "links", with "to", "transport", "interface", "mtu", "local", "outcome", "round_trip" and "rate".
  */
 json_t *examination_results(struct server *server, const struct inquiry *inquiry);

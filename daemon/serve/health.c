@@ -1,5 +1,7 @@
 #include "daemon/serve/health.h"
 
+#include <string.h>
+
 #include "daemon/serve/answers.h"
 #include "daemon/serve/configs.h"
 
@@ -32,9 +34,10 @@ json_t *health_links(struct server *server, const struct inquiry *inquiry)
 {
     json_t *links = json_array();
     struct watched_link link;
+    const char *start = inquiry ? inquiry_operand(inquiry) : "";
+    bool is_asked = strncasecmp(server_name(server), start, strlen(start)) == 0;
 
-    (void)inquiry;
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);)
+    for (const void *at = NULL; is_asked && peers_next_link(server->peers, &at, &link);)
         json_array_append_new(links, describe_link(server, &link));
     return json_pack("{s:o}", "links", links);
 }

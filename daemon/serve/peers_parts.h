@@ -117,10 +117,10 @@ struct peers {
     struct peer *table; /* by vertex; the pages of unwanted peers are never touched */
     struct list wanted;
     struct list connections, strangers;
-    unsigned n_strangers;
     struct list due; /* connections to close or to decide on, in order */
     struct event settle, tick;
     uint64_t tick_due_ns;
+    unsigned n_strangers;
     bool tick_excused;
     struct probe probe;
 
