@@ -9,6 +9,10 @@
 const char *backend_open(int *rank, int *size);
 void backend_close(void);
 
+/* Trials run in this rank's part of the job, until it is dropped. Both are collective. */
+void backend_split(int color, int key);
+void backend_unsplit(void);
+
 bool backend_has_type(coll_type type);
 /* Asked only about pairs that libcoll defines. */
 bool backend_has_op(coll_op op);
@@ -22,6 +26,7 @@ void backend_prepare(struct trial *trial);
 void backend_call(const struct trial *trial);
 void backend_wait(void);
 
+/* These two span the whole job. */
 void backend_barrier(void);
 /* COLL_SUM or COLL_MAX over all ranks. */
 int64_t backend_combine(int64_t value, coll_op op);

@@ -3,7 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-static coll_comm *world;
+static coll_comm *world, *group;
 static coll_request *request;
 
 static void check(int code)
@@ -15,6 +15,7 @@ static void check(int code)
 const char *backend_open(int *rank, int *size)
 {
     check(coll_init(&world));
+    group = world;
     *rank = coll_rank(world);
     *size = coll_size(world);
     return "libcoll " COLL_VERSION;
@@ -23,6 +24,17 @@ const char *backend_open(int *rank, int *size)
 void backend_close(void)
 {
     check(coll_comm_free(world));
+}
+
+void backend_split(int color, int key)
+{
+    check(coll_split(world, color, key, &group));
+}
+
+void backend_unsplit(void)
+{
+    check(coll_comm_free(group));
+    group = world;
 }
 
 bool backend_has_type(coll_type type)
@@ -60,40 +72,40 @@ static int call(const struct trial *t)
 {
     switch (t->kind) {
     case CALL_BCAST:
-        return EITHER(bcast, world, t->in ? t->in : t->out, t->count, t->type, t->root);
+        return EITHER(bcast, group, t->in ? t->in : t->out, t->count, t->type, t->root);
     case CALL_REDUCE:
-        return EITHER(reduce, world, t->in, t->out, t->count, t->type, t->op, t->root);
+        return EITHER(reduce, group, t->in, t->out, t->count, t->type, t->op, t->root);
     case CALL_ALLREDUCE:
-        return EITHER(allreduce, world, t->in, t->out, t->count, t->type, t->op);
+        return EITHER(allreduce, group, t->in, t->out, t->count, t->type, t->op);
     case CALL_SCAN:
-        return EITHER(scan, world, t->in, t->out, t->count, t->type, t->op);
+        return EITHER(scan, group, t->in, t->out, t->count, t->type, t->op);
     case CALL_EXSCAN:
-        return EITHER(exscan, world, t->in, t->out, t->count, t->type, t->op);
+        return EITHER(exscan, group, t->in, t->out, t->count, t->type, t->op);
     case CALL_GATHER:
-        return EITHER(gather, world, t->in, t->out, t->count, t->type, t->root);
+        return EITHER(gather, group, t->in, t->out, t->count, t->type, t->root);
     case CALL_SCATTER:
-        return EITHER(scatter, world, t->in, t->out, t->count, t->type, t->root);
+        return EITHER(scatter, group, t->in, t->out, t->count, t->type, t->root);
     case CALL_ALLGATHER:
-        return EITHER(allgather, world, t->in, t->out, t->count, t->type);
+        return EITHER(allgather, group, t->in, t->out, t->count, t->type);
     case CALL_ALLTOALL:
-        return EITHER(alltoall, world, t->in, t->out, t->count, t->type);
+        return EITHER(alltoall, group, t->in, t->out, t->count, t->type);
     case CALL_REDUCE_SCATTER:
-        return EITHER(reduce_scatter, world, t->in, t->out, t->count, t->type, t->op);
+        return EITHER(reduce_scatter, group, t->in, t->out, t->count, t->type, t->op);
     case CALL_GATHERV:
-        return EITHER(gatherv, world, t->in, t->count, t->out, t->counts, t->displs, t->type,
+        return EITHER(gatherv, group, t->in, t->count, t->out, t->counts, t->displs, t->type,
                       t->root);
     case CALL_SCATTERV:
-        return EITHER(scatterv, world, t->in, t->counts, t->displs, t->out, t->count, t->type,
+        return EITHER(scatterv, group, t->in, t->counts, t->displs, t->out, t->count, t->type,
                       t->root);
     case CALL_ALLGATHERV:
-        return EITHER(allgatherv, world, t->in, t->out, t->counts, t->displs, t->type);
+        return EITHER(allgatherv, group, t->in, t->out, t->counts, t->displs, t->type);
     case CALL_ALLTOALLV:
-        return EITHER(alltoallv, world, t->in, t->counts, t->displs, t->out, t->counts, t->displs,
+        return EITHER(alltoallv, group, t->in, t->counts, t->displs, t->out, t->counts, t->displs,
                       t->type);
     case CALL_REDUCE_SCATTERV:
-        return EITHER(reduce_scatterv, world, t->in, t->out, t->counts, t->type, t->op);
+        return EITHER(reduce_scatterv, group, t->in, t->out, t->counts, t->type, t->op);
     default:
-        return EITHER(barrier, world);
+        return EITHER(barrier, group);
     }
 }
 

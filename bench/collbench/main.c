@@ -1,15 +1,25 @@
 /* collbench: sweeps collectives, types, operations and sizes. */
 #include <err.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bench/collbench/backend.h"
 #include "bench/collbench/report.h"
 
-struct sweep {
-    struct options options;
-    struct report report; /* on rank 0 */
+#define WORDS_MAX 128
+
+struct job {
+    const char *library;
     int rank, size;
+};
+
+struct sweep {
+    const struct job *job;
+    struct options options;
+    struct report report; /* on the job's rank 0 */
+    int rank, size;       /* in this rank's group */
     bool wrong;
 };
 
@@ -34,20 +44,31 @@ static bool any_wanted(const struct options *options, unsigned kind)
 }
 
 /* Every rank comes to the same verdict, and rank 0 gives it. */
-static bool usable(const struct sweep *sweep, const char *library)
+static bool usable(const struct sweep *sweep, int position)
 {
     const struct options *options = &sweep->options;
+    const struct job *job = sweep->job;
 
+    if (options->order && backend_combine(position < 0, COLL_MAX)) {
+        if (job->rank == 0)
+            warnx("--order must name each rank from 0 to %d once", job->size - 1);
+        return false;
+    }
+    if (job->size % options->groups) {
+        if (job->rank == 0)
+            warnx("-g %" PRIu64 " does not divide %d ranks", options->groups, job->size);
+        return false;
+    }
     if (options->root >= (uint64_t)sweep->size) {
-        if (sweep->rank == 0)
+        if (job->rank == 0)
             warnx("-r %" PRIu64 " is not a rank; choose 0 to %d", options->root, sweep->size - 1);
         return false;
     }
     for (unsigned kind = 0; kind < CALL_INVALID; kind++) {
         if (!chosen(options->kinds, kind) || any_wanted(options, kind))
             continue;
-        if (sweep->rank == 0)
-            warnx("%s has no %s for this type and operation; change -d or -o", library,
+        if (job->rank == 0)
+            warnx("%s has no %s for this type and operation; change -d or -o", job->library,
                   call_traits[kind].name);
         return false;
     }
@@ -65,7 +86,7 @@ static void run_row(struct sweep *sweep, struct trial *trial)
         measured[place] = measure(*trial, &sweep->options);
         sweep->wrong |= measured[place].wrong != 0;
     }
-    if (sweep->rank == 0)
+    if (sweep->job->rank == 0)
         report_row(&sweep->report, trial, measured);
 }
 
@@ -107,27 +128,79 @@ static void run_collective(struct sweep *sweep, unsigned kind)
     }
 }
 
-static int run(struct sweep *sweep, const char *library)
+static int run(const struct job *job, const struct options *options)
 {
-    if (!usable(sweep, library))
+    struct sweep sweep = {
+        .job = job, .options = *options, .size = job->size / (int)options->groups};
+    int position = options_position(options, job->rank, job->size);
+    bool is_split = options->order || options->groups > 1;
+
+    if (!usable(&sweep, position))
         return EXIT_USAGE;
-    if (sweep->rank == 0)
-        report_begin(&sweep->report, &sweep->options, library, sweep->size);
+    sweep.rank = position % sweep.size;
+    if (is_split)
+        backend_split(position / sweep.size, sweep.rank);
+    if (job->rank == 0)
+        report_begin(&sweep.report, options, job->library, sweep.size);
     for (unsigned kind = 0; kind < CALL_INVALID; kind++)
-        if (chosen(sweep->options.kinds, kind))
-            run_collective(sweep, kind);
-    if (sweep->rank == 0)
-        report_end(&sweep->report);
-    return sweep->wrong ? EXIT_FAILURE : EXIT_SUCCESS;
+        if (chosen(options->kinds, kind))
+            run_collective(&sweep, kind);
+    if (job->rank == 0)
+        report_end(&sweep.report);
+    if (is_split)
+        backend_unsplit();
+    return sweep.wrong ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int run_line(const struct job *job, int argc, char **argv, char *line)
+{
+    char *words[WORDS_MAX];
+    struct options options;
+    int n = 0;
+
+    for (char *word; (word = n < argc ? argv[n] : strtok_r(line, " \t\n", &line)); n++) {
+        if (n == WORDS_MAX)
+            errx(EXIT_USAGE, "a line of the script makes more than %d arguments", WORDS_MAX);
+        words[n] = word;
+    }
+    if (n == argc)
+        return EXIT_SUCCESS;
+    options_parse(n, words, &options);
+    return run(job, &options);
+}
+
+/* Every rank reads the file for itself. */
+static int run_script(const struct job *job, const char *path, int argc, char **argv)
+{
+    FILE *file = fopen(path, "r");
+    int status = EXIT_SUCCESS;
+    char *line = NULL;
+    size_t room = 0;
+
+    if (!file)
+        err(EXIT_USAGE, "cannot read %s", path);
+    while (status != EXIT_USAGE && getline(&line, &room, file) >= 0)
+        status = (int)max_u64(status, run_line(job, argc, argv, line));
+    if (ferror(file))
+        err(EXIT_USAGE, "cannot read %s", path);
+    if (job->rank == 0)
+        fputs("# End of script\n", stdout);
+    fflush(stdout);
+    free(line);
+    fclose(file);
+    return status;
 }
 
 int main(int argc, char **argv)
 {
-    struct sweep sweep = {0};
+    struct options options;
+    struct job job;
 
-    options_parse(argc, argv, &sweep.options);
+    options_parse(argc, argv, &options);
+    job.library = backend_open(&job.rank, &job.size);
 
-    int status = run(&sweep, backend_open(&sweep.rank, &sweep.size));
+    int status =
+        options.script ? run_script(&job, options.script, argc, argv) : run(&job, &options);
 
     backend_barrier(); /* a launcher ends the job at the first failure, so let rank 0 print first */
     backend_close();

@@ -32,6 +32,9 @@ static const char usage[] =
     "  -r, --root RANK        (0)\n"
     "  -p, --place WHERE      out, in, or both (the default)\n"
     "  -m, --memory KIND      malloc (the default), or coll for the library's own\n"
+    "      --order RANK,...   renumber the ranks: these become 0, 1, 2 and so on\n"
+    "  -g, --groups N         cut them into N equal groups, which all run at once\n"
+    "      --script FILE      run once for each line, with its words as further arguments\n"
     "      --nonblocking      start each call, then wait for it\n"
     "      --overlap[=SECONDS]  also time it with a sleep before the wait, by default as\n"
     "                         long as the call takes alone\n"
@@ -42,6 +45,8 @@ static const char usage[] =
 enum {
     OPTION_NONBLOCKING = 256,
     OPTION_OVERLAP,
+    OPTION_ORDER,
+    OPTION_SCRIPT,
 };
 
 static const struct option long_options[] = {
@@ -56,6 +61,9 @@ static const struct option long_options[] = {
     {"root", required_argument, NULL, 'r'},
     {"place", required_argument, NULL, 'p'},
     {"memory", required_argument, NULL, 'm'},
+    {"order", required_argument, NULL, OPTION_ORDER},
+    {"groups", required_argument, NULL, 'g'},
+    {"script", required_argument, NULL, OPTION_SCRIPT},
     {"nonblocking", no_argument, NULL, OPTION_NONBLOCKING},
     {"overlap", optional_argument, NULL, OPTION_OVERLAP},
     {"json", no_argument, NULL, 'J'},
@@ -162,6 +170,15 @@ static void take_option(struct options *options, int option, const char *value)
         if (!options->library_memory && strcmp(value, "malloc") != 0)
             errx(EXIT_USAGE, "-m takes malloc or coll, not '%s'", value);
         break;
+    case 'g':
+        options->groups = parse_number(option, value, 1, RANKS_MAX);
+        break;
+    case OPTION_ORDER:
+        options->order = value;
+        break;
+    case OPTION_SCRIPT:
+        options->script = value;
+        break;
     case OPTION_OVERLAP:
         options->sleep_seconds = value ? parse_seconds("--overlap", value) : 0;
         options->overlap = options->nonblocking = true;
@@ -200,12 +217,28 @@ void options_parse(int argc, char **argv, struct options *options)
                                 .ops = 1u << COLL_SUM,
                                 .places = parse_places("both"),
                                 .factor = 2,
+                                .groups = 1,
                                 .seconds = 0.1};
-    while ((option = getopt_long(argc, argv, "b:e:f:t:n:w:d:o:r:p:m:Jh", long_options, NULL)) >= 0)
+    optind = 0;
+    while ((option = getopt_long(argc, argv, "b:e:f:t:n:w:d:o:r:p:m:g:Jh", long_options, NULL)) >=
+           0)
         take_option(options, option, optarg);
     for (int i = optind; i < argc; i++)
         options->kinds |= parse_set("collective", argv[i], call_kind_by_name, CALL_INVALID);
     if (!options->kinds)
         options->kinds = 1u << CALL_ALLREDUCE;
     settle_sizes(options);
+}
+
+int options_position(const struct options *options, int rank, int size)
+{
+    const char *next = options->order;
+    int position = -1, n = 0;
+
+    if (!next)
+        return rank;
+    for (char *end; isdigit((unsigned char)*next) && n < size; next = end + (*end == ','), n++)
+        if (strtoul(next, &end, 10) == (unsigned long)rank)
+            position = n;
+    return *next || n < size ? -1 : position;
 }

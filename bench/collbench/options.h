@@ -18,6 +18,9 @@ struct options {
     uint64_t iterations; /* 0: as many as take 'seconds' */
     uint64_t warmups;
     uint64_t root;
+    uint64_t groups;
+    const char *order;  /* ranks with commas between, or NULL */
+    const char *script; /* a file's name, or NULL */
     double seconds;
     double sleep_seconds; /* for 'overlap'; 0: as long as the call takes alone */
     bool nonblocking, overlap;
@@ -27,6 +30,9 @@ struct options {
 
 /* Exits after --help, or with a message on wrong usage. */
 void options_parse(int argc, char **argv, struct options *options);
+
+/* Where a rank stands in the order, or -1 unless the order has each of 'size' ranks once. */
+int options_position(const struct options *options, int rank, int size);
 
 static inline bool chosen(uint32_t set, unsigned member)
 {

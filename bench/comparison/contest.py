@@ -1,19 +1,24 @@
 """Runs one row, and believes a time only if the results and the links' counters bear it out."""
+import itertools
 import json
 import math
 import re
 import statistics
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
+from applications import offloaded_calls
 from comparison.contestants import Contestant
 from comparison.rows import SHARE_GOAL, Row
-from testnet.network import Network
+from testnet.network import BUILD, Network
 from testnet.sandbox import TIMED_OUT, Outcome, Watch
 
 PEER_ITERATIONS = 3  # on shaped links, where a peer's call can take a second
 FABRIC_SECONDS = 1.5
 UNSHAPED_SECONDS = 0.2
+OUTRUN = 1.5
 
 
 class Disqualified(Exception):
@@ -28,7 +33,7 @@ class Score:
 
     @property
     def seconds(self) -> float | None:
-        return None if self.problem else statistics.median(self.times)
+        return None if self.problem or not self.times else statistics.median(self.times)
 
 
 @dataclass
@@ -47,6 +52,12 @@ class Result:
         if not peer or score.problem:
             return None
         return statistics.median(theirs / ours for theirs, ours in zip(peer.times, score.times))
+
+    def is_outrun(self, score: Score) -> bool:
+        """Whether it is a peer whose best turn is too slow for more turns to matter."""
+        peer = self.fastest_peer
+        return bool(peer and score.contestant.role == "peer" and score.times
+                    and min(score.times) > OUTRUN * statistics.median(peer.times))
 
     def share(self, score: Score) -> float | None:
         limit = self.row.limit_seconds
@@ -86,34 +97,34 @@ def _arguments(row: Row, contestant: Contestant, rules: Rules) -> list[str]:
     return [*arguments, "-n", str(iterations)]
 
 
+def measurements(output: str) -> list[dict[str, Any]]:
+    """The out-of-place figures of each row, in each document that collbench printed."""
+    return [row["out_of_place"] for text in re.findall(r"^\{$.*?^\}$", output, re.M | re.S)
+            for row in json.loads(text)["results"]]
+
+
 def judge(row: Row, role: str, outcome: Outcome, busiest_link_bytes: int) -> float:
     """The seconds that a call took."""
     if outcome.status == TIMED_OUT:
         raise Disqualified("stuck")
-    document = re.search(r"^\{$.*^\}$", outcome.stdout, re.MULTILINE | re.DOTALL)
-    measured = json.loads(document[0])["results"][0]["out_of_place"] if document else None
+    measured = next(iter(measurements(outcome.stdout)), None)
     if measured and measured["wrong"]:
         raise Disqualified("wrong results")
     if outcome.status or not measured:
         raise Disqualified(f"failed with status {outcome.status}")
     if busiest_link_bytes < row.load * row.size * measured["calls"]:
         raise Disqualified("bypassed the links")
-    stats = re.search(r"coll: (\d+) calls offloaded", outcome.stdout + outcome.stderr)
-    if role == "offload" and (not stats or int(stats[1]) < measured["calls"]):
+    if role == "offload" and offloaded_calls(outcome.stdout + outcome.stderr) < measured["calls"]:
         raise Disqualified("not offloaded")
     return float(measured["overall_us" if row.sleep else "time_us"]) / 1e6
 
 
 def _take_turn(network: Network, row: Row, score: Score, rules: Rules) -> None:
     contestant = score.contestant
-    command = contestant.command + _arguments(row, contestant, rules)
     # Some MPIs hang in MPI_Finalize, after the JSON's last line.
     watch = Watch(rules.deadline_seconds, last_line="}" if contestant.mpi else None)
     before = network.bytes_sent()
-    if contestant.mpi:
-        outcome = contestant.mpi.run(network, command, row.ranks_per_host, contestant.env, watch)
-    else:
-        outcome = network.run_ranks(command, row.ranks_per_host, contestant.env, watch)
+    outcome = contestant.run(network, _arguments(row, contestant, rules), row.ranks_per_host, watch)
     busiest = max(sent - before[arc] for arc, sent in network.bytes_sent().items())
     try:
         score.times.append(judge(row, contestant.role, outcome, busiest))
@@ -126,9 +137,19 @@ def _take_turn(network: Network, row: Row, score: Score, rules: Rules) -> None:
 
 def run_row(network: Network, row: Row, contestants: list[Contestant], rules: Rules) -> Result:
     """The contestants take turns, so that a machine's changing speed is fair to all."""
-    scores = [Score(contestant) for contestant in contestants]
+    result = Result(row, [Score(contestant) for contestant in contestants])
     for _ in range(rules.rounds or (1 if row.rate else 5)):
-        for score in scores:
-            if not score.problem:
+        for score in result.scores:
+            if not score.problem and not result.is_outrun(score):
                 _take_turn(network, row, score, rules)
-    return Result(row, scores)
+    return result
+
+
+def run_rows(rows: list[Row], field_of: Callable[[Row], list[Contestant]],
+             rules: Rules) -> list[Result]:
+    results = []
+    for (shape, rate), group in itertools.groupby(rows, lambda row: (row.shape, row.rate)):
+        with Network(shape, rate) as network:
+            network.start_daemons(BUILD)
+            results += [run_row(network, row, field_of(row), rules) for row in group]
+    return results

@@ -1,12 +1,16 @@
 """Who runs in a row: libcoll, and each MPI by default, tuned, and on the fabric."""
 import subprocess
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from comparison.rows import KIB, Row
 from testnet.mpi import Mpi, is_crowded
-from testnet.network import BUILD, ROOT
+from testnet.network import BUILD, ROOT, Network
+from testnet.sandbox import Outcome, Watch
 
+LARGE = 64 * KIB  # from here on, a peer is tuned for bandwidth
 SEGMENT = str(32 * KIB)
 
 # By the numbers of Open MPI's "tuned" component: rings, pipelines, linear gather, pairwise.
@@ -36,58 +40,96 @@ class Contestant:
     mpi: Mpi | None = None
     env: dict[str, str] = field(default_factory=dict)
 
+    def run(self, network: Network, arguments: list[str], ranks_per_host: int | Sequence[int],
+            watch: Watch) -> Outcome:
+        command = self.command + arguments
+        if self.mpi:
+            return self.mpi.run(network, command, ranks_per_host, self.env, watch)
+        return network.run_ranks(command, ranks_per_host, self.env, watch)
 
-def _tune_open_mpi(row: Row) -> dict[str, str]:
-    if row.sleep:
-        return {"coll_libnbc_iallreduce_algorithm": "1"}  # ring
-    if row.hosts == 1:
+
+class Need(NamedTuple):
+    """What a peer is tuned for."""
+
+    hosts: int
+    ranks: int
+    large: bool
+    overlap: bool = False
+
+
+def _tune_open_mpi(need: Need) -> dict[str, str]:
+    ring_without_blocking = {"coll_libnbc_iallreduce_algorithm": "1"}
+    if need.overlap:
+        return ring_without_blocking
+    if need.hosts == 1:
         return {"coll_ucc_enable": "1", "coll_ucc_priority": "100"}
-    if row.size < 64 * KIB:
-        return {"coll_han_priority": "100"} if row.ranks_per_host > 1 else {}
-    tuned = f"coll_tuned_{row.collective}_algorithm"
-    settings = {"coll_tuned_use_dynamic_rules": "1", "coll_tuned_priority": "100",
-                tuned: str(OPEN_MPI_ALGORITHMS[row.collective])}
-    if row.collective in ("bcast", "reduce"):
-        settings[f"{tuned}_segmentsize"] = SEGMENT
-    return settings
+    if not need.large:
+        return {"coll_han_priority": "100"} if need.ranks > need.hosts else {}
+    return {"coll_tuned_use_dynamic_rules": "1", "coll_tuned_priority": "100",
+            **{f"coll_tuned_{name}_algorithm": str(n) for name, n in OPEN_MPI_ALGORITHMS.items()},
+            **{f"coll_tuned_{name}_algorithm_segmentsize": SEGMENT for name in ("bcast", "reduce")},
+            **ring_without_blocking}
 
 
-def _tune_mpich(row: Row) -> dict[str, str]:
-    if row.sleep:
+def _tune_mpich(need: Need) -> dict[str, str]:
+    if need.overlap:
         return {"ASYNC_PROGRESS": "1"}
-    if row.hosts == 1:
+    if need.hosts == 1:
         return {"ALLREDUCE_POSIX_INTRA_ALGORITHM": "release_gather"}
-    if row.size < 64 * KIB:  # its shared-memory collectives never yield the core
-        return {"DEVICE_COLLECTIVES": "none"} if row.ranks_per_host > 1 else {}
-    return {"DEVICE_COLLECTIVES": "none", **MPICH_ALGORITHMS[row.collective]}
+    if not need.large:  # its shared-memory collectives never yield the core
+        return {"DEVICE_COLLECTIVES": "none"} if need.ranks > need.hosts else {}
+    return {"DEVICE_COLLECTIVES": "none",
+            **{name: value for each in MPICH_ALGORITHMS.values() for name, value in each.items()}}
 
 
-def _tuning(mpi: Mpi, row: Row) -> dict[str, str]:
-    if mpi.family == "openmpi":
-        return {f"OMPI_MCA_{name}": value for name, value in _tune_open_mpi(row).items()}
-    return {f"MPIR_CVAR_{name}": value for name, value in _tune_mpich(row).items()}
+def tuning(family: str, need: Need) -> dict[str, str]:
+    if family == "openmpi":
+        return {f"OMPI_MCA_{name}": value for name, value in _tune_open_mpi(need).items()}
+    return {f"MPIR_CVAR_{name}": value for name, value in _tune_mpich(need).items()}
 
 
 def _mpibench(mpi: Mpi) -> Path:
     return BUILD / f"bench/mpibench-{mpi.name}"
 
 
+def make(target: Path, *settings: str) -> Path:
+    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={BUILD}", *settings, target], stdout=2,
+                   check=True)
+    return target
+
+
 def build_mpibench(mpi: Mpi) -> None:
-    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={BUILD}", f"MPICC={mpi.mpicc}",
-                    _mpibench(mpi)], stdout=2, check=True)
+    make(_mpibench(mpi), f"MPICC={mpi.mpicc}")
+
+
+def libcoll(memory: str = "malloc") -> Contestant:
+    return Contestant("libcoll", "libcoll", [f"{BUILD}/bin/collbench", "-m", memory])
+
+
+def plain(mpi: Mpi) -> Contestant:
+    return Contestant(mpi.title, "peer", [str(_mpibench(mpi))], mpi)
+
+
+def tuned(mpi: Mpi, need: Need) -> Contestant:
+    return replace(plain(mpi), name=f"{mpi.title}, tuned", env=tuning(mpi.family, need))
+
+
+def adapted(mpi: Mpi) -> Contestant:
+    return Contestant(f"{mpi.title} + coll-offload", "offload",
+                      [f"{BUILD}/bin/coll-offload", *plain(mpi).command], mpi, {"COLL_STATS": "1"})
+
+
+def is_usable(mpi: Mpi, ranks: int) -> bool:
+    """Otherwise its turns take long, and only time the scheduler."""
+    return mpi.can_yield or not is_crowded(ranks)
 
 
 def contestants(row: Row, mpis: list[Mpi]) -> list[Contestant]:
-    offload = BUILD / "bin/coll-offload"
-    entries = [Contestant("libcoll", "libcoll", [f"{BUILD}/bin/collbench", "-m", row.memory])]
+    need = Need(row.hosts, row.hosts * row.ranks_per_host, row.size >= LARGE, bool(row.sleep))
+    entries = [libcoll(row.memory)]
     for mpi in mpis:
-        program = [str(_mpibench(mpi))]
-        entries.append(Contestant(mpi.title, "peer", program, mpi))
-        if is_crowded(row.hosts * row.ranks_per_host) and not mpi.can_yield:
-            continue  # more turns would take long, and only time the scheduler
-        if tuning := _tuning(mpi, row):
-            entries.append(Contestant(f"{mpi.title}, tuned", "peer", program, mpi, tuning))
-        if offload.exists():
-            entries.append(Contestant(f"{mpi.title} + coll-offload", "offload",
-                                      [str(offload), *program], mpi, {"COLL_STATS": "1"}))
+        entries.append(plain(mpi))
+        if is_usable(mpi, need.ranks):
+            entries += [tuned(mpi, need)] if tuning(mpi.family, need) else []
+            entries += [adapted(mpi)] if (BUILD / "bin/coll-offload").exists() else []
     return entries

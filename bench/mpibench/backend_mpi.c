@@ -13,6 +13,7 @@ static void *out;
 static int *counts, *displs;
 static MPI_Datatype type;
 static MPI_Op op;
+static MPI_Comm group;
 static MPI_Request request;
 
 static MPI_Datatype mpi_type(coll_type from)
@@ -42,6 +43,7 @@ const char *backend_open(int *rank, int *size)
     int length;
 
     MPI_Init(NULL, NULL);
+    group = MPI_COMM_WORLD;
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);
     counts = calloc(2 * (size_t)*size, sizeof(*counts));
@@ -57,6 +59,17 @@ void backend_close(void)
 {
     MPI_Finalize();
     free(counts);
+}
+
+void backend_split(int color, int key)
+{
+    MPI_Comm_split(MPI_COMM_WORLD, color, key, &group);
+}
+
+void backend_unsplit(void)
+{
+    MPI_Comm_free(&group);
+    group = MPI_COMM_WORLD;
 }
 
 bool backend_has_type(coll_type from)
@@ -107,42 +120,41 @@ void backend_prepare(struct trial *trial)
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it cannot follow a request between calls */
 static int call(const struct trial *t)
 {
-    MPI_Comm world = MPI_COMM_WORLD;
     int n = (int)t->count, root = t->root;
 
     switch (t->kind) {
     case CALL_BCAST:
-        return EITHER(Bcast, Ibcast, t->in ? t->in : t->out, n, type, root, world);
+        return EITHER(Bcast, Ibcast, t->in ? t->in : t->out, n, type, root, group);
     case CALL_REDUCE:
-        return EITHER(Reduce, Ireduce, in, out, n, type, op, root, world);
+        return EITHER(Reduce, Ireduce, in, out, n, type, op, root, group);
     case CALL_ALLREDUCE:
-        return EITHER(Allreduce, Iallreduce, in, out, n, type, op, world);
+        return EITHER(Allreduce, Iallreduce, in, out, n, type, op, group);
     case CALL_SCAN:
-        return EITHER(Scan, Iscan, in, out, n, type, op, world);
+        return EITHER(Scan, Iscan, in, out, n, type, op, group);
     case CALL_EXSCAN:
-        return EITHER(Exscan, Iexscan, in, out, n, type, op, world);
+        return EITHER(Exscan, Iexscan, in, out, n, type, op, group);
     case CALL_GATHER:
-        return EITHER(Gather, Igather, in, n, type, out, n, type, root, world);
+        return EITHER(Gather, Igather, in, n, type, out, n, type, root, group);
     case CALL_SCATTER:
-        return EITHER(Scatter, Iscatter, in, n, type, out, n, type, root, world);
+        return EITHER(Scatter, Iscatter, in, n, type, out, n, type, root, group);
     case CALL_ALLGATHER:
-        return EITHER(Allgather, Iallgather, in, n, type, out, n, type, world);
+        return EITHER(Allgather, Iallgather, in, n, type, out, n, type, group);
     case CALL_ALLTOALL:
-        return EITHER(Alltoall, Ialltoall, in, n, type, out, n, type, world);
+        return EITHER(Alltoall, Ialltoall, in, n, type, out, n, type, group);
     case CALL_GATHERV:
-        return EITHER(Gatherv, Igatherv, in, n, type, out, counts, displs, type, root, world);
+        return EITHER(Gatherv, Igatherv, in, n, type, out, counts, displs, type, root, group);
     case CALL_SCATTERV:
-        return EITHER(Scatterv, Iscatterv, in, counts, displs, type, out, n, type, root, world);
+        return EITHER(Scatterv, Iscatterv, in, counts, displs, type, out, n, type, root, group);
     case CALL_ALLGATHERV:
-        return EITHER(Allgatherv, Iallgatherv, in, n, type, out, counts, displs, type, world);
+        return EITHER(Allgatherv, Iallgatherv, in, n, type, out, counts, displs, type, group);
     case CALL_ALLTOALLV:
         return EITHER(Alltoallv, Ialltoallv, in, counts, displs, type, out, counts, displs, type,
-                      world);
+                      group);
     case CALL_REDUCE_SCATTER: /* Open MPI has a ring for this form, and none for the block form */
     case CALL_REDUCE_SCATTERV:
-        return EITHER(Reduce_scatter, Ireduce_scatter, in, out, counts, type, op, world);
+        return EITHER(Reduce_scatter, Ireduce_scatter, in, out, counts, type, op, group);
     default:
-        return EITHER(Barrier, Ibarrier, world);
+        return EITHER(Barrier, Ibarrier, group);
     }
 }
 

@@ -33,11 +33,13 @@ class Mpi:
         """Whether a waiting rank can be told to give up its core."""
         return self.family == "openmpi" or not self.version.startswith(("3.", "4.0"))
 
-    def run(self, network: Network, command: Sequence[str], ranks_per_host: int = 1,
-            env: Mapping[str, str] | None = None, watch: Watch = Watch()) -> Outcome:
+    def run(self, network: Network, command: Sequence[str],
+            ranks_per_host: int | Sequence[int] = 1, env: Mapping[str, str] | None = None,
+            watch: Watch = Watch()) -> Outcome:
         """Like Network.run_ranks(), under this MPI's launcher."""
-        ranks = network.shape.hosts * ranks_per_host
-        hosts = ",".join(f"n{host}:{ranks_per_host}" for host in range(network.shape.hosts))
+        counts = network.deal(ranks_per_host)
+        ranks = sum(counts)
+        hosts = ",".join(f"n{host}:{count}" for host, count in enumerate(counts) if count)
         where = (["--host", hosts, "--map-by", "slot", "--bind-to", "none"]
                  if self.family == "openmpi" else ["-hosts", hosts])
         return self._launch(network, where, ranks, command, env, watch)

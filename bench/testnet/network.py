@@ -67,6 +67,7 @@ class Network:
         """Without a rate, the links are as fast as the CPU."""
         self.shape = parse_shape(shape)
         self.bits_per_second = parse_rate(rate) if rate else None
+        self.stated_bits_per_second = self.bits_per_second  # what fabric.conf will say
         self.links = self.shape.links()
         self.arcs = self.links + [(b, a) for a, b in self.links]
         self.daemons: list[Process] = []  # by vertex; sandbox.kill() ends one
@@ -170,7 +171,8 @@ class Network:
                 for interface in json.loads(line) if interface["ifname"].startswith("to")}
 
     def fabric_conf(self) -> str:
-        rate = f' link_rate = "{self.bits_per_second / 1e6:g}Mbit";' if self.bits_per_second else ""
+        stated = self.stated_bits_per_second
+        rate = f' link_rate = "{stated / 1e6:g}Mbit";' if stated else ""
         return (f'nodes = "n[0-{self.shape.daemons - 1}]";\ntransport = "tcp";\n'
                 f"topology = {{ {self.shape.settings()}{rate} }};\n")
 
@@ -206,11 +208,16 @@ class Network:
             if time.monotonic() > deadline:
                 raise NetworkError(f"the fabric did not form:\n{status.stdout}{status.stderr}")
 
-    def run_ranks(self, command: Sequence[str], ranks_per_host: int = 1,
+    def deal(self, ranks_per_host: int | Sequence[int]) -> Sequence[int]:
+        """Each host's number of ranks, from that or from one number for all."""
+        return ([ranks_per_host] * self.shape.hosts if isinstance(ranks_per_host, int)
+                else ranks_per_host)
+
+    def run_ranks(self, command: Sequence[str], ranks_per_host: int | Sequence[int] = 1,
                   env: Mapping[str, str] | None = None, watch: Watch = Watch()) -> Outcome:
         """Runs one job, with ranks dealt to the hosts in blocks."""
-        size = self.shape.hosts * ranks_per_host
-        job = {"COLL_SIZE": str(size), "COLL_JOB": secrets.token_hex(8), **(env or {})}
-        ranks = [on(rank // ranks_per_host, ["env", f"COLL_RANK={rank}", *command])
-                 for rank in range(size)]
+        hosts = [host for host, n in enumerate(self.deal(ranks_per_host)) for _ in range(n)]
+        job = {"COLL_SIZE": str(len(hosts)), "COLL_JOB": secrets.token_hex(8), **(env or {})}
+        ranks = [on(host, ["env", f"COLL_RANK={rank}", *command])
+                 for rank, host in enumerate(hosts)]
         return self.sandbox.run(ranks, job, watch)

@@ -1,0 +1,1 @@
+"""A seeded sample of calls on many networks, timed beside other MPIs."""
