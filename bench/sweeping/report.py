@@ -24,8 +24,10 @@ def _margin(entry: Entry) -> float:
 def _cell_table(entries: list[Entry], most: int) -> str:
     def line(entry: Entry) -> list[str]:
         peer, ours = entry.best("peer"), entry.best("libcoll")
-        return [entry.cell.name, str(entry.cell), f"{format_time(peer[0])}, {peer[1]}" if peer else "",
-                format_time(ours[0]) if ours else "", *(_times(entry.ratio(role)) for role in ROLES),
+        return [entry.cell.name, str(entry.cell),
+                f"{format_time(peer[0])}, {peer[1]}" if peer else "",
+                format_time(ours[0]) if ours else "",
+                *(_times(entry.ratio(role)) for role in ROLES),
                 f"{entry.share:.0%}" if entry.share else ""]
 
     rest = f"\n{len(entries) - most} more are not shown.\n" if len(entries) > most else ""

@@ -68,7 +68,8 @@ class Pace:
     def call_seconds(cell: Cell) -> float:
         scene = cell.scene
         copies = scene.ranks / (2 if cell.collective in WITH_BLOCKS else 1)
-        return max(limit_seconds(cell), cell.size * copies / (3e9 if scene.shape.hosts > 1 else 1e10))
+        bytes_per_second = 3e9 if scene.shape.hosts > 1 else 6e9
+        return max(limit_seconds(cell), cell.size * copies / bytes_per_second)
 
     def timing(self, cell: Cell) -> list[str]:
         seconds = SHARED_SECONDS if cell.scene.jobs > 1 else self.cell_seconds
@@ -79,11 +80,13 @@ class Pace:
         """For one contestant. A peer is often three times as slow as the limit."""
         if cell.scene.jobs > 1:
             return self.start_seconds(cell.scene) * cell.scene.jobs + 2 * SHARED_SECONDS
-        return max(1.5 * self.cell_seconds, 8 * self.call_seconds(cell))
+        filling = cell.size * cell.scene.ranks / 2e9
+        return filling + max(1.5 * self.cell_seconds, 7 * self.call_seconds(cell))
 
 
 def is_in_bounds(cell: Cell) -> bool:
-    return limit_seconds(cell) <= LIMIT_MAX_SECONDS and 2 * cell.size * cell.scene.ranks <= BUFFERS_MAX
+    buffers = 2 * cell.size * cell.scene.ranks
+    return limit_seconds(cell) <= LIMIT_MAX_SECONDS and buffers <= BUFFERS_MAX
 
 
 def _turns(scene: Scene, cells: list[Cell], mpis: list[Mpi],
@@ -120,11 +123,11 @@ def _fitting(cells: list[Cell], seconds: float, peers: int, pace: Pace) -> list[
 def _launch(network: Network, contestant: Contestant, cells: list[Cell],
             pace: Pace) -> list[Outcome]:
     scene = cells[0].scene
-    network.sandbox.path(SCRIPT).write_text("".join(
-        " ".join(cell.arguments(bool(contestant.mpi)) + pace.timing(cell)) + "\n" for cell in cells))
+    lines = [" ".join(cell.arguments(bool(contestant.mpi)) + pace.timing(cell)) for cell in cells]
+    network.sandbox.path(SCRIPT).write_text("\n".join(lines))
     expected = pace.start_seconds(scene) + sum(map(pace.cost_seconds, cells))
-    # Some MPIs hang in MPI_Finalize.
-    watch = Watch(5 + (4 if contestant.role == "peer" else 20) * expected, last_line="# End of script")
+    deadline = 5 + 4 * expected if contestant.role == "peer" else 60 + 10 * expected
+    watch = Watch(deadline, last_line="# End of script")  # some MPIs hang in MPI_Finalize
 
     def job(number: int) -> Outcome:
         private = f"/run/tmp/job{number}"  # launchers in their own PID namespaces pick one name

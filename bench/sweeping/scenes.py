@@ -40,7 +40,7 @@ class Scene:
         return parse_rate(rate) if rate else None
 
     def __str__(self) -> str:
-        stated = "" if self.stated_rate == AS_IT_IS else f", link_rate {self.stated_rate or 'unset'}"
+        stated = f", link_rate {self.stated_rate or 'unset'}" * (self.stated_rate != AS_IT_IS)
         return (f"{self.shape_name}, {self.rate or 'unshaped'}{stated}, "
                 f"{'/'.join(map(str, self.counts))} per host"
                 + (f", {self.jobs} jobs" if self.jobs > 1 else ""))
