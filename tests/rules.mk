@@ -63,3 +63,7 @@ test-programs: $(BUILD)/tests/node
 $(BUILD)/tests/node: $(call objects,tests/threads/node.c tests/programs/support/*.c) \
 		$(BUILD)/lib/libcoll.a $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS) -pthread -Xlinker --wrap=mmap -Xlinker --wrap=munmap)
+
+test-programs: $(BUILD)/tests/count-allocations.so
+$(BUILD)/tests/count-allocations.so: $(call objects,tests/allocations/*.c)
+	$(call link,-shared)

@@ -1,0 +1,34 @@
+"""A repeated call with equal counts allocates nothing, in a rank or in a daemon."""
+import subprocess
+
+import pytest
+
+from cluster import PATIENCE, Cluster, expect_success, fat_tree
+
+# In these no rank runs ahead, which would take more staging on some runs than on others.
+COLLECTIVES = "barrier allreduce allgather alltoall reduce_scatter"
+CALLS = 150  # more than a board has slots
+
+
+@pytest.mark.parametrize("options", [(), ("--nonblocking",)], ids=["blocking", "non-blocking"])
+def test_more_calls_take_no_more_allocations(build, tmp_path, options):
+    tally = tmp_path / "tally"
+    tally.touch()
+    counting = {"LD_PRELOAD": build / "tests/count-allocations.so", "ALLOCATIONS": tally}
+
+    def allocations(calls):
+        before = tally.stat().st_size
+        expect_success([
+            cluster.spawn(build / "bin/collbench", *COLLECTIVES.split(), "-b", 64, "-e", "64K",
+                          "-f", 1024, "-p", "out", "-n", calls, *options, env=env,
+                          stdout=subprocess.DEVNULL)
+            for env in cluster.environments([0, 1, 1], counting | {"COLL_TIMEOUT": PATIENCE})])
+        return tally.stat().st_size - before
+
+    with Cluster(build, fat_tree(2, [2], [1], routers=1), start=False) as cluster:
+        for node in cluster.nodes:
+            cluster.start(node, wrapper=["env", *(f"{k}={v}" for k, v in counting.items())])
+        cluster.wait_healthy()
+        few, many = allocations(CALLS), allocations(2 * CALLS)
+    # Heartbeats add a few. One allocation in one kind of call would add CALLS on each host.
+    assert 0 < many < few + 2 * CALLS
