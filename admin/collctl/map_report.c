@@ -6,6 +6,7 @@
 #include "admin/collctl/scenario.h"
 #include "admin/collctl/terminal.h"
 #include "admin/collctl/vacancy.h"
+#include "daemon/map/load.h"
 
 #define PICTURE_HOSTS_MAX 64
 #define BAR_COLUMNS 30
@@ -18,21 +19,28 @@ struct outcome {
     double busiest_bytes, busiest_seconds;
 };
 
-static struct outcome measure(const struct map_request *request, const char *name,
-                              const uint32_t *hosts)
+struct mapping {
+    const struct command *command;
+    const struct map_request *request;
+    const uint32_t *hosts;
+    enum draw_format format;
+};
+
+static struct outcome measure(struct arena *arena, const struct map_request *request,
+                              const char *name, const uint32_t *hosts)
 {
     const struct fabric *fabric = request->fabric;
-    struct outcome outcome = {name, .load = allocate(fabric->n_arcs, sizeof(double))};
-    uint32_t arc = map_load(fabric, request->traffic, hosts, outcome.load);
+    struct load load = load_create(arena, fabric, request->traffic, hosts);
+    bool used = load.busiest != NO_ARC;
 
-    for (uint32_t a = 0; a < fabric->n_arcs; a++)
-        outcome.hop_bytes += outcome.load[a];
-    if (arc != NO_ARC) {
-        outcome.busiest = &fabric->arcs[arc];
-        outcome.busiest_bytes = outcome.load[arc];
-        outcome.busiest_seconds = outcome.load[arc] / outcome.busiest->rate;
-    }
-    return outcome;
+    return (struct outcome){
+        .name = name,
+        .hop_bytes = map_hop_bytes(fabric, request->traffic, hosts),
+        .load = load.bytes,
+        .busiest = used ? &fabric->arcs[load.busiest] : NULL,
+        .busiest_bytes = used ? load.bytes[load.busiest] : 0,
+        .busiest_seconds = load.seconds,
+    };
 }
 
 /* The hosts in use, as a hostlist that the caller frees. */
@@ -153,18 +161,23 @@ static enum status report(const struct command *command, const struct map_reques
     return status;
 }
 
-enum status report_mapping(const struct command *command, const struct map_request *request,
-                           const uint32_t *hosts, enum draw_format format)
+static int measure_and_report(struct arena *arena, void *context)
 {
-    uint32_t *usual = allocate(request->traffic->n_ranks, sizeof(*usual));
+    const struct mapping *mapping = context;
+    const struct map_request *request = mapping->request;
+    uint32_t *usual = ARENA_ARRAY(arena, uint32_t, request->traffic->n_ranks);
 
     map_default(request, usual);
 
-    struct outcome outcomes[] = {measure(request, "default order", usual),
-                                 measure(request, "mapped", hosts)};
-    enum status status = report(command, request, hosts, outcomes, format);
-    free(outcomes[0].load);
-    free(outcomes[1].load);
-    free(usual);
-    return status;
+    struct outcome outcomes[] = {measure(arena, request, "default order", usual),
+                                 measure(arena, request, "mapped", mapping->hosts)};
+    return (int)report(mapping->command, request, mapping->hosts, outcomes, mapping->format);
+}
+
+enum status report_mapping(const struct command *command, const struct map_request *request,
+                           const uint32_t *hosts, enum draw_format format)
+{
+    int rc = arena_run(measure_and_report, &(struct mapping){command, request, hosts, format});
+
+    return rc < 0 ? complain(STATUS_PROBLEM, "out of memory") : (enum status)rc;
 }

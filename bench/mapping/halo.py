@@ -54,7 +54,8 @@ class Halo:
             times.append(self._relaunch(hosts))
         return statistics.median(times)
 
-    def mapped(self) -> float:
+    def map(self) -> None:
+        """Profiles one step, and writes the placement that mapped() runs on."""
         profiled = ["env", f"COLL_PROFILE={PROFILE}", f"{BUILD}/bin/coll-offload"]
         _output(self.mpi.run(self.network, profiled + self._command(1), self.ranks_per_host,
                              watch=Watch(WATCH.timeout)))
@@ -64,6 +65,8 @@ class Halo:
                    "--cores-per-host", str(len(os.sched_getaffinity(0))),
                    "--slurm", f"{HOME}/halo.hosts"]
         _output(self.network.sandbox.run([on(0, command)]))
+
+    def mapped(self) -> float:
         return self._relaunch(self.network.sandbox.path(f"{HOME}/halo.hosts").read_text().split())
 
     def _relaunch(self, hosts: list[str]) -> float:

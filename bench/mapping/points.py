@@ -87,7 +87,9 @@ def halo() -> str:
         network.start_daemons(BUILD)
         for rows, columns in HALO_GRIDS:
             job = Halo(network, find_mpi("openmpi"), rows, columns, BORDER_BYTES, STEPS)
-            scattered, default, mapped = job.scattered(SCATTERINGS), job.default(), job.mapped()
+            scattered, default = job.scattered(SCATTERINGS), job.default()
+            job.map()
+            mapped = job.mapped()
             lines.append([f"{rows}x{columns}", str(job.ranks_per_host),
                           *map(format_time, (scattered, default, mapped)),
                           f"{scattered / mapped:.2f}x", f"{default / mapped:.2f}x"])

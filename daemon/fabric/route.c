@@ -187,6 +187,11 @@ uint32_t route_length(const struct fabric *fabric, uint32_t from, uint32_t to)
 
     if (fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS)
         return grid_distance(fabric, from, to);
+    if (fabric->kind == FABRIC_FAT_TREE && max_u64(from, to) < fabric->n_hosts) {
+        for (unsigned l = 0; from != to; to /= fabric->down[l++], length += 2)
+            from /= fabric->down[l];
+        return length;
+    }
     for (; from != to; length++)
         from = fabric->arcs[route_arc(fabric, from, to, 0)].to;
     return length;

@@ -27,6 +27,8 @@ struct folder {
     const uint32_t *vertex_at;
     const struct region *region;
     const uint32_t *slot_hosts;
+    uint64_t until;
+    double floor;
 
     /* The slots' box, from the fastest dimension on. That one is *nested*: inside a host, or up a
      * tree, where what matters is that the low digits make compact blocks. */
@@ -108,12 +110,12 @@ static unsigned source_of(struct folder *folder, unsigned digit, const uint32_t 
                           unsigned previous, bool by_chance)
 {
     bool nested = folder->dim[digit] == 0;
-    bool goes_on = digit && folder->dim[digit] == folder->dim[digit - 1];
+    bool is_later = digit && folder->dim[digit] == folder->dim[digit - 1];
     uint64_t best = 0;
     unsigned source = 0;
 
     for (unsigned d = 0; d < folder->lattice->n_dims; d++) {
-        bool suits = goes_on ? d == previous : rest[d] == folder->sides[folder->dim[digit]];
+        bool suits = is_later ? d == previous : rest[d] == folder->sides[folder->dim[digit]];
         uint64_t merit = (uint64_t)(suits && !nested) << 32 |
                          (by_chance ? 1 + search_below(folder->search, 1024) : rest[d]);
 
@@ -168,13 +170,17 @@ static bool vary(struct folder *folder, struct folding *folding)
     return true;
 }
 
-static double descend(struct folder *folder, struct folding *folding, uint64_t until,
-                      uint32_t *hosts)
+static bool goes_on(const struct folder *folder, double cost)
+{
+    return folder->search->spent < folder->until && cost > folder->floor;
+}
+
+static double descend(struct folder *folder, struct folding *folding, uint32_t *hosts)
 {
     unsigned patience = 2 * folder->n_digits * folder->n_digits;
     double cost = apply(folder, folding, hosts);
 
-    for (unsigned failed = 0; failed < patience && folder->search->spent < until; failed++) {
+    for (unsigned failed = 0; failed < patience && goes_on(folder, cost); failed++) {
         struct folding other = *folding;
         double other_cost = vary(folder, &other) ? apply(folder, &other, hosts) : INFINITY;
 
@@ -192,7 +198,6 @@ void fold(struct search *search, const struct graph *graph, const struct lattice
           const uint32_t *vertex_at, const struct region *region, uint64_t steps, uint32_t *hosts)
 {
     const void *mark = arena_mark(search->arena);
-    uint64_t until = search->spent + steps;
     struct folder folder = {
         .search = search,
         .graph = graph,
@@ -200,6 +205,8 @@ void fold(struct search *search, const struct graph *graph, const struct lattice
         .vertex_at = vertex_at,
         .region = region,
         .slot_hosts = region_slots(search->arena, region, graph->n),
+        .until = search->spent + steps,
+        .floor = region_floor(region, graph),
         .codes = ARENA_ARRAY(search->arena, uint32_t, graph->n),
         .host_by_code = ARENA_ARRAY(search->arena, uint32_t, graph->n),
     };
@@ -207,10 +214,10 @@ void fold(struct search *search, const struct graph *graph, const struct lattice
     shape_slots(&folder);
 
     struct folding best = first_guess(&folder, false);
-    double least = descend(&folder, &best, until, hosts);
-    for (unsigned i = 1; i < DESCENTS_MAX && search->spent < until; i++) {
+    double least = descend(&folder, &best, hosts);
+    for (unsigned i = 1; i < DESCENTS_MAX && goes_on(&folder, least); i++) {
         struct folding folding = first_guess(&folder, true);
-        double cost = descend(&folder, &folding, until, hosts);
+        double cost = descend(&folder, &folding, hosts);
 
         if (cost < least) {
             least = cost;

@@ -1,8 +1,9 @@
 #include "daemon/map/map.h"
 
+#include <math.h>
 #include <string.h>
 
-#include "daemon/fabric/route.h"
+#include "daemon/map/load.h"
 #include "daemon/map/pick.h"
 #include "daemon/map/relieve.h"
 #include "daemon/map/solve.h"
@@ -15,8 +16,12 @@
 #define AMPLE_STEPS 300000
 #define FEW_SECONDS UINT64_C(550000000)
 #define SCANT_STEPS 7000
-#define STEPS_A_DENSE_FLOW 100
+#define STEPS_A_DENSE_FLOW 250
 #define SPARSE_FLOWS 8 /* for each rank */
+
+#define SAMPLE_FLOWS (1u << 21)
+#define SAMPLE_FLOWS_A_RANK 64
+#define THRESHOLD_ROUNDS 6
 
 struct reorder {
     const struct fabric *fabric;
@@ -36,35 +41,50 @@ struct job {
     unsigned n_subsets;
 };
 
-double map_hop_bytes(const struct fabric *fabric, const struct traffic_matrix *traffic,
-                     const uint32_t *hosts)
+static size_t sample_size(const struct traffic_matrix *traffic)
 {
-    double sum = 0;
-
-    for (size_t i = 0; i < traffic->n_flows; i++) {
-        const struct traffic_flow *flow = &traffic->flows[i];
-
-        sum += flow->bytes * route_length(fabric, hosts[flow->from], hosts[flow->to]);
-    }
-    return sum;
+    return min_u64(traffic->n_flows, max_u64(SAMPLE_FLOWS, SAMPLE_FLOWS_A_RANK * traffic->n_ranks));
 }
 
-uint32_t map_load(const struct fabric *fabric, const struct traffic_matrix *traffic,
-                  const uint32_t *hosts, double *load)
+/* The bytes below which flows are sampled, so that about 'size' remain. */
+static double sample_threshold(const struct traffic_matrix *traffic, size_t size)
 {
-    uint32_t busiest = NO_ARC;
-    double longest = 0;
+    double threshold = INFINITY;
 
-    for (const struct traffic_flow *flow = traffic->flows; flow < traffic->flows + traffic->n_flows;
-         flow++)
-        route_add_load(fabric, load, hosts[flow->from], hosts[flow->to], flow->bytes);
-    for (uint32_t a = 0; a < fabric->n_arcs; a++) {
-        if (load[a] / fabric->arcs[a].rate > longest) {
-            longest = load[a] / fabric->arcs[a].rate;
-            busiest = a;
+    for (unsigned round = 0; round < THRESHOLD_ROUNDS; round++) {
+        size_t n_heavy = 0;
+        double light = 0;
+
+        for (size_t f = 0; f < traffic->n_flows; f++) {
+            n_heavy += traffic->flows[f].bytes > threshold;
+            light += traffic->flows[f].bytes > threshold ? 0 : traffic->flows[f].bytes;
+        }
+        if (n_heavy >= size || light == 0)
+            break;
+        threshold = light / (double)(size - n_heavy);
+    }
+    return threshold;
+}
+
+/* What the search sees of a very dense matrix: its heavy flows, and a sample of the light ones that
+ * stands for them all. */
+static struct traffic_matrix sample(struct search *search, const struct traffic_matrix *traffic)
+{
+    if (sample_size(traffic) == traffic->n_flows)
+        return *traffic;
+
+    struct traffic_matrix kept = {.n_ranks = traffic->n_ranks};
+    double threshold = sample_threshold(traffic, sample_size(traffic));
+    for (size_t f = 0; f < traffic->n_flows; f++) {
+        struct traffic_flow flow = traffic->flows[f];
+
+        if (flow.bytes > threshold * 0x1p-64 * (double)search_random(search)) {
+            flow.bytes = fmax(flow.bytes, threshold);
+            kept.flows = arena_grow(search->arena, kept.flows, kept.n_flows, sizeof(flow));
+            kept.flows[kept.n_flows++] = flow;
         }
     }
-    return busiest;
+    return kept;
 }
 
 /* The ranks that come to a host take, in order, the slots of those that leave it. */
@@ -117,7 +137,7 @@ uint64_t map_usual_effort(const struct traffic_matrix *traffic)
     uint64_t sparse = traffic->n_ranks + min_u64(traffic->n_flows, SPARSE_FLOWS * traffic->n_ranks);
 
     return max_u64(min_u64(AMPLE_STEPS * sparse, FEW_SECONDS),
-                   max_u64(SCANT_STEPS * sparse, STEPS_A_DENSE_FLOW * traffic->n_flows));
+                   max_u64(SCANT_STEPS * sparse, STEPS_A_DENSE_FLOW * sample_size(traffic)));
 }
 
 void map_default(const struct map_request *request, uint32_t *hosts)
@@ -179,23 +199,18 @@ static void list_subsets(struct job *job)
     add_subset(job, request->idle);
 }
 
-static double busiest_seconds(const struct job *job, const uint32_t *hosts)
+/* On the whole matrix and the real routes, since the search may have seen estimates. */
+static bool beats_default(const struct job *job, const uint32_t *hosts)
 {
     const struct fabric *fabric = job->request->fabric;
-    double *load = ARENA_ARRAY(job->search.arena, double, fabric->n_arcs);
-    uint32_t arc = map_load(fabric, job->request->traffic, hosts, load);
+    const struct traffic_matrix *traffic = job->request->traffic;
+    double cost = map_hop_bytes(fabric, traffic, hosts);
+    double usual = map_hop_bytes(fabric, traffic, job->hosts);
 
-    return arc == NO_ARC ? 0 : load[arc] / fabric->arcs[arc].rate;
-}
-
-/* On the real routes, since the search's distances may be estimates. */
-static bool is_better(const struct job *job, const uint32_t *hosts, const uint32_t *others)
-{
-    double cost = map_hop_bytes(job->request->fabric, job->request->traffic, hosts);
-    double other = map_hop_bytes(job->request->fabric, job->request->traffic, others);
-
-    return cost == other ? busiest_seconds(job, hosts) < busiest_seconds(job, others)
-                         : cost < other;
+    if (cost != usual)
+        return cost < usual;
+    return load_create(job->search.arena, fabric, traffic, hosts).seconds <
+           load_create(job->search.arena, fabric, traffic, job->hosts).seconds;
 }
 
 static int map(struct arena *arena, void *context)
@@ -203,8 +218,6 @@ static int map(struct arena *arena, void *context)
     struct job *job = context;
     const struct map_request *request = job->request;
     struct search *search = &job->search;
-    struct graph graph = graph_of_traffic(arena, request->traffic);
-    uint32_t *hosts = numbers_copy(arena, job->hosts, graph.n);
 
     *search = (struct search){arena, .effort = request->effort, .progress = request->progress};
     job->slots = ARENA_ARRAY(arena, uint32_t, request->fabric->n_hosts);
@@ -213,12 +226,15 @@ static int map(struct arena *arena, void *context)
     job->metric = metric_create(search, request->fabric, job->slots);
     list_subsets(job);
 
+    struct traffic_matrix traffic = sample(search, request->traffic);
+    struct graph graph = graph_of_traffic(arena, &traffic);
+    uint32_t *hosts = numbers_copy(arena, job->hosts, graph.n);
     struct region idle = region_create(search, request->fabric, &job->metric, job->slots);
     uint64_t steps = search_left(search, request->effort), relief = steps / 10;
     region_find_near(search, &idle);
     solve(search, &graph, &idle, job->subsets, job->n_subsets, steps - relief, hosts);
-    relieve(search, request->traffic, &idle, relief, hosts);
-    if (is_better(job, hosts, job->hosts))
+    relieve(search, &traffic, &idle, relief, hosts);
+    if (beats_default(job, hosts))
         memcpy(job->hosts, hosts, graph.n * sizeof(*hosts));
     return 0;
 }

@@ -2,7 +2,8 @@
  * placement is its *hop-bytes*: each flow's bytes times the links on its route.
  *
  * Pure and deterministic: the same arguments give the same answer on every node. Time and memory
- * grow with the ranks and the flows, never with their square. */
+ * grow with the ranks and the flows, never with their square. It follows the fabric's routes,
+ * so what route.h says of threads holds here too. */
 #ifndef MAP_MAP_H
 #define MAP_MAP_H
 
@@ -64,11 +65,6 @@ void map_default(const struct map_request *request, uint32_t *hosts);
  * unless another has fewer hop-bytes, or as many and a lighter busiest link. Returns 0 or -ENOMEM.
  */
 int map_job(const struct map_request *request, uint32_t *hosts);
-
-/* Adds the bytes on each arc to 'load', and returns the arc that needs the most time for them, or
- * NO_ARC if all are idle. */
-uint32_t map_load(const struct fabric *fabric, const struct traffic_matrix *traffic,
-                  const uint32_t *hosts, double *load);
 
 /* With rank r on host hosts[r]. */
 double map_hop_bytes(const struct fabric *fabric, const struct traffic_matrix *traffic,

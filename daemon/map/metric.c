@@ -118,7 +118,7 @@ static void measure_cells(struct search *search, const struct fabric *fabric, co
     while (n > 1 && measuring_steps(fabric, n) > search->effort / 2)
         n /= 2;
 
-    uint32_t *first = arena_unset(search->arena, n), *last = arena_unset(search->arena, n);
+    uint32_t *first = arena_unset(search->arena, n), *second = arena_unset(search->arena, n);
     uint16_t *table = ARENA_ARRAY(search->arena, uint16_t, (size_t)n * n);
     for (uint32_t host = 0; host < fabric->n_hosts; host++) {
         if (!slots[host])
@@ -127,12 +127,13 @@ static void measure_cells(struct search *search, const struct fabric *fabric, co
         uint32_t cell = (uint64_t)metric->spots[host].a * n / found;
         metric->spots[host].a = (int32_t)cell;
         first[cell] = min_u64(first[cell], host);
-        last[cell] = host;
+        if (second[cell] == NONE || second[cell] == first[cell])
+            second[cell] = host;
     }
     for (uint32_t to = 0; to < n; to++) {
         for (uint32_t from = 0; from <= to; from++)
             table[from * n + to] = table[to * n + from] =
-                route_length(fabric, from == to ? last[to] : first[from], first[to]);
+                route_length(fabric, from == to ? second[to] : first[from], first[to]);
         search_spend(search, measuring_steps(fabric, n) / n);
     }
     metric->n_cells = n;

@@ -7,7 +7,7 @@
 
 #define SHAPES_MAX 4096
 #define CENTRES_MAX 256
-#define RAGGED 1.25 /* the badness of leaving any host of a box unused */
+#define RAGGED 1.1 /* the badness of leaving any host of a box unused */
 
 struct shapes {
     struct arena *arena;
@@ -16,14 +16,16 @@ struct shapes {
     struct shape *items;
 };
 
+/* The way round a torus counts half, so that a cube beats a thin ring. */
 static double mean_distance(const struct fabric *fabric, unsigned dim, uint32_t side)
 {
     double sum = 0;
 
-    for (uint32_t apart = 1; apart < side; apart++)
-        sum += 2.0 * (side - apart) *
-               (double)(fabric->kind == FABRIC_TORUS ? min_u64(apart, fabric->dims[dim] - apart)
-                                                     : apart);
+    for (uint32_t apart = 1; apart < side; apart++) {
+        uint32_t around = fabric->kind == FABRIC_TORUS ? fabric->dims[dim] - apart : apart;
+
+        sum += (double)(side - apart) * (double)(apart + min_u64(apart, around));
+    }
     return sum / side / side;
 }
 

@@ -119,3 +119,13 @@ uint32_t *region_slots(struct arena *arena, const struct region *region, uint32_
             hosts[count++] = region->hosts[i];
     return hosts;
 }
+
+double region_floor(const struct region *region, const struct graph *graph)
+{
+    double sum = 0;
+
+    for (uint32_t v = 0; region->most_slots == 1 && v < graph->n; v++)
+        EACH_EDGE (edge, graph, v)
+            sum += edge->to < v ? edge->weight : 0;
+    return region->metric->direct ? sum : 2 * sum;
+}

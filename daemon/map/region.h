@@ -34,4 +34,7 @@ uint32_t region_coordinate(const struct region *region, uint32_t host, unsigned 
 /* The host of each of the 'n' slots that it has, in the order of 'hosts'. */
 uint32_t *region_slots(struct arena *arena, const struct region *region, uint32_t n);
 
+/* Hop-bytes that no placement can go below. */
+double region_floor(const struct region *region, const struct graph *graph);
+
 #endif

@@ -1,6 +1,7 @@
 #include "daemon/map/relieve.h"
 
 #include "daemon/fabric/route.h"
+#include "daemon/map/load.h"
 
 #define STEPS_A_HOP 8
 #define PATIENCE 64 /* fruitless trades for each host */
@@ -118,6 +119,11 @@ void relieve(struct search *search, const struct traffic_matrix *traffic,
     struct arena *arena = search->arena;
     uint64_t until = search->spent + steps;
     uint64_t patience = PATIENCE * div_ceil(traffic->n_ranks, region->most_slots);
+    struct load load = load_create(arena, fabric, traffic, hosts);
+
+    if (load.busiest == NO_ARC)
+        return;
+
     struct reliever reliever = {
         .search = search,
         .region = region,
@@ -125,13 +131,9 @@ void relieve(struct search *search, const struct traffic_matrix *traffic,
         .ends = crew_ends(arena, traffic, hosts, fabric->n_hosts),
         .host_of = numbers_create(arena, fabric->n_hosts),
         .crew_on = numbers_create(arena, fabric->n_hosts),
-        .load = ARENA_ARRAY(arena, double, fabric->n_arcs),
+        .load = load.bytes,
+        .scale = 1 / load.seconds,
     };
-    uint32_t busiest = map_load(fabric, traffic, hosts, reliever.load);
-
-    if (busiest == NO_ARC)
-        return;
-    reliever.scale = fabric->arcs[busiest].rate / reliever.load[busiest];
     reliever.own = groups_create(arena, reliever.ends, 2 * traffic->n_flows, fabric->n_hosts + 1);
     for (uint64_t failed = 0; failed < patience && search->spent < until; failed++)
         if (try_trade(&reliever, hosts[search_below(search, traffic->n_ranks)]))

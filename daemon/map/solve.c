@@ -50,16 +50,6 @@ static bool is_solved(struct solver *solver)
     return leader(solver)->cost <= solver->floor;
 }
 
-static double floor_of(const struct graph *graph, const struct region *whole)
-{
-    double sum = 0;
-
-    for (uint32_t v = 0; whole->most_slots == 1 && v < graph->n; v++)
-        EACH_EDGE (edge, graph, v)
-            sum += edge->to < v ? edge->weight : 0;
-    return whole->metric->direct ? sum : 2 * sum;
-}
-
 /* Keeps the trial if it is better. Returns its cost. */
 static double offer(struct solver *solver, struct placement *placement)
 {
@@ -169,7 +159,7 @@ void solve(struct search *search, const struct graph *graph, const struct region
         .graph = graph,
         .whole = whole,
         .trial = numbers_copy(search->arena, hosts, graph->n),
-        .floor = floor_of(graph, whole),
+        .floor = region_floor(whole, graph),
     };
 
     for (enum start start = 0; start < STARTS; start++)
