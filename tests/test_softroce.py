@@ -154,6 +154,43 @@ def test_networks_pair_the_fast_addresses(build, guest):
             fabric.run([0, 1], collbench(build, "bcast", smallest=MIB, largest=MIB))
 
 
+def test_pushes_change_rails_and_transport_under_a_job(build, guest):
+    def await_traffic(transport, rails):
+        def state():
+            return [(link["transport"], link["rails"], link["bytes_sent"] > MIB)
+                    for link in fabric.links(0) if link["to"] == "n1"]
+
+        eventually(lambda: state() == [(transport, rails, True)], f"{rails} over {transport}")
+
+    def push(settings):
+        (fabric.home / "next.conf").write_text(nodes + settings)
+        result = fabric.collctl(0, "push", fabric.home / "next.conf")
+        assert result.returncode == 0, result.stderr + fabric.logs()
+
+    guest.shell("ip address add 198.18.0.1/24 dev eth0")
+    with GuestFabric(build, [guest] * 3, RDMA) as fabric:
+        nodes = (fabric.home / "fabric.conf").read_text().replace(RDMA, "")
+        fabric.await_healthy()
+        script = fabric.home / "commands"
+        script.write_text(f"init \npersist collective={Call.allreduce:d} count={MIB // 2}\n")
+        ranks = fabric.launch([0, 1], ["sh", "-c", 'exec "$0" <"$1"', build / "tests/puppet",
+                                       script])
+        await_traffic("rdma", 1)
+        push(f'{RDMA} networks = ["{vm.NETWORK}", "198.18.0.0/24"];')
+        await_traffic("rdma", 2)
+        push(RDMA)
+        await_traffic("rdma", 1)
+        fabric.daemons[2].kill()
+        push('transport = "tcp";')
+        await_traffic("tcp", 1)
+        fabric.start(2)
+        fabric.await_healthy()
+        for rank in ranks:
+            assert rank.poll() is None and len(rank.output()[0].splitlines()) == 1
+        for rank in ranks:
+            rank.kill()
+
+
 def test_rdma_never_falls_back(build, guest):
     with GuestFabric(build, [guest] * 2, RDMA, [MANAGEMENT] * 2) as fabric:
         result = fabric.daemons[0].wait()
