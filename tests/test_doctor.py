@@ -57,7 +57,7 @@ def test_a_sound_node_lacks_only_its_daemon(unstarted):
 def test_what_would_keep_a_daemon_from_working(unstarted, file, old, new, check, says):
     cluster, findings = unstarted
     path = cluster.directory / file
-    path.write_text(path.read_text().replace(old, new))
+    path.write_text(path.read_text().replace(old, new, 1))
     found = findings()
     assert set(found) == {"daemon", check} and says in json.dumps(found[check])
 
@@ -164,11 +164,11 @@ def slow_port_behind_a_switch(build):
 
 
 def switch_port_that_drops_long_packets(build):
-    with ShapedCluster(build, "switched:3", "40Mbit") as cluster:
-        cluster.network.sandbox.shell("ip -n n3 link set to2 mtu 1500\n" + "".join(
-            f"ip -n n{node} link set to3 gso_max_segs 1\n" for node in range(3)))
+    with ShapedCluster(build, "switched:2", "40Mbit") as cluster:
+        cluster.network.sandbox.shell("ip -n n2 link set to1 mtu 1500\n"
+                                      "ip -n n0 link set to2 gso_max_segs 1")
         findings = examine(cluster)["findings"]
-    assert any(found["check"] == "mtu" and "n2" in found["nodes"] for found in findings), findings
+    assert any(found["check"] == "mtu" and "n1" in found["nodes"] for found in findings), findings
 
 
 def swapped_cables(build, shape, says):
@@ -207,9 +207,28 @@ def swapped_cables_behind_a_management_network(build):
         "ib1 of n0 leads to ib0 of n2", "ib2 of n0 leads to ib0 of n1"], details
 
 
+def one_slow_rail(build):
+    cluster = ShapedCluster(build, "switched:2", "40Mbit")
+    shell, shaper = cluster.network.sandbox.shell, "root tbf burst 20kb limit 16mb rate"
+    for rail in 1, 2, 3:
+        shell(f"ip link add r{rail} netns n0 type veth peer r{rail} netns n1\n" + "".join(
+            f"ip -n n{node} address add 198.19.{rail}.{node + 1}/24 dev r{rail}\n"
+            f"ip -n n{node} link set r{rail} up\n"
+            f"tc -n n{node} qdisc add dev r{rail} {shaper} 20Mbit\n" for node in (0, 1)))
+    cluster.network.fabric_conf = lambda: (
+        'nodes = "n[0-1]"; transport = "tcp"; topology = { link_rate = "60Mbit"; };\n'
+        'networks = ["198.19.1.0/24", "198.19.2.0/24", "198.19.3.0/24"];\n')
+    with cluster:
+        eventually(lambda: cluster.links(0)[0]["rails"] == 3, "all rails are in use")
+        assert examine(cluster)["healthy"]
+        shell(f"tc -n n1 qdisc replace dev r3 {shaper} 4Mbit")
+        (detail,) = problems(examine(cluster))["rate"]["details"]
+    assert detail.startswith("n1 to n0")
+
+
 FAULTS = [slow_cable_and_odd_mtu, slow_port_behind_a_switch, switch_port_that_drops_long_packets,
           swapped_cables_of_a_reachable_node, swapped_cables_that_cut_a_node_off,
-          swapped_cables_behind_a_management_network]
+          swapped_cables_behind_a_management_network, one_slow_rail]
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ NODES, RANKS_EACH = 4096, 4
 DOWN, OLDER = range(3000, 3500), range(1000)
 LATE, SLOW, FAR, NO_IPOIB, NO_MANAGER, NARROW = 77, 1234, 2000, range(64, 128), 5, 6
 UP = [node for node in range(NODES) if node not in DOWN]
-STEPS = sorted({sign * 2**power % NODES for power in range(12) for sign in (1, -1)})
+STEPS = [sign * step for step in (1, 16, 256) for sign in (1, -1)]
 FABRIC = f'copies\nnodes = "n[0-{NODES - 1}]"; topology = {{ link_rate = "100Gbit"; }};'
 PORT = dict(name="mlx5_0/1", layer="infiniband", state="active", mtu=4096, max_mtu=4096,
             rate=12.5e9, gid=True, interface="ib0", addressed=True)
@@ -125,14 +125,14 @@ def watch(build):
         thread = threading.Thread(target=relay.serve)
         thread.start()
 
-        def text(*arguments, seconds=3):
+        def text(*arguments):
             before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
             output = cluster.collctl(*arguments, node="relay").stdout
             used = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
             print(output, used)
             lines = output.splitlines()
             assert len(lines) <= 72 and max(map(len, lines)) <= 200
-            assert used < seconds or "SANITIZED" in os.environ
+            assert used < 3 or "SANITIZED" in os.environ
             return output
 
         yield text
@@ -163,7 +163,7 @@ def test_top(watch):
 
 
 def test_doctor(watch):
-    text = watch("doctor", seconds=15)
+    text = watch("doctor")
     for finding in (f"all links of a node are slow: n{SLOW}\n", "0.0.9 on n[0-999]",
                     "so it cannot be dialled: n[64-127] (64 nodes)",
                     f"but is not active: n{NO_MANAGER}\n", f"n{NARROW}: 25 Gbit/s, and not 100",

@@ -15,7 +15,7 @@ void judge_cables(const json_t *nodes, const struct fabric *fabric, json_t *find
 /* All their links, each with its "from", its configured "capacity" and the rate "expected" of it;
  * those that fall furthest short first. The caller owns the result. */
 json_t *rate_links(const json_t *nodes, const struct fabric *fabric);
-/* A rate above that of every link which is slow; 0 if none is. */
+/* A rate above that of every link which is slow or stalled; 0 if none is. */
 double slow_limit(const json_t *links);
 void judge_links(const json_t *links, json_t *findings);
 

@@ -134,6 +134,8 @@ double slow_limit(const json_t *links)
     EACH_ITEM (link, links)
         if (is_slow(link))
             limit = fmax(limit, SLOW_SHARE * real_of(link, "expected"));
+        else if (says(link, "outcome", "stalled"))
+            limit = fmax(limit, 1);
     return limit;
 }
 

@@ -84,7 +84,7 @@ static void judge_ports(const json_t *facts, const struct fabric *fabric, json_t
 {
     const char *node = string_of(facts, "node");
     enum level level = has_usable_port(facts) ? ADVICE : PROBLEM;
-    double fastest = 0, cable = slowest_cable(fabric, fabric_find(fabric, node));
+    double total = 0, cable = slowest_cable(fabric, fabric_find(fabric, node));
 
     EACH_OF (device, facts, "closed")
         findings_add(findings, level, &closed_device, node, "%s: %s", node,
@@ -100,11 +100,11 @@ static void judge_ports(const json_t *facts, const struct fabric *fabric, json_t
             findings_add(findings, ADVICE, &small_mtu, node, "%s: %s on %s uses %lld bytes of %lld",
                          node, name, interface, number_of(port, "mtu"), number_of(port, "max_mtu"));
         if (!fault)
-            fastest = fmax(fastest, real_of(port, "rate"));
+            total += real_of(port, "rate"); /* as rails */
     }
-    if (fastest > 0 && fastest < NARROW_PORT * cable)
+    if (total > 0 && total < NARROW_PORT * cable)
         findings_add(findings, ADVICE, &port_narrow, node, "%s: %s, and not %s", node,
-                     format_rate(fastest).text, format_rate(cable).text);
+                     format_rate(total).text, format_rate(cable).text);
 }
 
 static void judge_memlock(const json_t *facts, json_t *findings)

@@ -41,10 +41,10 @@ static void free_packet(struct packet *packet)
 }
 
 /* Without memory or a connection, the answer's deadline passes. */
-static void say(struct peer *peer, enum probe_message message, uint64_t stamp, uint16_t count,
-                uint32_t length)
+static void say(struct connection *connection, enum probe_message message, uint64_t stamp,
+                uint16_t count, uint32_t length)
 {
-    struct packet *packet = peer->current ? calloc(1, sizeof(*packet)) : NULL;
+    struct packet *packet = connection ? calloc(1, sizeof(*packet)) : NULL;
 
     if (!packet)
         return;
@@ -55,7 +55,7 @@ static void say(struct peer *peer, enum probe_message message, uint64_t stamp, u
                                    .control.message = message};
     packet->payload = ballast;
     packet->done = free_packet;
-    connection_send(peer->current, packet);
+    connection_send(connection, packet);
 }
 
 static bool has_guest(const struct probe *probe)
@@ -79,20 +79,34 @@ static void conclude(struct probe *probe, enum probe_outcome outcome)
     measure->outcome = outcome;
     if (outcome != PROBE_MEASURED)
         measure->rate = 0;
-    say(probe->target, RELEASE, 0, 0, 0);
+    say(probe->target->current, RELEASE, 0, 0, 0);
     go_on_soon(probe);
 }
 
 /* A link keeps the order of long frames only within one 'group'. */
+static void load_rail(struct probe *probe, struct connection *connection)
+{
+    uint32_t length = (uint32_t)min_u64(probe->burst_bytes / BURST_FRAMES, sizeof(ballast));
+
+    for (uint64_t sent = length; sent < probe->burst_bytes; sent += length)
+        say(connection, BALLAST, probe->asked_ns, 0, length);
+    say(connection, CLAIM, probe->asked_ns, 0, length);
+    probe->unanswered++;
+}
+
+/* Each rail gets as many bytes, so that one bad rail shows as a slow link. */
 static void send_burst(struct probe *probe, uint64_t bytes)
 {
-    uint32_t length = (uint32_t)min_u64(bytes / BURST_FRAMES, sizeof(ballast));
+    struct rails *rails = &probe->target->rails;
 
     probe->burst_bytes = bytes;
     probe->asked_ns = clock_ns();
-    for (uint64_t sent = length; sent < bytes; sent += length)
-        say(probe->target, BALLAST, probe->asked_ns, 0, length);
-    say(probe->target, CLAIM, probe->asked_ns, 0, length);
+    probe->unanswered = 0;
+    load_rail(probe, probe->target->current);
+    for (size_t i = 0; bytes && i < ARRAY_LEN(rails->connections); i++)
+        if (rails->connections[i] && rails->connections[i]->carries)
+            load_rail(probe, rails->connections[i]);
+    probe->burst_rails = probe->unanswered;
     timer_start(probe->timer, ANSWER_NS);
 }
 
@@ -104,7 +118,7 @@ static void on_granted(struct peers *peers)
     struct link_measure *measure = &probe->target->watch.measure;
     uint64_t bytes = probe->burst_bytes, took = clock_ns() - probe->asked_ns;
     bool counts = bytes && (took >= probe->burst_ns || bytes == BURST_MAX_BYTES);
-    double seconds = (double)took / SECOND, rate = (double)bytes / seconds;
+    double seconds = (double)took / SECOND, rate = (double)(bytes * probe->burst_rails) / seconds;
 
     probe->long_bursts = counts ? probe->long_bursts + 1 : 0;
     if (counts && rate > measure->rate)
@@ -125,7 +139,7 @@ static void on_pong(struct peer *peer, const struct frame *frame)
     if (measure->round_trip == 0 || seconds < measure->round_trip)
         measure->round_trip = seconds;
     if (frame->hops)
-        say(peer, PING, clock_ns(), frame->hops - 1, 0);
+        say(peer->current, PING, clock_ns(), frame->hops - 1, 0);
 }
 
 /* Any of those that are still to be measured, or NULL. */
@@ -144,7 +158,7 @@ static void ping_all(struct peers *peers)
 {
     LIST_EACH (peer, &peers->wanted, struct peer, node)
         if (peer->watch.measure.outcome == PROBE_PENDING)
-            say(peer, PING, clock_ns(), PINGS_PER_ROUND - 1, 0);
+            say(peer->current, PING, clock_ns(), PINGS_PER_ROUND - 1, 0);
     timer_start(peers->probe.timer, PING_ROUND_NS);
 }
 
@@ -214,7 +228,8 @@ static bool mark_slow(struct peers *peers, double slower_than)
     LIST_EACH (peer, &peers->wanted, struct peer, node) {
         struct link_measure *measure = &peer->watch.measure;
 
-        if (measure->outcome == PROBE_MEASURED && measure->rate < slower_than) {
+        if (measure->outcome == PROBE_STALLED ||
+            (measure->outcome == PROBE_MEASURED && measure->rate < slower_than)) {
             measure->outcome = PROBE_PENDING;
             any = true;
         }
@@ -275,14 +290,14 @@ void probe_receive(struct connection *connection, const struct frame *frame)
     bool awaited = probe->target == peer && frame->group == probe->asked_ns;
 
     if (message == PING)
-        say(peer, PONG, frame->group, frame->hops, 0);
+        say(connection, PONG, frame->group, frame->hops, 0);
     else if (message == PONG && probe->timer)
         on_pong(peer, frame);
     else if (message == CLAIM)
-        say(peer, answer_claim(peer), frame->group, 0, 0);
+        say(connection, answer_claim(peer), frame->group, 0, 0);
     else if (message == RELEASE && probe->guest == peer)
         probe->guest = NULL;
-    else if (message == GRANTED && awaited)
+    else if (message == GRANTED && awaited && --probe->unanswered == 0)
         on_granted(connection->peers);
     else if (message == TAKEN && awaited)
         go_on_soon(probe);

@@ -24,7 +24,7 @@ struct probe {
 
     struct peer *target; /* whose answer is awaited */
     uint64_t asked_ns, burst_bytes;
-    unsigned long_bursts;
+    unsigned burst_rails, unanswered, long_bursts;
 
     struct peer *guest; /* measures its link to this daemon */
     uint64_t guest_until_ns;

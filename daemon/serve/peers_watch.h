@@ -40,7 +40,7 @@ bool peers_next_link(const struct peers *peers, const void **at, struct watched_
 void peers_sample_load(struct peers *peers);
 
 /* Starts to measure the links to all neighbours, unless that is under way. With a rate above 0,
- * only those that were last found slower, and their results can then only improve.
+ * only those that were last found slower or stalled, and their results can then only improve.
  *
  * A daemon takes part in one measurement of rate at a time, as links may share its port, and in
  * none while jobs' frames reach it. */
