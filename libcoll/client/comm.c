@@ -104,10 +104,11 @@ static int await_members(const coll_comm *comm, int connection, const coll_comm 
                          struct wait_limit limit)
 {
     struct pollfd answer = {.fd = connection, .events = POLLIN};
+    struct hook_timer timer = {0, 0};
     int code = COLL_OK;
 
-    while (!code && poll(&answer, 1, (int)div_ceil(comm_sleep_limit(0), MILLISECOND)) <= 0) {
-        comm_help_others();
+    while (!code &&
+           poll(&answer, 1, (int)div_ceil(comm_help_others(&timer, 0), MILLISECOND)) <= 0) {
         if (!split || !(code = comm_error(split, split->next_seq)))
             code = session_may_wait(comm->session, limit);
     }

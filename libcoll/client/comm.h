@@ -144,11 +144,15 @@ void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *erro
 /* The error of call 'seq', with its sentence in last_error; COLL_OK if it has not failed. */
 int comm_error(const coll_comm *comm, uint64_t seq);
 
-/* Does the pending work of every communicator, and runs the wait hook. No lock is held. */
-void comm_help_others(void);
+/* Zeroed when a wait begins. */
+struct hook_timer {
+    uint64_t since_ns, due_ns;
+};
 
-/* How long a wait may sleep, given how many of the busy communicators would wake it. */
-uint64_t comm_sleep_limit(size_t own_busy);
+/* Does the pending work of every communicator, and runs the wait hook if it is due. Returns how
+ * long the wait may sleep, given how many of the busy communicators would wake it. No lock is held.
+ */
+uint64_t comm_help_others(struct hook_timer *timer, size_t own_busy);
 
 void comm_lock(coll_comm *comm);
 void comm_unlock(coll_comm *comm);

@@ -12,6 +12,10 @@
 #define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
 #define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
 #define HELPING_SLEEP_NS (MILLISECOND / 10)
+/* The wait hook runs less often as a wait grows, since each run takes the processor from others. */
+#define HOOK_SHARE 8
+#define HOOK_SHORTEST_NS (MILLISECOND / 50)
+#define HOOK_LONGEST_NS (2 * MILLISECOND)
 #define SPARE_REQUESTS 256
 #define TURNS_PER_WINDOW 8
 
@@ -366,18 +370,26 @@ void coll_set_wait_hook(void (*hook)(void))
     wait_hook = hook;
 }
 
-void comm_help_others(void)
+uint64_t comm_help_others(struct hook_timer *timer, size_t own_busy)
 {
     void (*hook)(void) = wait_hook;
 
     coll_progress();
-    if (hook)
-        hook();
-}
 
-uint64_t comm_sleep_limit(size_t own_busy)
-{
-    return wait_hook || n_busy > own_busy ? HELPING_SLEEP_NS : SLEEP_NS;
+    uint64_t limit = n_busy > own_busy ? HELPING_SLEEP_NS : SLEEP_NS, now = hook ? clock_ns() : 0;
+
+    if (!hook)
+        return limit;
+    if (now >= timer->due_ns) {
+        if (timer->since_ns)
+            hook();
+        else
+            timer->since_ns = now;
+        timer->due_ns =
+            now + min_u64(max_u64((now - timer->since_ns) / HOOK_SHARE, HOOK_SHORTEST_NS),
+                          HOOK_LONGEST_NS);
+    }
+    return min_u64(limit, max_u64(timer->due_ns - now, HELPING_SLEEP_NS));
 }
 
 /* Fails a request whose daemon is gone or whose time is up. */
@@ -408,13 +420,13 @@ static void check_deadlines(coll_request *request)
     comm_unlock(comm);
 }
 
-static void sleep_once(coll_request *request)
+static void sleep_once(coll_request *request, uint64_t limit_ns)
 {
     coll_comm *comm = request->comm;
     uint32_t ticket = board_prepare_sleep(comm->local.board);
 
     if (!step(comm) && !request->done)
-        board_sleep(comm->local.board, ticket, comm_sleep_limit(!request->blocking));
+        board_sleep(comm->local.board, ticket, limit_ns);
     check_deadlines(request);
 }
 
@@ -422,6 +434,7 @@ static void wait_for(coll_request *request)
 {
     static _Thread_local struct patience patience;
     coll_comm *comm = request->comm;
+    struct hook_timer timer = {0, 0};
     unsigned spins = comm->spins ? SPINS : 0;
     unsigned yields =
         spins +
@@ -437,12 +450,11 @@ static void wait_for(coll_request *request)
             relax();
         } else if (idle < yields && patience_yield(&patience)) {
             if (++idle % 16 == 0)
-                comm_help_others();
+                comm_help_others(&timer, !request->blocking);
         } else {
             uint64_t since = clock_ns();
 
-            comm_help_others();
-            sleep_once(request);
+            sleep_once(request, comm_help_others(&timer, !request->blocking));
             patience_slept(&patience, since);
         }
     }

@@ -9,36 +9,62 @@
 /* No MPI code is negative. */
 #define PASS_ON (-1)
 
+static int raise_for(MPI_Comm comm, int error, MPI_Request *request)
+{
+    if (request)
+        *request = MPI_REQUEST_NULL;
+    return error_raise(comm, error);
+}
+
+/* Opens the transfer, and runs or starts it. Sets *reason, and *bytes if that is OFFLOADED. */
+static int carry_out(const struct call *call, struct channel *channel, MPI_Request *request,
+                     enum reason *reason, size_t *bytes)
+{
+    struct pending *pending = request ? pending_take() : NULL;
+    struct transfer own, *transfer = pending ? &pending->transfer : &own;
+    int error = transfer_open(transfer, call, channel);
+
+    *reason = transfer->reason;
+    *bytes = transfer->bytes;
+    if (*reason == OFFLOADED && error == MPI_SUCCESS)
+        return pending ? pending_start(pending, request)
+                       : transfer_finish(transfer, fabric_run(&transfer->call, channel->coll));
+    if (pending)
+        pending_put_back(pending);
+    return error;
+}
+
 /* Returns an MPI code, already raised, or PASS_ON. The call blocks if 'request' is NULL. */
 static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
 {
     uint64_t since = settings.stats ? stats_clock() : 0;
     int error = MPI_SUCCESS;
     struct channel *channel = channel_find(comm, !request, &error);
-    struct transfer transfer;
+    enum reason reason = call->kind == ALLTOALLW ? UNKNOWN_COLLECTIVE : channel->reason;
+    size_t bytes = 0;
 
     if (error != MPI_SUCCESS)
         return error;
-    transfer.bytes = 0;
-    transfer.reason = call->kind == ALLTOALLW ? UNKNOWN_COLLECTIVE : channel->reason;
-    if (transfer.reason == OFFLOADED)
-        error = transfer_open(&transfer, call, channel);
-    if (transfer.reason == OFFLOADED && error == MPI_SUCCESS)
-        error = request ? pending_start(&transfer, request)
-                        : transfer_finish(&transfer, fabric_run(&transfer.call, channel->coll));
+    if (reason == OFFLOADED)
+        error = carry_out(call, channel, request, &reason, &bytes);
     if (settings.stats)
-        stats_count(call->kind, transfer.reason, transfer.bytes, since);
-    if (transfer.reason != OFFLOADED)
+        stats_count(call->kind, reason, bytes, since);
+    if (reason != OFFLOADED)
         return PASS_ON;
-    if (error == MPI_SUCCESS)
-        return MPI_SUCCESS;
-    if (request)
-        *request = MPI_REQUEST_NULL;
-    return error_raise(comm, error);
+    return error == MPI_SUCCESS ? error : raise_for(comm, error, request);
 }
 
-/* The same for a blocking call, but PASS_ON leaves the call to offload(). */
-ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
+static int start_directly(const struct fabric_call *call, struct channel *channel, size_t bytes,
+                          MPI_Request *request)
+{
+    struct pending *pending = pending_take();
+
+    transfer_init(&pending->transfer, channel, call, bytes);
+    return pending_start(pending, request);
+}
+
+/* The same, but PASS_ON leaves the call to offload(). */
+ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm, MPI_Request *request)
 {
     struct channel *channel = channel_recall(comm);
     struct shortcut_arrays arrays[2];
@@ -50,11 +76,14 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
         return PASS_ON;
 
     uint64_t since = settings.stats ? stats_clock() : 0;
-    int result = fabric_run(&direct, channel->coll);
+    int result = request ? COLL_OK : fabric_run(&direct, channel->coll);
+    int error = request             ? start_directly(&direct, channel, bytes, request)
+                : result == COLL_OK ? MPI_SUCCESS
+                                    : error_from_coll(result);
 
     if (settings.stats)
         stats_count(call->kind, OFFLOADED, bytes, since);
-    return result == COLL_OK ? MPI_SUCCESS : error_raise(comm, error_from_coll(result));
+    return error == MPI_SUCCESS ? error : raise_for(comm, error, request);
 }
 
 /* The Fortran layers convert handles and sentinels and then call PMPI_name, so that is the entry
@@ -63,7 +92,9 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm)
 #define DEFINE(name, parameters, arguments, fields, blocks, request)                               \
     int MPI_##name(LIST parameters)                                                                \
     {                                                                                              \
-        int error = (blocks) ? offload_quickly(&(struct call){LIST fields}, comm) : PASS_ON;       \
+        int error = (blocks) || (request)                                                          \
+                        ? offload_quickly(&(struct call){LIST fields}, comm, request)              \
+                        : PASS_ON;                                                                 \
                                                                                                    \
         if (error == PASS_ON && ((blocks) || (request)))                                           \
             error = offload(&(struct call){LIST fields}, comm, request);                           \

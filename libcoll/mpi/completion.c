@@ -11,7 +11,8 @@ struct sweep {
     struct pending *failed;
 };
 
-static struct sweep advance_ours(int count, const MPI_Request *handles, bool wait)
+/* A call that treats a null handle as it does a complete one passes the handles as 'spent' too. */
+static struct sweep sweep_ours(int count, const MPI_Request *handles, bool wait, MPI_Request *spent)
 {
     struct sweep sweep = {false, NULL};
 
@@ -22,15 +23,20 @@ static struct sweep advance_ours(int count, const MPI_Request *handles, bool wai
 
         if (!pending)
             continue;
-        if (!pending_advance(pending, wait)) {
+        if (!pending_advance(pending, wait, spent ? &spent[i] : NULL)) {
             sweep.unfinished = true;
-        } else if (pending->error != MPI_SUCCESS) {
+        } else if (handles[i] != MPI_REQUEST_NULL && pending->error != MPI_SUCCESS) {
             pending->index = i;
             pending->next_failed = sweep.failed;
             sweep.failed = pending;
         }
     }
     return sweep;
+}
+
+static struct sweep test_ours(int count, const MPI_Request *handles)
+{
+    return sweep_ours(count, handles, false, NULL);
 }
 
 /* The handler gets the call's own code, which has the sentence, even where the caller gets
@@ -76,21 +82,21 @@ static int settle_many(struct sweep sweep, const MPI_Request *handles, const int
 
 ENTRY(Wait, (MPI_Request * request, MPI_Status *status))
 {
-    struct sweep sweep = advance_ours(1, request, true);
+    struct sweep sweep = sweep_ours(1, request, true, request);
 
     return settle_one(sweep, request, PMPI(Wait)(request, status));
 }
 
 ENTRY(Test, (MPI_Request * request, int *flag, MPI_Status *status))
 {
-    struct sweep sweep = advance_ours(1, request, false);
+    struct sweep sweep = sweep_ours(1, request, false, request);
 
     return settle_one(sweep, request, PMPI(Test)(request, flag, status));
 }
 
 ENTRY(Waitall, (int count, MPI_Request requests[], MPI_Status statuses[]))
 {
-    struct sweep sweep = advance_ours(count, requests, true);
+    struct sweep sweep = sweep_ours(count, requests, true, requests);
     int error = PMPI(Waitall)(count, requests, statuses);
 
     return settle_many(sweep, requests, &count, NULL, statuses, error);
@@ -98,7 +104,7 @@ ENTRY(Waitall, (int count, MPI_Request requests[], MPI_Status statuses[]))
 
 ENTRY(Testall, (int count, MPI_Request requests[], int *flag, MPI_Status statuses[]))
 {
-    struct sweep sweep = advance_ours(count, requests, false);
+    struct sweep sweep = test_ours(count, requests);
     int error = PMPI(Testall)(count, requests, flag, statuses);
 
     return settle_many(sweep, requests, &count, NULL, statuses, error);
@@ -106,7 +112,7 @@ ENTRY(Testall, (int count, MPI_Request requests[], int *flag, MPI_Status statuse
 
 ENTRY(Testany, (int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status))
 {
-    struct sweep sweep = advance_ours(count, requests, false);
+    struct sweep sweep = test_ours(count, requests);
 
     return settle_one(sweep, requests, PMPI(Testany)(count, requests, index, flag, status));
 }
@@ -114,7 +120,7 @@ ENTRY(Testany, (int count, MPI_Request requests[], int *index, int *flag, MPI_St
 ENTRY(Testsome,
       (int count, MPI_Request requests[], int *done, int indices[], MPI_Status statuses[]))
 {
-    struct sweep sweep = advance_ours(count, requests, false);
+    struct sweep sweep = test_ours(count, requests);
     int error = PMPI(Testsome)(count, requests, done, indices, statuses);
 
     return settle_many(sweep, requests, done, indices, statuses, error);
@@ -126,7 +132,7 @@ ENTRY(Testsome,
 ENTRY(Waitany, (int count, MPI_Request requests[], int *index, MPI_Status *status))
 {
     for (;; sched_yield()) {
-        struct sweep sweep = advance_ours(count, requests, false);
+        struct sweep sweep = test_ours(count, requests);
         int flag = 1;
         int error = sweep.unfinished ? PMPI(Testany)(count, requests, index, &flag, status)
                                      : PMPI(Waitany)(count, requests, index, status);
@@ -140,7 +146,7 @@ ENTRY(Waitsome,
       (int count, MPI_Request requests[], int *done, int indices[], MPI_Status statuses[]))
 {
     for (;; sched_yield()) {
-        struct sweep sweep = advance_ours(count, requests, false);
+        struct sweep sweep = test_ours(count, requests);
         int error = sweep.unfinished ? PMPI(Testsome)(count, requests, done, indices, statuses)
                                      : PMPI(Waitsome)(count, requests, done, indices, statuses);
 
@@ -166,7 +172,7 @@ ENTRY(Request_free, (MPI_Request * request))
 
 ENTRY(Request_get_status, (MPI_Request request, int *flag, MPI_Status *status))
 {
-    advance_ours(1, &request, false);
+    test_ours(1, &request);
     return PMPI(Request_get_status)(request, flag, status);
 }
 
@@ -181,7 +187,7 @@ ENTRY(Request_get_status, (MPI_Request request, int *flag, MPI_Status *status))
         __typeof__(&get_status_##name) real =                                                      \
             BOUND(bind_function, "PMPI_Request_get_status_" #name);                                \
                                                                                                    \
-        advance_ours(count, requests, false);                                                      \
+        test_ours(count, requests);                                                                \
         return real(count, requests, __VA_ARGS__);                                                 \
     }
 

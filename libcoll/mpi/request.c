@@ -7,11 +7,21 @@
 #include "libcoll/mpi/stats.h"
 
 #define BUCKETS 4093
+#define SPARES_MAX 64
 
 /* MPI calls on_release() with its own locks held, so nothing calls MPI under this one. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pending *buckets[BUCKETS];
-static _Atomic size_t handles;
+static struct pending *spares; /* these stay in their buckets */
+static unsigned room_for_spares = SPARES_MAX;
+static bool keeps_spares;
+static _Atomic size_t taken;
+
+/* Only holders of the lock write the count, so it needs no atomic addition. */
+static void count_taken(int change)
+{
+    atomic_store_explicit(&taken, taken + change, memory_order_relaxed);
+}
 
 /* Where 'handle' is linked, or would be. */
 static struct pending **link_of(MPI_Request handle)
@@ -25,7 +35,7 @@ static struct pending **link_of(MPI_Request handle)
 
 bool pending_any(void)
 {
-    return handles != 0;
+    return taken != 0;
 }
 
 struct pending *pending_find(MPI_Request handle)
@@ -40,7 +50,8 @@ struct pending *pending_find(MPI_Request handle)
 
 void pending_free(struct pending *pending)
 {
-    channel_release(pending->transfer.channel);
+    if (pending->transfer.channel)
+        channel_release(pending->transfer.channel);
     free(pending);
 }
 
@@ -51,41 +62,91 @@ static int on_release(void *state)
 
     pthread_mutex_lock(&lock);
     *link_of(pending->handle) = pending->next_in_bucket;
-    handles--;
+    count_taken(-1);
     pthread_mutex_unlock(&lock);
     if (pending->error == MPI_SUCCESS)
         pending_free(pending);
     return MPI_SUCCESS;
 }
 
-int pending_start(struct transfer *transfer, MPI_Request *handle)
+static struct pending *create(void)
 {
-    struct pending *pending = malloc(sizeof(*pending));
-    coll_request *request;
+    struct pending *pending = calloc(1, sizeof(*pending));
 
-    if (!pending || buffer_keep_type(&transfer->recv) != MPI_SUCCESS)
+    if (!pending || placeholder_start(on_release, pending, &pending->handle) != MPI_SUCCESS)
         die("out of memory for a request");
-
-    int result = fabric_start(&transfer->call, transfer->channel->coll, &request);
-
-    if (result != COLL_OK) {
-        free(pending);
-        return transfer_finish(transfer, result);
-    }
-    *pending = (struct pending){.transfer = *transfer, .request = request};
-    if (placeholder_start(on_release, pending, &pending->handle) != MPI_SUCCESS)
-        die("MPI has no request left to give");
-    channel_hold(transfer->channel);
-    progress_call_started(transfer->bytes);
     pthread_mutex_lock(&lock);
     *link_of(pending->handle) = pending;
-    handles++;
     pthread_mutex_unlock(&lock);
+    return pending;
+}
+
+struct pending *pending_take(void)
+{
+    pthread_mutex_lock(&lock);
+
+    struct pending *pending = spares;
+
+    if (pending) {
+        spares = pending->next_spare;
+        room_for_spares++;
+    }
+    count_taken(1);
+    pthread_mutex_unlock(&lock);
+    return pending ? pending : create();
+}
+
+void pending_put_back(struct pending *pending)
+{
+    MPI_Request handle = pending->handle;
+
+    pending->transfer.channel = NULL;
+    pthread_mutex_lock(&lock);
+
+    bool kept = keeps_spares && room_for_spares > 0;
+
+    if (kept) {
+        pending->next_spare = spares;
+        spares = pending;
+        room_for_spares--;
+        count_taken(-1);
+    }
+    pthread_mutex_unlock(&lock);
+    if (!kept) {
+        PMPI(Grequest_complete)(handle);
+        PMPI(Request_free)(&handle);
+    }
+}
+
+void pending_keep_spares(bool keep)
+{
+    keeps_spares = keep;
+    while (!keep && spares)
+        pending_put_back(pending_take());
+}
+
+int pending_start(struct pending *pending, MPI_Request *handle)
+{
+    struct transfer *transfer = &pending->transfer;
+
+    if (buffer_keep_type(&transfer->recv) != MPI_SUCCESS)
+        die("out of memory for a request");
+
+    int result = fabric_start(&transfer->call, transfer->channel->coll, &pending->request);
+
+    if (result != COLL_OK) {
+        int error = transfer_finish(transfer, result);
+
+        pending_put_back(pending);
+        return error;
+    }
+    channel_hold(transfer->channel);
+    progress_call_started(transfer->bytes);
     *handle = pending->handle;
     return MPI_SUCCESS;
 }
 
-bool pending_advance(struct pending *pending, bool wait)
+bool pending_advance(struct pending *pending, bool wait, MPI_Request *spent)
 {
     if (!pending->request)
         return true;
@@ -103,9 +164,15 @@ bool pending_advance(struct pending *pending, bool wait)
         pending->request = NULL;
         pending->error = transfer_finish(&pending->transfer, result);
         progress_call_ended(pending->transfer.bytes);
-        PMPI(Grequest_complete)(pending->handle);
     }
     if (settings.stats)
         stats_add_time(pending->transfer.call.kind, since);
+    if (done && spent && pending->error == MPI_SUCCESS) {
+        *spent = MPI_REQUEST_NULL;
+        channel_release(pending->transfer.channel);
+        pending_put_back(pending);
+    } else if (done) {
+        PMPI(Grequest_complete)(pending->handle);
+    }
     return done;
 }

@@ -2,6 +2,7 @@
 #include "libcoll/mpi/channel.h"
 #include "libcoll/mpi/datatype.h"
 #include "libcoll/mpi/progress.h"
+#include "libcoll/mpi/request.h"
 #include "libcoll/mpi/roll_call.h"
 #include "libcoll/mpi/stats.h"
 #include "libcoll/mpi/traffic.h"
@@ -24,8 +25,10 @@ static int admit(MPI_Comm comm, bool is_world)
     if (!atomic_exchange(&admitted, true) && rank == 0)
         stats_start();
     roll_call(comm);
-    if (is_world)
+    if (is_world) {
         traffic_start();
+        pending_keep_spares(true);
+    }
     return channel_admit(comm, is_world);
 }
 
@@ -59,6 +62,8 @@ ENTRY(Comm_create_from_group,
 /* MPI first runs the callbacks of MPI_COMM_SELF's attributes, and those may call collectives. */
 ENTRY(Finalize, (void))
 {
+    pending_keep_spares(false);
+
     int error = PMPI(Finalize)();
 
     stats_print();

@@ -197,12 +197,9 @@ int transfer_open(struct transfer *t, const struct call *call, struct channel *c
 {
     coll_request *none;
 
-    t->channel = channel;
-    t->reason = OFFLOADED;
-    t->call = (struct fabric_call){.kind = call->kind, .root = call->root, .type = COLL_U8};
-    t->bytes = 0;
-    buffer_init(&t->send);
-    buffer_init(&t->recv);
+    transfer_init(t, channel,
+                  &(struct fabric_call){.kind = call->kind, .root = call->root, .type = COLL_U8},
+                  0);
 
     int error = prepare(t, call);
 

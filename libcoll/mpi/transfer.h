@@ -14,6 +14,18 @@ struct transfer {
     struct buffer send, recv;
 };
 
+/* Opens a transfer whose call uses the program's buffers as they are. */
+static inline void transfer_init(struct transfer *transfer, struct channel *channel,
+                                 const struct fabric_call *call, size_t bytes)
+{
+    transfer->channel = channel;
+    transfer->reason = OFFLOADED;
+    transfer->call = *call;
+    transfer->bytes = bytes;
+    buffer_init(&transfer->send);
+    buffer_init(&transfer->recv);
+}
+
 /* Checks the arguments and lays the buffers out. After an error the transfer is closed, and the
  * call has taken its place in the communicator's order, so that no other rank waits for it. */
 int transfer_open(struct transfer *transfer, const struct call *call, struct channel *channel);
