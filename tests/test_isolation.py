@@ -236,7 +236,8 @@ def test_rank_that_cannot_map_its_neighbours_fails(roomy):
 
 @needs_root
 @pytest.mark.parametrize("mode, placement",
-                         [("scribble", [0, 1]), ("scribble", [0, 0, 0]), ("flood", [0, 0, 1])])
+                         [("scribble", [0, 1]), ("scribble", [0, 0, 0]), ("flood", [0, 0, 1]),
+                          ("tangle", [0, 0, 1]), ("idle", [0, 1])])
 def test_rogue_harms_only_its_own_job(roomy, mode, placement):
     with roomy.leaving_nothing():
         innocent, rogues = roomy.job([0, 0, 1]), roomy.rogues(placement, mode)

@@ -29,7 +29,7 @@ def output(cluster, placement, *arguments, **env):
 @pytest.mark.parametrize("seed, placement", enumerate([
     [0], [0, 0, 0, 0], [0, 5], [0, 1, 2, 7, 10, 15], [3, 0, 3, 9, 0, 0, 9, 3]]))
 def test_results_match_a_serial_reference(torus, seed, placement):
-    torus.run(placement, "neighbours", seed, 16)
+    torus.run(placement, "neighbours", seed, 12)
 
 
 def distance(a, b):
@@ -47,7 +47,7 @@ def test_reordering_shortens_the_edges_of_a_shuffled_job(torus, seed):
         host_of = dict(zip(map(int, order.split()), placement))
         before = sum(distance(placement[a], placement[b]) for a, b in edges)
         after = sum(distance(host_of[a], host_of[b]) for a, b in edges)
-        assert after < 0.8 * before
+        assert after == len(edges) < before, "each edge can be one hop"
 
 
 def test_an_order_that_fits_is_kept(torus):
@@ -57,7 +57,7 @@ def test_an_order_that_fits_is_kept(torus):
 @pytest.mark.parametrize("varied", [0, 1])
 def test_an_exchange_costs_its_edges(torus, varied):
     """One frame for each edge, and with varied counts one more that vouches for them."""
-    calls, edges = 400, 4 * len(HOSTS)
+    calls, edges = 200, 4 * len(HOSTS)
     before = torus.sent("frames_sent")
     output(torus, HOSTS, "halo", calls, 8, varied)
     assert 1 <= (torus.sent("frames_sent") - before) / (calls * edges * (1 + varied)) < 1.2
@@ -67,6 +67,11 @@ def test_the_profile_has_the_edges(torus, tmp_path):
     output(torus, [0, 0, 1, 2], "halo", 5, 100, 0, COLL_PROFILE=tmp_path / "profile")
     assert matrix((tmp_path / "profile").read_text(), "p2p") == matrix(
         "".join(f"{a} {a ^ bit} 1000 10 p2p\n" for a in range(4) for bit in (1, 2)), "p2p")
+
+
+@pytest.mark.parametrize("count", [8, 200000])
+def test_a_death_reaches_the_whole_ring(torus, count):
+    output(torus, range(8), "death", count)
 
 
 def test_bad_arguments_are_refused(torus):

@@ -130,6 +130,7 @@ static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
     struct transfer *transfer = transfer_of(site);
     struct slot *slot = local_slot(transfer->c.local, transfer->c.keeper, transfer->c.seq);
 
+    transfer->consumed = consumed;
     shared_store(&slot->consumed, consumed);
     shared_store(&slot->delivered, delivered);
     host_has_news(transfer->host);
@@ -219,6 +220,10 @@ bool transfer_feed(struct transfer *transfer, unsigned *budget)
     uint64_t ready = min_u64(c->combines ? local_combined(c) : local_staged(c),
                              local_result_room(c, transfer->flags));
 
+    /* Slices whose blocks all stay on the node wait for nothing, and could fill a whole turn. */
+    if (c->traits.counts == COUNTS_PAIRED && transfer->site.length > 2 * c->window &&
+        transfer->consumed < transfer->site.length - 2 * c->window)
+        ready = min_u64(ready, transfer->consumed + 2 * c->window);
     if (ready <= transfer->fed)
         return false;
     transfer->fed = ready;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "libcoll/core/arena.h"
-#include "libcoll/core/board.h"
+#include "libcoll/core/local.h"
 #include "libcoll/core/protocol.h"
 #include "tests/programs/support/expect.h"
 
@@ -23,6 +23,7 @@ static int session;
 static struct arena arena;
 static struct board *board;
 static struct seat *seat;
+static struct call neighbour_call; /* if set, what post() posts */
 
 static const char *variable(const char *name)
 {
@@ -121,6 +122,8 @@ static struct slot *post(uint64_t seq, uint64_t bytes, uint64_t offset)
                           .offsets = {offset},
                           .length = bytes,
                           .drain.claimed = seq << 32};
+    if (neighbour_call.kind)
+        slot->call = neighbour_call;
     shared_store(&slot->stamp, stamp_make(seq, 0, SLOT_STAGED | SLOT_SERVED | SLOT_ABSENT));
     return slot;
 }
@@ -147,11 +150,10 @@ static void outside(void)
     await_failure();
 }
 
-static void scribble(void)
+static void keep_scribbling(void)
 {
     uint64_t random = number("COLL_RANK");
 
-    join();
     report(COLL_OK, 0, "");
     for (uint64_t seq = 0;; seq++) {
         shared_word *words = (shared_word *)post(seq, 64 * KIB, 0);
@@ -166,6 +168,57 @@ static void scribble(void)
         ring();
         usleep(100);
     }
+}
+
+static void scribble(void)
+{
+    join();
+    keep_scribbling();
+}
+
+static int offer_list(enum request_kind kind, uint64_t offset, uint32_t n)
+{
+    await(send_request(
+        dial(), (struct request){.kind = kind, .handle = handle, .edges = {offset, {n, n}}}));
+    return reply.code;
+}
+
+/* Offers unsound lists of edges, and then sound ones: to the next rank, and from the one before. */
+static void offer_edges(uint32_t n)
+{
+    uint32_t rank = number("COLL_RANK"), size = number("COLL_SIZE");
+    struct edge *edges = (struct edge *)arena_at(&arena, 0, KIB);
+
+    edges[0] = edges[1] = (struct edge){size, 0};
+    for (enum request_kind kind = REQUEST_EDGES; kind <= REQUEST_REORDER; kind++) {
+        EXPECT(offer_list(kind, 0, 1) != COLL_OK);
+        EXPECT(offer_list(kind, arena.size - 1, 1) != COLL_OK);
+        EXPECT(offer_list(kind, KIB, UINT32_MAX) == COLL_EINVAL);
+    }
+    edges[0] = (struct edge){(rank + 1) % size, 0};
+    edges[1] = (struct edge){(rank + size - 1) % size, 0};
+    EXPECT(offer_list(REQUEST_EDGES, 0, n) == COLL_OK);
+    EXPECT(offer_list(REQUEST_EDGES, 0, n) == COLL_EINVAL);
+}
+
+static void tangle(void)
+{
+    join();
+    offer_edges(1);
+    neighbour_call = (struct call){.kind = CALL_NEIGHBOR_ALLTOALLV};
+    keep_scribbling();
+}
+
+/* A call of a billion slices, none of which waits for anything. */
+static void idle(void)
+{
+    join();
+    offer_edges(0);
+    neighbour_call = (struct call){
+        .count = CALL_BUFFER_MAX_BYTES, .root = COLL_NEIGHBORS_MAX, .kind = CALL_NEIGHBOR_ALLTOALL};
+    post(0, 0, 0);
+    ring();
+    report(COLL_OK, 0, "");
 }
 
 static void flood(void)
@@ -217,8 +270,9 @@ static void confide(void)
  * Reports how many were granted. */
 static void trespass(void)
 {
-    static const enum request_kind kinds[] = {REQUEST_ARENA, REQUEST_EVENTS, REQUEST_JOIN,
-                                              REQUEST_FAIL, REQUEST_LEAVE};
+    static const enum request_kind kinds[] = {REQUEST_ARENA,  REQUEST_EVENTS, REQUEST_JOIN,
+                                              REQUEST_FAIL,   REQUEST_LEAVE,  REQUEST_EDGES,
+                                              REQUEST_REORDER};
     unsigned granted = 0;
 
     open_session();
@@ -239,9 +293,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"sparse", sparse},   {"outside", outside},  {"scribble", scribble},
-                 {"flood", flood},     {"hoard", hoard},      {"pretend", pretend},
-                 {"confide", confide}, {"trespass", trespass}};
+    } modes[] = {{"sparse", sparse},   {"outside", outside},   {"scribble", scribble},
+                 {"flood", flood},     {"hoard", hoard},       {"pretend", pretend},
+                 {"confide", confide}, {"trespass", trespass}, {"tangle", tangle},
+                 {"idle", idle}};
 
     EXPECT(argc == 3);
     operand = strtoull(argv[2], NULL, 10);

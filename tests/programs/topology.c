@@ -70,6 +70,24 @@ static void halo(void)
     EXPECT_OK(coll_comm_free(cart));
 }
 
+/* Exchanges on a ring until rank 2 leaves without a word. */
+static void death(void)
+{
+    coll_comm *ring = torus(1, false), *alive;
+    int code = COLL_OK;
+
+    for (int i = 0; code == COLL_OK; i++) {
+        if (me == 2 && i == 20)
+            _Exit(0);
+        code = coll_neighbor_alltoall(ring, in, out, numbers[0], COLL_U8);
+    }
+    EXPECT_ERROR(code, COLL_EPEER, "rank 2");
+    EXPECT_OK(coll_shrink(ring, &alive));
+    EXPECT(coll_size(alive) == size - 1);
+    EXPECT_OK(coll_comm_free(alive));
+    EXPECT_OK(coll_comm_free(ring));
+}
+
 static void sides(void)
 {
     int two[] = {0, 0}, three[] = {0, 0, 0}, fixed[] = {0, 3, 0}, prime[] = {0, 0};
@@ -126,6 +144,7 @@ static void expect_mismatch(coll_comm *ring, int code, bool must_fail)
     if (me == 0)
         puts(coll_last_error());
     EXPECT_OK(coll_barrier(world));
+    EXPECT_OK(coll_comm_free(ring));
 }
 
 /* On a ring, rank 2 sends SENT bytes up where rank 3 expects EXPECTED. */
@@ -157,11 +176,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"reorder", reorder},
-                     {"halo", halo},
-                     {"refusals", refusals},
-                     {"counts", counts},
-                     {"call", call}};
+    } scenarios[] = {{"reorder", reorder}, {"halo", halo}, {"refusals", refusals},
+                     {"counts", counts},   {"call", call}, {"death", death}};
     size_t found = 0;
 
     EXPECT(argc >= 2 && argc - 2 <= (int)LENGTH(numbers));
