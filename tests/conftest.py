@@ -13,7 +13,7 @@ from cluster import EMULATED, SLOWNESS, Cluster, grid
 ROOT = Path(__file__).resolve().parent.parent
 DEADLINE_SECONDS = 120
 # Files that run side by side finish together if these start first.
-LONGEST = ["test_softroce", "test_unit", "test_library", "test_mpi", "test_faults"]
+LONGEST = ["test_softroce", "test_package", "test_unit", "test_library", "test_mpi", "test_faults"]
 
 # Makes bench/testnet importable as `testnet`.
 sys.path.insert(0, str(ROOT / "bench"))

@@ -32,7 +32,6 @@ static const char *const key_names[KEYS] = {"SwitchName", "BlockName", "RingName
                                             "Switches",   "LinkSpeed", "BlockSizes",     "Level",
                                             "BlockIndex", "BlockSize", "AggregatedBlock"};
 
-/* By switch. */
 struct mention {
     unsigned line; /* of its definition, or else where it was first named */
     bool defined, is_block;
@@ -41,7 +40,8 @@ struct mention {
 struct slurm {
     struct lines *lines;
     struct wiring *wiring;
-    struct mention *mentions;
+    struct mention *mentions; /* of the switches that the file names */
+    uint32_t n_mentions;
     struct cables edges; /* from parents to children */
     uint64_t n_listed;   /* names in all lists so far */
     unsigned n_sizes;
@@ -133,17 +133,16 @@ static int split(struct lines *lines, char *at, const char *values[KEYS])
 
 static int mention_switch(struct slurm *slurm, const char *name, uint32_t *end)
 {
-    uint32_t n_before = slurm->wiring->switches.count;
     int rc = wiring_switch(slurm->wiring, name, end);
 
-    if (rc < 0 || slurm->wiring->switches.count == n_before)
+    if (rc < 0 || slurm->wiring->switches.count == slurm->n_mentions)
         return rc;
 
-    struct mention *mentions = room_for_one(slurm->mentions, n_before, sizeof(*mentions));
+    struct mention *mentions = room_for_one(slurm->mentions, slurm->n_mentions, sizeof(*mentions));
     if (!mentions)
         return out_of_memory(slurm->wiring->err);
     slurm->mentions = mentions;
-    mentions[n_before] = (struct mention){.line = slurm->lines->number};
+    mentions[slurm->n_mentions++] = (struct mention){.line = slurm->lines->number};
     return 0;
 }
 
@@ -195,7 +194,7 @@ static int define_switch(struct slurm *slurm, const char *name, bool is_block, u
 
     if (rc == -E2BIG)
         rc = fail(err, -EINVAL, "'%.60s' is several names; give each a line of its own", name);
-    if (rc == 0)
+    if (rc >= 0)
         rc = mention_switch(slurm, names.items[0], end);
     names_clear(&names);
     if (rc < 0)
@@ -280,7 +279,7 @@ static int check_defined(struct slurm *slurm)
 {
     const struct names *switches = &slurm->wiring->switches;
 
-    for (uint32_t i = 0; i < switches->count; i++) {
+    for (uint32_t i = 0; i < slurm->n_mentions; i++) {
         if (slurm->mentions[i].defined)
             continue;
         slurm->lines->number = slurm->mentions[i].line;
@@ -317,11 +316,10 @@ static int group(struct slurm *slurm, uint32_t *ends, uint32_t *count, unsigned 
 /* Each size after the first is a level of switches above consecutive blocks. */
 static int group_blocks(struct slurm *slurm)
 {
-    uint32_t n_switches = slurm->wiring->switches.count, count = 0;
-    uint32_t *ends = calloc(n_switches + 1, sizeof(*ends));
+    uint32_t *ends = calloc(slurm->n_mentions + 1, sizeof(*ends)), count = 0;
     int rc = ends ? 0 : out_of_memory(slurm->wiring->err);
 
-    for (uint32_t i = 0; rc == 0 && i < n_switches; i++)
+    for (uint32_t i = 0; rc == 0 && i < slurm->n_mentions; i++)
         if (slurm->mentions[i].is_block)
             ends[count++] = FIRST_SWITCH + i;
     for (unsigned i = 1; rc == 0 && i < slurm->n_sizes && count > 1; i++)
