@@ -388,12 +388,19 @@ static bool release_staging(coll_comm *comm)
     if (comm->session->state == SESSION_FORKED)
         return false;
     comm_reclaim(comm);
-    if (comm->held_bytes && comm->reclaimed < comm_first_failed(comm) &&
+
+    bool trays_read = comm->trays && comm->reclaimed < comm->next_seq;
+
+    if ((comm->held_bytes || trays_read) && comm->reclaimed < comm_first_failed(comm) &&
         comm->session->state == SESSION_LIVE)
         return false;
     for (unsigned slot = 0; slot < BOARD_SLOTS; slot++)
         if (comm->held[slot])
             heap_abandon(heap, comm->held[slot]);
+    if (comm->trays) {
+        comm->trays->next = NULL;
+        (trays_read ? heap_abandon : heap_give)(heap, comm->trays);
+    }
     heap_trim(heap);
     return true;
 }

@@ -61,6 +61,7 @@ struct coll_comm {
     bool freed;
 
     coll_request *models; /* COMM_MODELS of them, or NULL; see quick.c */
+    struct extent *trays; /* likewise */
     coll_comm *next_lingering;
 };
 

@@ -1,10 +1,16 @@
-/* The short way for a blocking call on one node whose input fits its slot. Such a call costs little
- * more than one cache miss, so checking its arguments and stepping it as a request would double its
- * time. The first call of a kind goes the long way, and leaves a model for those that repeat it. */
+/* The short way for a blocking call on one node with little input. Such a call costs little
+ * more than its cache misses, so checking its arguments and stepping it as a request would double
+ * its time. The first call of a kind goes the long way, and leaves a model for those that repeat
+ * it. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "libcoll/client/arguments.h"
+
+/* Input that does not fit its slot goes in one of a few trays, which calls use in turn. */
+#define TRAYS 4
+#define TRAY_BYTES (8 * KIB)
+#define LINE_BYTES 64
 
 static coll_request *model_for(coll_comm *comm, const struct arguments *a)
 {
@@ -16,11 +22,17 @@ void quick_learn(const coll_request *request, const struct arguments *a)
     const struct local_call *c = &request->c;
     coll_comm *comm = request->comm;
 
-    /* Only where every rank's input fits: a neighbour with staging would read this slot's counters.
-     */
-    if (c->alone && !c->combines && c->traits.counts == COUNTS_EQUAL &&
-        c->call.count * c->size * (c->traits.in_blocks ? c->local->size : 1) <= SLOT_INLINE_BYTES &&
-        (comm->models || (comm->models = calloc(COMM_MODELS, sizeof(*request)))))
+    uint64_t block = c->call.count * c->size,
+             input = block * (c->traits.in_blocks ? c->local->size : 1);
+
+    /* A neighbour with longer blocks might read the counters in this slot, which are not kept. */
+    if (!c->alone || c->combines || c->traits.counts != COUNTS_EQUAL || block > CALL_STAGED_BYTES ||
+        input > TRAY_BYTES || c->call.count > UINT64_C(1) << c->piece_shift)
+        return;
+    if (request->spans[SIDE_IN] > SLOT_INLINE_BYTES && !comm->trays &&
+        !(comm->trays = heap_take(&comm->session->heap, TRAYS * TRAY_BYTES)))
+        return;
+    if (comm->models || (comm->models = calloc(COMM_MODELS, sizeof(*request))))
         memcpy(model_for(comm, a), request, sizeof(*request));
 }
 
@@ -50,30 +62,92 @@ static bool is_quiet(coll_comm *comm)
     return comm->next_seq - comm->reclaimed < BOARD_SLOTS;
 }
 
+static bool tray_is_free(const coll_comm *comm, uint64_t seq)
+{
+    return comm->known_completed + TRAYS > seq;
+}
+
+static bool has_tray(coll_comm *comm)
+{
+    if (!tray_is_free(comm, comm->next_seq))
+        comm->known_completed = local_completed(&comm->local);
+    return tray_is_free(comm, comm->next_seq);
+}
+
+static uint64_t tray_offset(uint64_t seq)
+{
+    return seq % TRAYS * TRAY_BYTES;
+}
+
+/* The neighbours still cache the next tray. Taking it from them now overlaps with the wait. */
+static void claim_next_tray(const coll_request *model)
+{
+    const coll_comm *comm = model->comm;
+
+    if (tray_is_free(comm, comm->next_seq))
+        for (uint64_t at = 0; at < model->spans[SIDE_IN]; at += LINE_BYTES)
+            prefetch_to_write(comm->trays->start + tray_offset(comm->next_seq) + at);
+}
+
 static void post(coll_request *model)
 {
     coll_comm *comm = model->comm;
+    uint64_t bytes = model->spans[SIDE_IN];
+    bool fits = bytes <= SLOT_INLINE_BYTES;
 
     comm_enrol(model);
 
     struct slot *slot = request_slot(model);
 
-    if (model->spans[SIDE_IN])
-        memcpy(slot->data, model->user[SIDE_IN].start, model->spans[SIDE_IN]);
+    if (bytes)
+        memcpy(fits ? (char *)slot->data : comm->trays->start + tray_offset(model->c.seq),
+               model->user[SIDE_IN].start, bytes);
+    if (!fits)
+        shared_store(&slot->in, comm->trays->offset + tray_offset(model->c.seq));
     slot->call = model->c.call;
     shared_store(&slot->stamp, stamp_make(model->c.seq, comm->signature,
-                                          SLOT_INLINE | SLOT_STAGED | SLOT_CAUGHT_UP));
+                                          (fits ? SLOT_INLINE : 0) | SLOT_STAGED | SLOT_CAUGHT_UP));
+    if (!fits)
+        claim_next_tray(model);
+}
+
+/* Input that runs over into a slot's second line would otherwise cost a second miss in a row. */
+static void watch_second_lines(const coll_request *model)
+{
+    const struct local *local = model->c.local;
+    uint64_t bytes = model->c.call.count * model->c.size;
+
+    if (bytes <= SLOT_INLINE_BYTES && offsetof(struct slot, data) + bytes > LINE_BYTES)
+        for (uint32_t seat = 0; seat < local->n_seats; seat++)
+            __builtin_prefetch((char *)local_slot(local, seat, model->c.seq) + LINE_BYTES);
 }
 
 static bool all_arrive(const coll_request *model)
 {
     unsigned spins = model->comm->spins ? QUICK_SPINS : 0;
 
-    while (!local_roll_call(model->c.local, model->c.seq).agreed) {
+    struct roll_call roll;
+
+    for (;;) {
+        watch_second_lines(model);
+        roll = local_roll_call(model->c.local, model->c.seq);
+        if (roll.agreed)
+            break;
         if (spins-- == 0)
             return false;
         relax();
     }
+    if (roll.all & SLOT_CAUGHT_UP)
+        model->comm->known_completed = model->c.seq;
+    return true;
+}
+
+static bool go_the_long_way(const coll_request *model, int *code)
+{
+    coll_request request;
+
+    memcpy(&request, model, sizeof(request));
+    *code = request_adopt(&request);
     return true;
 }
 
@@ -81,20 +155,21 @@ bool quick_run(coll_comm *comm, const struct arguments *a, int *code)
 {
     coll_request *model = comm->models ? model_for(comm, a) : NULL;
 
-    if (!model || !repeats(model, a) || !is_quiet(comm))
+    if (!model || !repeats(model, a) || !is_quiet(comm) ||
+        (model->spans[SIDE_IN] > SLOT_INLINE_BYTES && !has_tray(comm)))
         return false;
     model->user[SIDE_IN].start = (char *)a->in.start;
     model->user[SIDE_OUT].start = (char *)a->out.start;
     post(model);
-    if (model->drained != ALL_ELEMENTS && !all_arrive(model)) {
-        coll_request request;
+    if (model->drained != ALL_ELEMENTS && !all_arrive(model))
+        return go_the_long_way(model, code);
 
-        memcpy(&request, model, sizeof(request));
-        *code = request_adopt(&request);
-        return true;
-    }
+    unsigned failures = arena_failures;
+
     if (model->blocks[SIDE_OUT])
         local_drain_piece(&model->c, comm->seat, model->user, 0);
+    if (arena_failures != failures)
+        return go_the_long_way(model, code);
     shared_store(&comm->local.board->seats[comm->seat].completed, comm->next_seq);
     comm_announce_completion(comm);
     *code = COLL_OK;

@@ -50,4 +50,14 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
     return x ^ x >> 29;
 }
 
+/* Takes the cache line from other processors, ahead of a store. */
+static inline void prefetch_to_write(const char *address)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 #endif
