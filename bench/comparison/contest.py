@@ -123,6 +123,7 @@ def _take_turn(network: Network, row: Row, score: Score, rules: Rules) -> None:
     contestant = score.contestant
     # Some MPIs hang in MPI_Finalize, after the JSON's last line.
     watch = Watch(rules.deadline_seconds, last_line="}" if contestant.mpi else None)
+    network.settle()
     before = network.bytes_sent()
     outcome = contestant.run(network, _arguments(row, contestant, rules), row.ranks_per_host, watch)
     busiest = max(sent - before[arc] for arc, sent in network.bytes_sent().items())

@@ -26,6 +26,7 @@ SUBNET = "198.18.0.0/24"  # set aside for benchmarks by RFC 2544
 MTU = 9000
 BURST_BYTES = 70 << 10
 STARTUP_SECONDS = 30
+RESENDING_SECONDS = 0.75  # after links come up, daemons send unacknowledged chunks again
 
 SCRIPTS = {
     # enter NAME COMMAND...: each vertex has its own hostname, and its daemon at the default socket.
@@ -71,6 +72,7 @@ class Network:
         self.links = self.shape.links()
         self.arcs = self.links + [(b, a) for a, b in self.links]
         self.daemons: list[Process] = []  # by vertex; sandbox.kill() ends one
+        self.settled_at = 0.0
         self.sandbox = Sandbox()
         try:
             self._build()
@@ -187,6 +189,11 @@ class Network:
             raise NetworkError(keygen.stderr.strip())
         self.daemons = [self.start_daemon(build, vertex) for vertex in range(self.shape.daemons)]
         self._await_health(build)
+        self.settled_at = time.monotonic() + RESENDING_SECONDS
+
+    def settle(self) -> None:
+        """Waits until the daemons' start no longer disturbs a measurement."""
+        time.sleep(max(self.settled_at - time.monotonic(), 0))
 
     def start_daemon(self, build: Path, vertex: int) -> Process:
         command = [f"{build}/bin/colld", "--config", f"{HOME}/colld.conf",

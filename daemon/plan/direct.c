@@ -57,7 +57,8 @@ static void build(const struct job *job, struct builder *b)
 {
     uint32_t n = job->view->n_members, me = job_place(job, b->member), stride = stride_of(job);
 
-    for (uint32_t shift = stride; shift; shift = (shift + stride) % n) {
+    for (uint64_t i = 1; i < n; i++) {
+        uint32_t shift = (uint32_t)(i * stride % n);
         uint32_t to = job_member(job, me + shift), from = job_member(job, me + n - shift);
 
         b->step = step_between(job, b->member, to, shift);

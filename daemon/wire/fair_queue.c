@@ -31,10 +31,9 @@ static bool goes_after(const struct frame *a, const struct frame *b)
 /* Each of the lane's packets that go after 'packet' moves back to the place of the next, so other
  * lanes keep theirs. Those whose turn has come stay. Returns the one that is left over. */
 static struct packet *overtake(struct packet_queue *packets, struct fair_lane *lane,
-                               struct packet *packet)
+                               struct packet *packet, uint64_t now)
 {
     struct packet *spare = packet;
-    uint64_t now = packets->head->turn;
 
     for (struct packet **place = &packets->head; *place; place = &(*place)->next) {
         struct packet *moved = *place;
@@ -64,7 +63,7 @@ void fair_push(struct fair_queue *queue, struct packet *packet)
 
     packet->lane = (uint8_t)(lane - queue->lanes);
     if (queued && goes_after(&lane->last->frame, &packet->frame))
-        packet = overtake(packets, lane, packet);
+        packet = overtake(packets, lane, packet, now);
 
     struct packet *before = queued ? lane->last : packets->head;
 
