@@ -1,6 +1,6 @@
 #include "daemon/engine/shares.h"
 
-#include <string.h>
+#include "libcoll/core/copy.h"
 
 /* Elements; no two shares then write to one cache line. */
 #define GRAIN 64
@@ -61,7 +61,7 @@ static void copy_share(void *context, unsigned index)
     const struct copying *copying = context;
     struct share share = share_of(copying->bytes, copying->n, index);
 
-    memcpy(copying->to + share.from, copying->from + share.from, share.count);
+    payload_copy(copying->to + share.from, copying->from + share.from, share.count);
 }
 
 void shared_copy(struct crew *crew, char *to, const char *from, size_t bytes)
@@ -69,7 +69,7 @@ void shared_copy(struct crew *crew, char *to, const char *from, size_t bytes)
     unsigned n = crew_shares(crew, bytes);
 
     if (n == 1 || (uintptr_t)to - (uintptr_t)from + bytes < 2 * bytes)
-        memmove(to, from, bytes);
+        payload_copy(to, from, bytes);
     else
         crew_run(crew, n, copy_share, &(struct copying){to, from, bytes, n});
 }

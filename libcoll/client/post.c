@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "libcoll/client/comm.h"
+#include "libcoll/core/copy.h"
 
 /* Non-blocking calls stage whole buffers while the process holds less than this. */
 #define STAGING_QUOTA GIB
@@ -284,7 +285,7 @@ void request_stage_piece(coll_request *request)
             char *to = in->blocks ? arena_at(arena, ((struct block *)start)[block].offset, 0)
                                   : start + block * stride;
 
-            memcpy(to + within, source.at, source.count * c->size);
+            payload_copy(to + within, source.at, source.count * c->size);
         }
     }
     request->staged = from + piece < request->length ? from + piece : ALL_ELEMENTS;

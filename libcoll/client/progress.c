@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "libcoll/client/comm.h"
+#include "libcoll/core/copy.h"
 #include "libcoll/core/patience.h"
 
 #define SPINS 48
@@ -161,7 +162,7 @@ static bool drain_served(coll_request *request)
         struct stretch reserve = local_locate(c, seat, SIDE_OUT, block, 0, to.count);
 
         if (reserve.count && reserve.at)
-            memcpy(to.at, reserve.at, reserve.count * c->size);
+            payload_copy(to.at, reserve.at, reserve.count * c->size);
     }
     request->drained = ALL_ELEMENTS;
     return true;

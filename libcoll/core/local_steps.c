@@ -1,6 +1,5 @@
 /* The node-local stage: progress, claims, and the combine and drain steps. */
-#include <string.h>
-
+#include "libcoll/core/copy.h"
 #include "libcoll/core/local.h"
 
 #define WORK_AHEAD 32 /* bits in the low half of work.done */
@@ -195,7 +194,7 @@ static void copy(const struct local_call *c, struct stretch to, struct stretch f
     uint64_t count = min_u64(to.count, from.count);
 
     if (count && to.at && from.at && to.at != from.at)
-        memmove(to.at, from.at, count * c->size);
+        payload_copy(to.at, from.at, count * c->size);
 }
 
 static void drain_scan(const struct piece *p)

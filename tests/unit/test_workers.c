@@ -70,6 +70,21 @@ static void shares_give_the_bits_of_the_whole(void **state)
     }
 }
 
+static void copies_are_exact_at_any_alignment(void **state)
+{
+    static char from[3 * CREW_SHARE_BYTES], to[sizeof(from)], expected[sizeof(from)];
+
+    for (size_t i = 0; i < sizeof(from); i++)
+        from[i] = (char)hash_mix(1, i);
+    for (size_t bytes = 1; bytes + 200 < sizeof(from); bytes += bytes / 7 + 1) {
+        size_t in = hash_mix(2, bytes) % 100, out = hash_mix(3, bytes) % 100;
+
+        memcpy(expected + out, from + in, bytes);
+        shared_copy(*state, to + out, from + in, bytes);
+        assert_memory_equal(to, expected, sizeof(to));
+    }
+}
+
 static void put(const char *root, const char *interface, const char *name, const char *text)
 {
     char path[256];
@@ -122,6 +137,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_task_runs_once_before_the_return),
         cmocka_unit_test(shares_give_the_bits_of_the_whole),
+        cmocka_unit_test(copies_are_exact_at_any_alignment),
         cmocka_unit_test(the_fastest_interfaces_choose_the_processors),
     };
 
