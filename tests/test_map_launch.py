@@ -49,8 +49,9 @@ def test_open_mpis_monitoring_is_read(network, build, collctl, tmp_path):
     assert outcome.status == 0, outcome.stderr
 
     def hop_bytes(kind):
-        return json.loads(collctl("--json", "map", "--topology", "torus:4", "--kind", kind,
-                                  "--traffic", *tmp_path.glob("halo.*.prof")))["before"]["hop_bytes"]
+        answer = collctl("--json", "map", "--topology", "torus:4", "--kind", kind,
+                         "--traffic", *tmp_path.glob("halo.*.prof"))
+        return json.loads(answer)["before"]["hop_bytes"]
 
     assert hop_bytes("p2p") == 4 * 2 * 3 * 1000  # ranks, neighbours, and steps with the warm ones
     assert hop_bytes("all") - hop_bytes("p2p") == hop_bytes("collective") > 0

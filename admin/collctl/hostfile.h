@@ -8,7 +8,7 @@
 #define HOSTFILE_OPTIONS                                                                           \
     {"slurm", "FILE", "write a hostfile for srun --distribution=arbitrary"},                       \
     {"openmpi", "FILE", "write a rankfile for Open MPI's mpirun"},                                 \
-    {"hydra", "FILE", "write a hostfile for MPICH's and Intel MPI's mpiexec"},                     \
+    {"hydra", "FILE", "write a hostfile for MPICH's mpiexec"},                                     \
     {"cores-per-host", "N", "cores for the rankfile to share out; else one for each rank"}
 /* clang-format on */
 

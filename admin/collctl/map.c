@@ -101,22 +101,27 @@ static void show_progress(void *progress, double share)
     progress_show(progress, "mapping", share);
 }
 
+static enum status search(struct map_request request, uint32_t *hosts)
+{
+    struct progress progress = progress_start();
+
+    request.progress = (struct map_progress){show_progress, &progress};
+
+    int rc = map_job(&request, hosts);
+    progress_end(&progress);
+    return rc < 0 ? complain(STATUS_PROBLEM, "out of memory") : STATUS_OK;
+}
+
 static enum status map_and_report(const struct command *command, const struct wishes *wishes,
-                                  struct map_request *request)
+                                  const struct map_request *request)
 {
     uint32_t n_ranks = request->traffic->n_ranks, *hosts = allocate(n_ranks, sizeof(*hosts));
     struct layout layout = {request->fabric, hosts, n_ranks, wishes->ranks_per_host,
                             wishes->cores_per_host};
-    struct progress progress = progress_start();
+    enum status status = search(*request, hosts);
 
-    request->effort = map_usual_effort(request->traffic) / 100 * wishes->effort;
-    request->progress = (struct map_progress){show_progress, &progress};
-
-    int rc = map_job(request, hosts);
-    progress_end(&progress);
-
-    enum status status =
-        rc < 0 ? complain(STATUS_PROBLEM, "out of memory") : hostfiles_write(command, &layout);
+    if (status == STATUS_OK)
+        status = hostfiles_write(command, &layout);
     if (status == STATUS_OK)
         status = report_mapping(command, request, hosts, wishes->format);
     if (status == STATUS_OK && !command->json && wishes->format == DRAW_TEXT)
@@ -151,8 +156,12 @@ static enum status map_traffic(const struct command *command, const struct fabri
     /* Whoever names the nodes may hold them already, and be running a step there. */
     bool ask = is_live(command) && !command_option(command, "idle");
     enum status status = vacancy_read(command, fabric, NULL, 0, ask, &vacancy);
-    struct map_request request = {fabric, traffic, vacancy.idle.hosts, vacancy.idle.count,
-                                  .ranks_per_host = wishes->ranks_per_host};
+    struct map_request request = {fabric,
+                                  traffic,
+                                  vacancy.idle.hosts,
+                                  vacancy.idle.count,
+                                  .ranks_per_host = wishes->ranks_per_host,
+                                  .effort = map_usual_effort(traffic) / 100 * wishes->effort};
     if (status == STATUS_OK)
         status = check_room(&request);
     if (status == STATUS_OK)

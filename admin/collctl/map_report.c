@@ -131,6 +131,8 @@ static void print_outcomes(const struct fabric *fabric, const struct outcome *ou
                   fabric->vertices[it->busiest->to].name);
         putchar('\n');
     }
+    if (outcomes[1].busiest_seconds > outcomes[0].busiest_seconds)
+        puts("A job that waits for that one link may lose by this placement, so time both.");
     putchar('\n');
 }
 

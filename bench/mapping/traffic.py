@@ -18,7 +18,7 @@ def as_text(flows: Flows) -> str:
 
 def lattice(sides: Sequence[int], periodic: bool, steps: Sequence[Sequence[int]] = ()) -> Flows:
     """One byte to each neighbour, by default across the faces. The last dimension runs fastest."""
-    steps = steps or [step for step in around(len(sides)) if sum(map(abs, step)) == 1]
+    steps = steps or [step for step in around(len(sides)) if step.count(0) == len(sides) - 1]
     number = {point: rank for rank, point in enumerate(itertools.product(*map(range, sides)))}
     flows = []
     for point, step in itertools.product(number, steps):

@@ -52,7 +52,7 @@ struct graph {
 };
 
 #define EACH_EDGE(edge, graph, v)                                                                  \
-    for (const struct edge *edge = (graph)->edges + (graph)->first[v],                             \
+    for (const struct edge *(edge) = (graph)->edges + (graph)->first[v],                           \
                            *edge##_end = (graph)->edges + (graph)->first[(v) + 1];                 \
          (edge) < edge##_end; (edge)++)
 

@@ -115,6 +115,8 @@ static void measure_cells(struct search *search, const struct fabric *fabric, co
 {
     uint32_t found = metric->n_cells, n = min_u64(found, CELLS_MAX);
 
+    if (!found)
+        return;
     while (n > 1 && measuring_steps(fabric, n) > search->effort / 2)
         n /= 2;
 

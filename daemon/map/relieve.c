@@ -4,7 +4,7 @@
 #include "daemon/map/load.h"
 
 #define STEPS_A_HOP 8
-#define PATIENCE 64 /* fruitless trades for each host */
+#define PATIENCE 24 /* fruitless trades for each rank */
 
 /* A *crew* is the ranks of one host, and has the number of the host where it began. */
 struct reliever {
@@ -118,7 +118,7 @@ void relieve(struct search *search, const struct traffic_matrix *traffic,
     const struct fabric *fabric = region->fabric;
     struct arena *arena = search->arena;
     uint64_t until = search->spent + steps;
-    uint64_t patience = PATIENCE * div_ceil(traffic->n_ranks, region->most_slots);
+    uint64_t patience = PATIENCE * (uint64_t)traffic->n_ranks;
     struct load load = load_create(arena, fabric, traffic, hosts);
 
     if (load.busiest == NO_ARC)
@@ -135,9 +135,9 @@ void relieve(struct search *search, const struct traffic_matrix *traffic,
         .scale = 1 / load.seconds,
     };
     reliever.own = groups_create(arena, reliever.ends, 2 * traffic->n_flows, fabric->n_hosts + 1);
-    for (uint64_t failed = 0; failed < patience && search->spent < until; failed++)
-        if (try_trade(&reliever, hosts[search_below(search, traffic->n_ranks)]))
-            failed = 0;
+    for (uint64_t turn = 0, end = patience; turn < end && search->spent < until; turn++)
+        if (try_trade(&reliever, hosts[turn % traffic->n_ranks]))
+            end = turn + patience;
     for (uint32_t r = 0; r < traffic->n_ranks; r++)
         hosts[r] = reliever.host_of[hosts[r]];
 }

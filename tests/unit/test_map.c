@@ -29,12 +29,12 @@ static const char *const fabrics[] = {
     "nodes = 'n[1-35]'; topology = { kind = 'mesh'; dims = [7, 5]; };",
     "nodes = 'n[1-128]'; topology = { kind = 'fat-tree'; down = [4, 4, 8]; up = [1, 4, 4]; };",
     "nodes = 'n[1-45]'; topology = { kind = 'fat-tree'; down = [3, 1, 5, 3]; up = [2, 1, 3, 2]; };",
-    "nodes = 'a[1-5],b[1-3],c[1-4],d[1-4]'; topology = { kind = 'graph'; switches = 'a,b,c,d,s,t';"
-    " links = ({ from = 'a'; to = 'a[1-5]'; }, { from = 'b'; to = 'b[1-3]'; },"
-    " { from = 'c'; to = 'c[1-4]'; }, { from = 'd'; to = 'd[1-4]'; },"
-    " { from = 's'; to = 'a,b,c,d'; }, { from = 't'; to = 'a,b,c,d'; }); };",
-    "nodes = 'n[1-8]'; topology = { kind = 'graph'; links = ({ from = 'n1'; to = 'n[2-4]'; },"
-    " { from = 'n4'; to = 'n[5-6]'; }, { from = 'n7'; to = 'n6,n8'; }); };",
+    ("nodes = 'a[1-5],b[1-3],c[1-4],d[1-4]'; topology = { kind = 'graph'; switches = 'a,b,c,d,s,t';"
+     " links = ({ from = 'a'; to = 'a[1-5]'; }, { from = 'b'; to = 'b[1-3]'; },"
+     " { from = 'c'; to = 'c[1-4]'; }, { from = 'd'; to = 'd[1-4]'; },"
+     " { from = 's'; to = 'a,b,c,d'; }, { from = 't'; to = 'a,b,c,d'; }); };"),
+    ("nodes = 'n[1-8]'; topology = { kind = 'graph'; links = ({ from = 'n1'; to = 'n[2-4]'; },"
+     " { from = 'n4'; to = 'n[5-6]'; }, { from = 'n7'; to = 'n6,n8'; }); };"),
 };
 
 static uint32_t below(uint32_t limit)
