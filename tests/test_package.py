@@ -176,6 +176,8 @@ def test_a_new_administrator_follows_the_guide(nodes):
             checked.add("upgrade")
     assert checked == {"tree", "drain", "upgrade"} and trees[2:] == trees[:1]
     assert "Out of bounds values : 0 OK" in (nodes.shared / "job.log").read_text()
+    assert nodes.shell("n2", "collctl config") == nodes.shell(
+        "n2", "scontrol show topology | collctl import slurm - --link-rate 100Gbit")
     nodes.shell("n2", "srun -N 4 collbench all -b 1K -e 1K -n 1")
     nodes.shell("n4", """test -s /var/lib/colld/config; dpkg --purge colld
         test -e /etc/colld/key; test ! -e /var/lib/colld""")
