@@ -30,6 +30,7 @@ def test_files_writes_what_grep_does(collrun, run, build, tmp_path, lines):
 
 
 def test_files_names_a_file_that_is_missing(collrun, build, tmp_path):
-    result = collrun("-n", 3, build / "examples/files", "/dev/null", tmp_path / "no", tmp_path / "o")
+    result = collrun("-n", 3, build / "examples/files", "/dev/null", tmp_path / "no",
+                     tmp_path / "out")
     assert result.returncode != 0
     assert f"{tmp_path}/no: No such file" in result.stderr

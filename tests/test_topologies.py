@@ -33,7 +33,8 @@ def test_results_match_a_serial_reference(torus, seed, placement):
 
 
 def distance(a, b):
-    return sum(min((x - y) % SIDE, (y - x) % SIDE) for x, y in zip(divmod(a, SIDE), divmod(b, SIDE)))
+    return sum(min((x - y) % SIDE, (y - x) % SIDE)
+               for x, y in zip(divmod(a, SIDE), divmod(b, SIDE)))
 
 
 @pytest.mark.parametrize("seed", [1, 2])

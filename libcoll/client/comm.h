@@ -8,6 +8,7 @@
 #include "libcoll/core/patience.h"
 
 #define COMM_MODELS 8
+#define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
 #define QUICK_SPINS 128
 
 #define NO_TOPOLOGY "the communicator has no topology; use coll_cart_create or coll_graph_create"
@@ -25,6 +26,7 @@ struct coll_comm {
     uint32_t rank, seat;
     uint64_t timeout_ns; /* 0: wait for late ranks without limit */
     bool spins;          /* each rank here can have a processor to itself */
+    bool ends_profile;   /* freeing it writes the profile */
     coll_id key;
     struct label label;
     _Atomic unsigned aborts; /* calls of coll_abort() by this process */
@@ -36,7 +38,6 @@ struct coll_comm {
     uint32_t degree;                  /* of a topology: the longest list of any rank */
     struct grid *grid;                /* or NULL */
     uint32_t *job_ranks;              /* under COLL_PROFILE: each one's rank in the whole job */
-    bool ends_profile;                /* freeing it writes the profile */
     int events;                       /* coll_comm_fd(), or -1 */
 
     /* Guards all below, and the requests. */
@@ -123,10 +124,6 @@ void comm_reclaim(coll_comm *comm);
 
 /* ---- progress.c ---- */
 
-/* Memory for a non-blocking request, or NULL. It keeps its communicator in being. */
-coll_request *request_new(coll_comm *comm);
-void request_delete(coll_request *request);
-
 /* Gives a request that has its arguments the next place in the order, and does what it can. */
 void request_start(coll_request *request);
 
@@ -145,6 +142,27 @@ void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *erro
 /* The error of call 'seq', with its sentence in last_error; COLL_OK if it has not failed. */
 int comm_error(const coll_comm *comm, uint64_t seq);
 
+void comm_lock(coll_comm *comm);
+void comm_unlock(coll_comm *comm);
+
+/* Before the rank leaves. Returns false if the application has unfinished requests. */
+bool comm_settle(coll_comm *comm);
+
+/* Does what can be done at once, unless another thread has the lock. */
+void comm_try_advance(coll_comm *comm);
+
+/* ---- busy.c ---- */
+
+/* Memory for a non-blocking request, or NULL. It keeps its communicator in being. */
+coll_request *request_new(coll_comm *comm);
+void request_delete(coll_request *request);
+
+/* Destroys the communicator, now or with its last request. */
+void comm_release(coll_comm *comm);
+
+/* How many communicators have non-blocking requests. */
+size_t comms_busy(void);
+
 /* Zeroed when a wait begins. */
 struct hook_timer {
     uint64_t since_ns, due_ns;
@@ -154,15 +172,6 @@ struct hook_timer {
  * long the wait may sleep, given how many of the busy communicators would wake it. No lock is held.
  */
 uint64_t comm_help_others(struct hook_timer *timer, size_t own_busy);
-
-void comm_lock(coll_comm *comm);
-void comm_unlock(coll_comm *comm);
-
-/* Before the rank leaves. Returns false if the application has unfinished requests. */
-bool comm_settle(coll_comm *comm);
-
-/* Destroys the communicator, now or with its last request. */
-void comm_release(coll_comm *comm);
 
 /* ---- comm.c ---- */
 

@@ -199,17 +199,15 @@ int coll_graph_create(coll_comm *comm, int n_sources, const int *sources, int n_
     size_t size = comm->local.size, n = (size_t)n_sources + (size_t)n_destinations + 1;
     size_t *counts = calloc(3 * size, sizeof(*counts));
     uint32_t *blocks = calloc(n, sizeof(*blocks));
-    struct builder b = {.comm = comm,
-                        .edges = {{n_destinations, n_sources}, calloc(n, sizeof(struct edge))},
-                        .weights = weights};
+    struct builder b = {.comm = comm, .edges.n = {n_destinations, n_sources}, .weights = weights};
 
+    b.edges.all = calloc(n, sizeof(*b.edges.all));
     if (counts && blocks && b.edges.all) {
-        b = (struct builder){comm,
-                             b.edges,
-                             weights,
-                             {counts, counts + size},
-                             counts + 2 * size,
-                             {blocks, blocks + n_destinations}};
+        b.counts[SIDE_IN] = counts;
+        b.counts[SIDE_OUT] = counts + size;
+        b.scratch = counts + 2 * size;
+        b.blocks[SIDE_IN] = blocks;
+        b.blocks[SIDE_OUT] = blocks + n_destinations;
         read_list(&b, SIDE_IN, destinations);
         read_list(&b, SIDE_OUT, sources);
         code = build(&b, reorder, graph);

@@ -11,22 +11,7 @@
 #define SPINS 48
 #define YIELDS 400
 #define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
-#define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
-#define HELPING_SLEEP_NS (MILLISECOND / 10)
-/* The wait hook runs less often as a wait grows, since each run takes the processor from others. */
-#define HOOK_SHARE 8
-#define HOOK_SHORTEST_NS (MILLISECOND / 50)
-#define HOOK_LONGEST_NS (2 * MILLISECOND)
-#define SPARE_REQUESTS 256
 #define TURNS_PER_WINDOW 8
-
-/* Guards the two lists. Taken before a communicator's lock, never after. */
-static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list busy_comms = {&busy_comms, &busy_comms};
-static struct list spare_requests = {&spare_requests, &spare_requests};
-static size_t n_spare;
-static _Atomic size_t n_busy;
-static _Atomic(void (*)(void)) wait_hook;
 
 static bool comm_try_lock(coll_comm *comm)
 {
@@ -352,45 +337,13 @@ static bool step(coll_comm *comm)
     return moved;
 }
 
-void coll_progress(void)
+void comm_try_advance(coll_comm *comm)
 {
-    if (!n_busy || pthread_mutex_trylock(&lists_lock))
+    if (!comm_try_lock(comm))
         return;
-    LIST_EACH (comm, &busy_comms, coll_comm, busy) {
-        if (comm->session->state != SESSION_FORKED && comm_try_lock(comm)) {
-            while (advance_all(comm))
-                ;
-            comm_unlock(comm);
-        }
-    }
-    pthread_mutex_unlock(&lists_lock);
-}
-
-void coll_set_wait_hook(void (*hook)(void))
-{
-    wait_hook = hook;
-}
-
-uint64_t comm_help_others(struct hook_timer *timer, size_t own_busy)
-{
-    void (*hook)(void) = wait_hook;
-
-    coll_progress();
-
-    uint64_t limit = n_busy > own_busy ? HELPING_SLEEP_NS : SLEEP_NS, now = hook ? clock_ns() : 0;
-
-    if (!hook)
-        return limit;
-    if (now >= timer->due_ns) {
-        if (timer->since_ns)
-            hook();
-        else
-            timer->since_ns = now;
-        timer->due_ns =
-            now + min_u64(max_u64((now - timer->since_ns) / HOOK_SHARE, HOOK_SHORTEST_NS),
-                          HOOK_LONGEST_NS);
-    }
-    return min_u64(limit, max_u64(timer->due_ns - now, HELPING_SLEEP_NS));
+    while (advance_all(comm))
+        ;
+    comm_unlock(comm);
 }
 
 /* Fails a request whose daemon is gone or whose time is up. */
@@ -472,48 +425,6 @@ static int outcome(coll_request *request)
     return code;
 }
 
-coll_request *request_new(coll_comm *comm)
-{
-    coll_request *request;
-
-    pthread_mutex_lock(&lists_lock);
-    if (n_spare) {
-        request = CONTAINER_OF(spare_requests.prev, coll_request, unfinished);
-        list_remove(&request->unfinished);
-        n_spare--;
-    } else {
-        request = malloc(sizeof(*request));
-    }
-    if (request && comm->n_requests++ == 0) {
-        list_add(&busy_comms, &comm->busy);
-        n_busy++;
-    }
-    pthread_mutex_unlock(&lists_lock);
-    return request;
-}
-
-void request_delete(coll_request *request)
-{
-    coll_comm *comm = request->comm;
-
-    pthread_mutex_lock(&lists_lock);
-    bool last = --comm->n_requests == 0, orphaned = last && comm->freed;
-
-    if (last) {
-        list_remove(&comm->busy);
-        n_busy--;
-    }
-    if (n_spare < SPARE_REQUESTS) {
-        list_add(&spare_requests, &request->unfinished);
-        n_spare++;
-    } else {
-        free(request);
-    }
-    pthread_mutex_unlock(&lists_lock);
-    if (orphaned)
-        comm_destroy(comm);
-}
-
 bool comm_settle(coll_comm *comm)
 {
     bool settled = true;
@@ -530,17 +441,6 @@ bool comm_settle(coll_comm *comm)
         }
     comm_unlock(comm);
     return settled;
-}
-
-void comm_release(coll_comm *comm)
-{
-    pthread_mutex_lock(&lists_lock);
-    bool unused = comm->n_requests == 0;
-
-    comm->freed = true;
-    pthread_mutex_unlock(&lists_lock);
-    if (unused)
-        comm_destroy(comm);
 }
 
 void request_start(coll_request *request)
@@ -611,7 +511,7 @@ int coll_test(coll_request *request, bool *done)
     *done = request->done;
     if (*done)
         return complete(request);
-    if (n_busy > 1)
+    if (comms_busy() > 1)
         coll_progress();
     return COLL_OK;
 }

@@ -160,15 +160,19 @@ static int solve(const struct tile *t, double *x, double *r)
 }
 
 /* The problem is chosen so that its solution is known: u = f(a) f(b), where f(a) = a - a^3. The
- * stencil is exact for cubics. Returns u at point k, and stores the right-hand side there. */
-static double solution(const struct tile *t, size_t k, double *load)
+ * stencil is exact for cubics. Stores u, and the right-hand side. */
+static void pose(const struct tile *t, double *u, double *load)
 {
-    size_t row = t->top + k / t->columns, column = t->left + k % t->columns;
-    double h = 1 / ((double)t->n + 1), a = (double)(row + 1) * h, b = (double)(column + 1) * h;
-    double fa = a - a * a * a, fb = b - b * b * b;
+    double h = 1 / ((double)t->n + 1);
 
-    *load = 6 * (a * fb + b * fa) * h * h;
-    return fa * fb;
+    for (size_t i = 0, k = 0; i < t->rows; i++)
+        for (size_t j = 0; j < t->columns; j++, k++) {
+            double a = (double)(t->top + i + 1) * h, b = (double)(t->left + j + 1) * h;
+            double fa = a - a * a * a, fb = b - b * b * b;
+
+            u[k] = fa * fb;
+            load[k] = 6 * (a * fb + b * fa) * h * h;
+        }
 }
 
 int main(int argc, char **argv)
@@ -186,21 +190,21 @@ int main(int argc, char **argv)
     make_tile(&t, world, (size_t)n);
 
     size_t points = t.rows * t.columns;
-    double *x = zeros(points), *r = zeros(points), error = 0;
+    double *x = zeros(points), *r = zeros(points), *u = zeros(points), error = 0;
 
-    for (size_t k = 0; k < points; k++)
-        solution(&t, k, &r[k]);
+    pose(&t, u, r);
 
     int iterations = solve(&t, x, r);
 
     for (size_t k = 0; k < points; k++)
-        error += pow(x[k] - solution(&t, k, &r[k]), 2);
+        error += pow(x[k] - u[k], 2);
     check(coll_reduce(t.grid, &error, &error, 1, COLL_F64, COLL_SUM, 0));
     if (coll_rank(t.grid) == 0)
         printf("%ld x %ld points on %d ranks: %d iterations, mean error %.1e\n", n, n,
                coll_size(world), iterations, sqrt(error) / (double)n);
     free(x);
     free(r);
+    free(u);
     free(t.rim[0]);
     free(t.halo[0]);
     check(coll_comm_free(t.grid));
