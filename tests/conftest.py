@@ -48,7 +48,7 @@ def pytest_runtest_protocol(item):
     seconds = marker.args[0] if marker else DEADLINE_SECONDS
     seconds *= SLOWNESS * (3 if EMULATED else 1)
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not finished after {seconds} s"))
-    signal.setitimer(signal.ITIMER_REAL, seconds, 10)  # repeats, in case the clean-up hangs too
+    signal.setitimer(signal.ITIMER_REAL, seconds, 60)  # repeats, in case the clean-up hangs too
     yield
     signal.setitimer(signal.ITIMER_REAL, 0)
 

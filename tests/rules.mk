@@ -45,6 +45,8 @@ fuzzers: $(FUZZERS)
 # planner's comparisons are as many, and are not with the input.
 ALL_CFLAGS += $(if $(findstring /kernel_,$@),,$(COVERAGE))
 ALL_CFLAGS += $(if $(COVERAGE),$(if $(findstring /plan/,$@),-fno-sanitize-coverage=trace-cmp))
+# clang would take minutes over UBSan's checks there. `make asan` has them.
+$(BUILD)/obj/libcoll/core/kernel_%.o: ALL_CFLAGS += $(if $(COVERAGE),-fno-sanitize=undefined)
 
 # See tests/fuzz/support/system.h and world.h.
 SYSTEM_CALLS := clock_gettime socket bind connect listen accept4 getgrnam pool_take pool_give

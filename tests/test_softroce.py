@@ -5,6 +5,7 @@ import platform
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,21 @@ def test_properties_on_a_torus(build, guest):
     with GuestFabric(build, [guest] * 4, RDMA + torus) as fabric, over_rdma(guest, 16 * MIB):
         fabric.await_healthy()
         fabric.run([0, 1, 2, 3, 1], [build / "tests/property", 1, 40, 16 * MIB], timeout=300)
+
+
+def test_some_of_the_library_suite(build, guest):
+    """`make softroce` runs all of it."""
+    chosen = ["test_library.py::test_scenario[zero_counts-several]",
+              "test_library.py::test_scenario[bad_collectives-several]",
+              "test_library.py::test_short_floats_round_once",
+              "test_mismatch.py::test_skipped_call[odd-alone]",
+              "test_mismatch.py::test_sender_and_receiver_disagree[alltoallv-8]"]
+    with over_rdma(guest, 4 * MIB):
+        output = succeed(guest, [sys.executable, "-m", "pytest", "--assert=plain",
+                                 *(Path(__file__).parent / name for name in chosen)],
+                         BUILD=build, RDMA_TEST_ADDRESS=guest.address,
+                         PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+    assert f"{len(chosen)} passed" in output
 
 
 def test_idle_daemon_with_six_peers_is_small(build, guest):

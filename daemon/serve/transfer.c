@@ -221,7 +221,7 @@ bool transfer_feed(struct transfer *transfer, unsigned *budget)
                              local_result_room(c, transfer->flags));
 
     /* Slices whose blocks all stay on the node wait for nothing, and could fill a whole turn. */
-    if (c->traits.counts == COUNTS_PAIRED && transfer->site.length > 2 * c->window &&
+    if (c->traits.counts != COUNTS_EQUAL && transfer->site.length > 2 * c->window &&
         transfer->consumed < transfer->site.length - 2 * c->window)
         ready = min_u64(ready, transfer->consumed + 2 * c->window);
     if (ready <= transfer->fed)

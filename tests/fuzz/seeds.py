@@ -116,4 +116,6 @@ def clients():
                              b"top", b"view 0", b"config", b"record", b"standing", b"claim 1",
                              b"keys 1")]
     scripts += [[leave, 1, ring, 20, join, 0, ring, 50, *calls(post)[7], ring, 50]]
-    return [bytes([number % 3, number // 2 % 4, *script]) for number, script in enumerate(scripts)]
+    # A call with 2^40 elements, and none for another node, once held the daemon up.
+    found = [bytes.fromhex("c9ffffffc30301007ffeea2dd9e6010303012802000103030128023406031806")]
+    return found + [bytes([n % 3, n // 2 % 4, *script]) for n, script in enumerate(scripts)]

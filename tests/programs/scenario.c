@@ -197,13 +197,14 @@ static void init_again(void)
 static void many_communicators(void)
 {
     static coll_comm *comms[2000];
+    size_t n = getenv("RDMA_TEST_ADDRESS") ? 200 : LENGTH(comms); /* an emulator is slow */
 
-    for (size_t i = 0; i < LENGTH(comms); i++)
+    for (size_t i = 0; i < n; i++)
         comms[i] = duplicate();
     EXPECT(open_descriptors() < 100);
-    for (size_t i = 0; i < LENGTH(comms); i++)
-        expect_sum(comms[i * 7 % LENGTH(comms)], 3, i);
-    for (size_t i = 0; i < LENGTH(comms); i++)
+    for (size_t i = 0; i < n; i++)
+        expect_sum(comms[i * 7 % n], 3, i);
+    for (size_t i = 0; i < n; i++)
         EXPECT_OK(coll_comm_free(comms[i]));
 }
 
