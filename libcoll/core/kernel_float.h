@@ -37,43 +37,70 @@ INLINE uint16_t f32_to_bf16(float x)
     return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-DEFINE_LOAD(bf16_widen, uint16_t, float, bf16_to_f32(x))
-DEFINE_STORE(bf16_narrow, uint16_t, float, f32_to_bf16(x))
-
 #ifdef KERNEL_F16C
-/* Compilers do not vectorise these conversions by themselves. */
-INLINE void f16_widen(float acc[], const void *in, size_t at, size_t lanes)
+/* Compilers vectorise these conversions badly or not at all, so they take eight at a time here. */
+INLINE __m256 canonical_eight(__m256 x)
 {
-    size_t i = 0;
-
-    UNROLLED for (; i < lanes / 8 * 8; i += 8)
-    {
-        const void *halves = (const char *)in + 2 * (at + i);
-
-        _mm256_storeu_ps(&acc[i], _mm256_cvtph_ps(_mm_loadu_si128(halves)));
-    }
-    for (; i < lanes; i++)
-        acc[i] = _cvtsh_ss(ELEMENT(uint16_t, in, at + i));
+    return _mm256_blendv_ps(x, _mm256_set1_ps(__builtin_nanf("")),
+                            _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
 }
 
-INLINE void f16_narrow(void *out, size_t at, const float acc[], size_t lanes, uint32_t ranks)
+INLINE __m256 bf16_widen_eight(__m128i x)
 {
-    size_t i = 0;
-
-    (void)ranks;
-    UNROLLED for (; i < lanes / 8 * 8; i += 8)
-    {
-        __m256 x = _mm256_loadu_ps(&acc[i]);
-        void *halves = (char *)out + 2 * (at + i);
-
-        x = _mm256_blendv_ps(x, _mm256_set1_ps(__builtin_nanf("")),
-                             _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
-        _mm_storeu_si128(halves, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
-    }
-    for (; i < lanes; i++)
-        ELEMENT(uint16_t, out, at + i) =
-            _cvtss_sh(canonical_f32(acc[i]), _MM_FROUND_TO_NEAREST_INT);
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(x), 16));
 }
+
+INLINE __m128i bf16_narrow_eight(__m256 x)
+{
+    typedef uint32_t words __attribute__((vector_size(32)));
+    words bits = (words)canonical_eight(x);
+    __m256i rounded = (__m256i)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+
+    return _mm_packus_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
+}
+
+INLINE __m128i f16_narrow_eight(__m256 x)
+{
+    return _mm256_cvtps_ph(canonical_eight(x), _MM_FROUND_TO_NEAREST_INT);
+}
+
+INLINE uint16_t f32_to_f16(float x)
+{
+    return _cvtss_sh(canonical_f32(x), _MM_FROUND_TO_NEAREST_INT);
+}
+
+#define DEFINE_HALF(form, widen_eight, widen_one)                                                  \
+    INLINE void form##_widen(float acc[], const void *in, size_t at, size_t lanes)                 \
+    {                                                                                              \
+        size_t i = 0;                                                                              \
+                                                                                                   \
+        UNROLLED for (; i < lanes / 8 * 8; i += 8)                                                 \
+        {                                                                                          \
+            const void *halves = (const char *)in + 2 * (at + i);                                  \
+                                                                                                   \
+            _mm256_storeu_ps(&acc[i], widen_eight(_mm_loadu_si128(halves)));                       \
+        }                                                                                          \
+        for (; i < lanes; i++)                                                                     \
+            acc[i] = widen_one(ELEMENT(uint16_t, in, at + i));                                     \
+    }                                                                                              \
+    INLINE void form##_narrow(void *out, size_t at, const float acc[], size_t lanes,               \
+                              uint32_t ranks)                                                      \
+    {                                                                                              \
+        size_t i = 0;                                                                              \
+                                                                                                   \
+        (void)ranks;                                                                               \
+        UNROLLED for (; i < lanes / 8 * 8; i += 8)                                                 \
+        {                                                                                          \
+            void *halves = (char *)out + 2 * (at + i);                                             \
+                                                                                                   \
+            _mm_storeu_si128(halves, form##_narrow_eight(_mm256_loadu_ps(&acc[i])));               \
+        }                                                                                          \
+        for (; i < lanes; i++)                                                                     \
+            ELEMENT(uint16_t, out, at + i) = f32_to_##form(acc[i]);                                \
+    }
+
+DEFINE_HALF(f16, _mm256_cvtph_ps, _cvtsh_ss)
+DEFINE_HALF(bf16, bf16_widen_eight, bf16_to_f32)
 #else
 #define F16_REBIAS ((127 - 15) << 23)
 
@@ -101,6 +128,8 @@ INLINE uint16_t f32_to_f16(float x)
 
 DEFINE_LOAD(f16_widen, uint16_t, float, f16_to_f32(x))
 DEFINE_STORE(f16_narrow, uint16_t, float, f32_to_f16(x))
+DEFINE_LOAD(bf16_widen, uint16_t, float, bf16_to_f32(x))
+DEFINE_STORE(bf16_narrow, uint16_t, float, f32_to_bf16(x))
 #endif
 
 #define DEFINE_FLOAT(form, acc_form, acc_type, widens, widen, narrow)                              \
@@ -133,7 +162,15 @@ DEFINE_FLOAT(f64, f64, double, false, f64_load, f64_store)
 /* bf16 has the range of fp32, so a sum could overflow on the way to a finite mean. The 16 spare
  * bits of the accumulator let it scale down with no loss, even for subnormals. */
 #define BF16_MEAN_SCALE 0x1p-16F
-DEFINE_LOAD(bf16_widen_scaled, uint16_t, float, bf16_to_f32(x) * BF16_MEAN_SCALE)
+
+INLINE void bf16_widen_scaled(float acc[], const void *in, size_t at, size_t lanes)
+{
+    bf16_widen(acc, in, at, lanes);
+    UNROLLED for (size_t i = 0; i < lanes; i++)
+    {
+        acc[i] *= BF16_MEAN_SCALE;
+    }
+}
 
 DEFINE_FLOAT_MEAN(f16, f32, f16_widen, f16_narrow, 1)
 DEFINE_FLOAT_MEAN(bf16, f32, bf16_widen_scaled, bf16_narrow, BF16_MEAN_SCALE)

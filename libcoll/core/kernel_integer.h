@@ -35,32 +35,65 @@ DEFINE_WIDTH(16)
 DEFINE_WIDTH(32)
 DEFINE_WIDTH(64)
 
-/* A mean sums in a type that is exact for FOLD_MAX_RANKS values. Up to 32 bits it divides doubles,
- * which vectorises: a quotient below 2^32 that is no integer is at least 2^-20 away from one, so
- * rounding never carries it across. */
-#define DEFINE_MEAN(form, type, wide, acc_type, computes, quotient)                                \
-    DEFINE_LOAD(mean_##form##_widen, type, acc_type, (acc_type)x)                                  \
-    DEFINE_STORE(mean_##form##_narrow, type, acc_type, (type)(quotient))                           \
-    DEFINE_FORM(mean_##form, acc_type, true, computes, mean_##form##_widen, wide##_load,           \
-                mean_##form##_narrow, wide##_store)                                                \
-    DEFINE_FOLD(avg_##form, mean_##form, a + b)
+/* A mean sums in a type that is exact for FOLD_MAX_RANKS values, or a lean one for fewer. */
+#define DEFINE_MEAN(name, type, wide, acc_type, computes, quotient)                                \
+    DEFINE_LOAD(name##_widen, type, acc_type, (acc_type)x)                                         \
+    DEFINE_STORE(name##_narrow, type, acc_type, (type)(quotient))                                  \
+    DEFINE_FORM(name##_sums, acc_type, true, computes, name##_widen, wide##_load, name##_narrow,   \
+                wide##_store)                                                                      \
+    DEFINE_FOLD(name, name##_sums, a + b)
 
 DEFINE_COPY(whole, double)
 DEFINE_COPY(i128, __int128)
 
-/* Most sums fit the machine's own division, which is much faster. */
-INLINE __int128 divide_i128(__int128 sum, uint32_t ranks)
+/* Quotients are taken in floating point, which vectorises. One that is no integer is at least
+ * 1 / ranks away from the next. So a reciprocal may be a little too large, as these are, and no
+ * whole quotient then falls short. The first is for sums of 16 bits, and the second for 36. */
+INLINE int32_t divide_short(float sum, uint32_t ranks)
 {
-    return sum == (int64_t)sum ? (int64_t)sum / ranks : sum / ranks;
+    return (int32_t)(sum * ((1 + 0x1p-20F) / (float)ranks));
 }
 
-DEFINE_MEAN(i8, int8_t, i32, int32_t, true, (double)x / ranks)
-DEFINE_MEAN(u8, uint8_t, i32, int32_t, true, (double)x / ranks)
-DEFINE_MEAN(i16, int16_t, whole, double, true, x / ranks)
-DEFINE_MEAN(u16, uint16_t, whole, double, true, x / ranks)
-DEFINE_MEAN(i32, int32_t, whole, double, true, x / ranks)
-DEFINE_MEAN(u32, uint32_t, whole, double, true, x / ranks)
-DEFINE_MEAN(i64, int64_t, i128, __int128, false, divide_i128(x, ranks))
-DEFINE_MEAN(u64, uint64_t, i128, __int128, false, divide_i128(x, ranks))
+INLINE int32_t divide_long(double sum, uint32_t ranks)
+{
+    return (int32_t)(sum * ((1 + 0x1p-48) / ranks));
+}
+
+/* Most sums fit 64 bits, where a product with the reciprocal is at most 1 short. */
+INLINE __int128 divide_i128(__int128 sum, uint32_t ranks)
+{
+    uint64_t reciprocal = UINT64_MAX / ranks, sign = (uint64_t)(sum >> 64);
+
+    if (__builtin_expect(sum != (int64_t)sum, false))
+        return sum / ranks;
+
+    uint64_t size = ((uint64_t)sum ^ sign) - sign;
+    uint64_t quotient = (unsigned __int128)size * reciprocal >> 64;
+
+    quotient += size - quotient * ranks >= ranks;
+    return (int64_t)((quotient ^ sign) - sign);
+}
+
+DEFINE_MEAN(lean_avg_i8, int8_t, i16, int16_t, true, divide_short(x, ranks))
+DEFINE_MEAN(lean_avg_u8, uint8_t, u16, uint16_t, true, divide_short(x, ranks))
+DEFINE_MEAN(lean_avg_i16, int16_t, i32, int32_t, true, divide_long(x, ranks))
+DEFINE_MEAN(lean_avg_u16, uint16_t, i32, int32_t, true, divide_long(x, ranks))
+DEFINE_MEAN(avg_i8, int8_t, i32, int32_t, true, divide_long(x, ranks))
+DEFINE_MEAN(avg_u8, uint8_t, i32, int32_t, true, divide_long(x, ranks))
+DEFINE_MEAN(avg_i16, int16_t, whole, double, true, divide_long(x, ranks))
+DEFINE_MEAN(avg_u16, uint16_t, whole, double, true, divide_long(x, ranks))
+/* These leave no room for a reciprocal's error, but a division's rounding never crosses. */
+DEFINE_MEAN(avg_i32, int32_t, whole, double, true, x / ranks)
+DEFINE_MEAN(avg_u32, uint32_t, whole, double, true, x / ranks)
+DEFINE_MEAN(avg_i64, int64_t, i128, __int128, false, divide_i128(x, ranks))
+DEFINE_MEAN(avg_u64, uint64_t, i128, __int128, false, divide_i128(x, ranks))
+
+#define DEFINE_LEAN_MEAN(name, max_ranks)                                                          \
+    static const struct kernel name##_kernel = {name, name##_partial_size, true, max_ranks, NULL};
+
+DEFINE_LEAN_MEAN(lean_avg_i8, 256)
+DEFINE_LEAN_MEAN(lean_avg_u8, 256)
+DEFINE_LEAN_MEAN(lean_avg_i16, 32768)
+DEFINE_LEAN_MEAN(lean_avg_u16, 32768)
 
 #endif

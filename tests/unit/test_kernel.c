@@ -326,6 +326,37 @@ TEST_EACH_KERNEL(the_most_ranks_overflow_no_accumulator)
     }
 }
 
+/* All ranks but one give the same value, and that one's is next to it. So the mean is whole, or as
+ * near to that as it can be, which is where a reciprocal would round the wrong way. */
+static void expect_exact_means(const struct trial *t, unsigned ranks)
+{
+    static const void *in[UINT16_MAX];
+    char got[BUFFER_BYTES], want[BUFFER_BYTES];
+    size_t size = type_size(t->type);
+
+    for (unsigned k = 0; k < ranks; k++)
+        in[k] = t->in[k > 0];
+    t->kernel->fold(&(struct fold){got, in, ranks, 0, t->count, ranks});
+    for (size_t i = 0; i < t->count; i++)
+        reference_fold(t->type, t->op, in, ranks, i, want + i * size);
+    expect_same(t, got, want, size);
+}
+
+TEST_EACH_KERNEL(integer_means_round_toward_zero)
+{
+    unsigned most = min_u64(group_size, UINT16_MAX);
+    size_t size = type_size(type);
+
+    for (unsigned round = 1; op == COLL_AVG && !mantissa_bits(type) && round <= 258; round++) {
+        struct trial *t = new_trial(type, op, 2, round <= 256 ? 75 : 9);
+
+        memcpy(t->raw[0], t->raw[1], t->count * size);
+        for (size_t i = 0; i < t->count; i++)
+            t->raw[0][i * size] = (char)(t->raw[0][i * size] + (int)(i % 3) - 1);
+        expect_exact_means(t, round <= 256 ? round : most - round % 2);
+    }
+}
+
 static void put_real(struct trial *t, unsigned k, size_t i, double x)
 {
     memcpy(t->raw[k] + i * type_size(t->type), &(uint64_t){bits_of_real(t->type, x)},
@@ -550,6 +581,7 @@ int main(void)
         cmocka_unit_test(test_float_mode_is_ignored_and_kept),
         cmocka_unit_test(test_thousands_of_inputs),
         cmocka_unit_test(test_the_most_ranks_overflow_no_accumulator),
+        cmocka_unit_test(test_integer_means_round_toward_zero),
         cmocka_unit_test(test_known_answers_in_any_order),
         cmocka_unit_test(test_every_half_converts_and_rounds),
         cmocka_unit_test(test_reproducible_sum_is_accurate),
