@@ -142,10 +142,12 @@ def exit_on_signals() -> None:
 
 
 def _qemu_command(image: Image, accelerator: str, cpus: int, memory_mib: int) -> list[str]:
+    # Emulation takes "rep movsb" a byte at a time, so memcpy must not be told that it is fast.
+    processor = "max" if accelerator == "kvm" else "max,-erms,-fsrm"
     # setpriv ends the guest even if this process is killed outright.
     return [find_tool("setpriv"), "--pdeathsig", "KILL", find_tool("qemu-system-x86_64"),
             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
-            "-accel", accelerator, "-cpu", "max", "-smp", str(cpus), "-m", str(memory_mib),
+            "-accel", accelerator, "-cpu", processor, "-smp", str(cpus), "-m", str(memory_mib),
             "-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
             "-kernel", str(image.kernel), "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
 
