@@ -19,9 +19,15 @@ $(BUILD)/bench/mpibench-%: bench/mpibench/backend_mpi.c $(MPIBENCH_OBJECTS) \
 		$(call objects,libcoll/core/*.c)
 	$(call mpi_program,-ljansson)
 
-all: $(BUILD)/bench/planbench
+PART_BENCHES := $(addprefix $(BUILD)/bench/,planbench enginebench kernelbench)
 
-$(BUILD)/bench/planbench: $(call objects,bench/planbench/*.c) $(BUILD)/obj/daemon.a
+all: $(PART_BENCHES) $(BUILD)/bench/initbench
+
+$(BUILD)/bench/initbench: $(BUILD)/obj/bench/initbench/main.o $(BUILD)/lib/libcoll.a
+	$(link)
+
+$(PART_BENCHES): $(BUILD)/bench/%: $(BUILD)/obj/bench/%/main.o \
+		$(BUILD)/obj/bench/collbench/values.o $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS))
 
 all: $(subst mpibench-,halo-,$(MPIBENCHES))

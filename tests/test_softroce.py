@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from cluster import EPEER, MIB, OK, Call, eventually
+from figures.rdma import counts_of_calls
 from testnet import vm
 from testnet.vm_fabric import GuestFabric
 
@@ -19,6 +20,7 @@ pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="guests 
 
 SOFTROCE = Path(__file__).parent.parent / "bench/softroce"
 PACKET_BYTES = 4096  # the most that one RoCE packet carries
+CHATTER = 150  # heartbeats and control messages, by which two jobs may differ
 RDMA = 'transport = "rdma";'
 MANAGEMENT = "198.51.100.1"  # the lone guest's second address, which no RDMA device serves
 DEFAULT_MEMLOCK = ["prlimit", f"--memlock={8 * MIB}", "setpriv", "--bounding-set", "-ipc_lock"]
@@ -260,6 +262,23 @@ def test_doctor_measures_the_wire(build, wired):
             for link in report["links"]] == [("rdma", "eth0", 4200, True)] * 2
     assert [port["name"] for node in report["nodes"] for port in node["ports"]] == ["rxe0/1"] * 2
     assert {finding["check"] for finding in report["findings"]} <= {"rate", "latency"}
+
+
+def test_work_for_each_chunk_and_small_call(build, wired):
+    """The bounds hold however the completions happen to be batched."""
+    with GuestFabric(build, wired, RDMA) as fabric:
+        fabric.await_healthy()
+        large = counts_of_calls(fabric, "allreduce", 2 * MIB, 2)
+        small = counts_of_calls(fabric, "allreduce", 8, 300)
+    for counts in large, small:
+        assert counts["registrations"] == counts["bytes_bounced"] == counts["not_ready"] == 0
+    assert large["chunk_bytes"] == 2 * 2 * 2 * MIB
+    # A chunk has its segments, an announcement, a grant, and at most a credit for it.
+    requests = large["chunk_bytes"] / (128 << 10) + 4 * large["chunks"] + CHATTER
+    assert max(large["send_requests"], large["doorbells"]) <= requests
+    assert large["completions"] <= 2 * requests
+    assert small["chunks"] == 0
+    assert 600 - CHATTER <= small["send_requests"] <= 1.25 * 600 + CHATTER
 
 
 def test_properties_across_the_wire(build, wired):

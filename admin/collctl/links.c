@@ -131,6 +131,9 @@ static enum status list_links(const struct command *command, const struct names 
 
     json_t *links = survey_links(survey);
 
+    if (command_option(command, "local"))
+        EACH_OF (answer, survey, "answers")
+            json_object_set(survey, "rdma", json_object_get(answer, "rdma"));
     json_object_del(survey, "answers");
     json_object_set_new(survey, "links", links);
     if (command->json)

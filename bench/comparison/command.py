@@ -10,6 +10,8 @@ from testnet.mpi import Mpi, debian_mpis, find_mpi
 from testnet.sandbox import NetworkError
 from testnet.vm_image import GuestError
 
+INTERRUPTED = 130
+
 
 def positive(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
@@ -46,4 +48,4 @@ def guarded(work: Callable[[], int]) -> int:
         print(f"{Path(sys.argv[0]).name}: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError) else 1
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED

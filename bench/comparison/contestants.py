@@ -92,14 +92,9 @@ def _mpibench(mpi: Mpi) -> Path:
     return BUILD / f"bench/mpibench-{mpi.name}"
 
 
-def make(target: Path, *settings: str) -> Path:
-    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={BUILD}", *settings, target], stdout=2,
-                   check=True)
-    return target
-
-
 def build_mpibench(mpi: Mpi) -> None:
-    make(_mpibench(mpi), f"MPICC={mpi.mpicc}")
+    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={BUILD}", f"MPICC={mpi.mpicc}",
+                    _mpibench(mpi)], stdout=2, check=True)
 
 
 def libcoll(memory: str = "malloc") -> Contestant:

@@ -29,10 +29,11 @@ def _cells(result: Result, score: Score) -> list[str]:
             f"{share:.0%}" if share else ""]
 
 
-def _goal(row: Row) -> str:
-    if row.sleep:
-        return format_time(row.goal_seconds)
-    return f"{SHARE_GOAL:.0%}" if row.rate else f"{row.goal:g}x"
+def verdict(result: Result) -> str:
+    row = result.row
+    goal = (format_time(row.goal_seconds) if row.sleep
+            else f"{SHARE_GOAL:.0%}" if row.rate else f"{row.goal:g}x")
+    return goal + {True: ", met", False: ", missed", None: ""}[result.goal_met]
 
 
 def describe(row: Row) -> str:
@@ -50,11 +51,10 @@ def table(heading: list[str], lines: list[list[str]]) -> str:
 
 def _summary(result: Result) -> list[str]:
     peer = result.fastest_peer
-    verdict = {True: ", met", False: ", missed", None: ""}[result.goal_met]
     return [result.row.name,
             f"{format_time(peer.seconds)} ({peer.contestant.name})" if peer else "",
             format_time(result.row.limit_seconds), *_cells(result, result.scores[0]),
-            _goal(result.row) + verdict]
+            verdict(result)]
 
 
 def markdown(results: list[Result]) -> str:

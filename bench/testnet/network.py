@@ -73,6 +73,7 @@ class Network:
         self.arcs = self.links + [(b, a) for a, b in self.links]
         self.daemons: list[Process] = []  # by vertex; sandbox.kill() ends one
         self.settled_at = 0.0
+        self.wrappers: dict[int, list[str]] = {}  # what a vertex's daemon is to run under
         self.sandbox = Sandbox()
         try:
             self._build()
@@ -199,6 +200,7 @@ class Network:
         command = [f"{build}/bin/colld", "--config", f"{HOME}/colld.conf",
                    "--fabric", f"{HOME}/fabric.conf", "--key", f"{HOME}/key",
                    "--node", f"n{vertex}", "--state-dir", f"{HOME}/n{vertex}/state"]
+        command = self.wrappers.get(vertex, []) + command
         with self.sandbox.path(f"{HOME}/n{vertex}/log").open("ab") as log:
             return self.sandbox.start(on(vertex, command), stdout=log, stderr=log)
 

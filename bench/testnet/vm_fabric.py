@@ -3,6 +3,7 @@ import json
 import secrets
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,14 @@ class GuestFabric:
         """The node's own; none while its daemon does not answer."""
         answer = json.loads(self.collctl(node, "--json", "links", "--local").stdout or "{}")
         return list(answer.get("links", []))
+
+    def rdma_counters(self) -> Counter[str]:
+        """Summed over the daemons. "not_ready" counts sends that a device found no receive for."""
+        total = Counter(not_ready=sum(each.counters()["send_rnr_err"] for each in set(self.guests)))
+        for node in self.daemons:
+            answer = json.loads(self.collctl(node, "--json", "links", "--local").stdout)
+            total.update(answer["rdma"])
+        return total
 
     def _healthy(self, node: int) -> bool:
         if any(daemon.poll() is not None for daemon in self.daemons.values()):

@@ -154,6 +154,8 @@ void rc_post_receives(struct rc_link *link, struct ibv_qp *qp, struct ibv_recv_w
     int code = ibv_post_recv(qp, wrs, &bad);
     if (code)
         rc_link_break(link, "the RDMA device refused a receive: %s", strerror(code));
+    link->rc->counters.receive_requests += n;
+    link->rc->counters.receive_doorbells++;
 }
 
 void rc_link_complete(struct rc_link *link, const struct ibv_wc *wc)

@@ -22,9 +22,11 @@ union address rdma_link_remote(const struct link *link);
 
 /* What a transport has done since it was created. */
 struct rdma_counters {
-    uint64_t send_requests, doorbells, completions;
+    uint64_t chunks, chunk_bytes; /* long frames sent */
+    uint64_t send_requests, doorbells, receive_requests, receive_doorbells, completions;
     uint64_t registrations;
-    uint64_t bytes_bounced; /* of long payloads that were copied, as their memory is not pinned */
+    uint64_t copies;        /* of short payloads, and of long ones' segments that are not pinned */
+    uint64_t bytes_bounced; /* in the latter */
 };
 
 const struct rdma_counters *rdma_transport_counters(const struct transport *transport);

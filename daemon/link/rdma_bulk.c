@@ -65,11 +65,14 @@ void rc_bulk_post_sends(struct rc_link *link)
             break;
         if (segment->bounce) {
             memcpy(segment->bounce, segment->at, segment->bytes);
+            link->rc->counters.copies++;
             link->rc->counters.bytes_bounced += segment->bytes;
         }
         if (!lane->offset) {
             segment->ends = packet_pop(&bulk->announced);
             bulk->n_announced--;
+            link->rc->counters.chunks++;
+            link->rc->counters.chunk_bytes += packet->frame.length;
         }
         wrs[n] = (struct ibv_send_wr){.wr_id = rc_work_id(link, RC_BULK_SEND),
                                       .sg_list = &sges[n],
@@ -152,6 +155,7 @@ void rc_bulk_received(struct rc_link *link, uint32_t bytes)
     }
     if (segment->bounce && segment->at) {
         memcpy(segment->at, segment->bounce, bytes);
+        link->rc->counters.copies++;
         link->rc->counters.bytes_bounced += bytes;
     }
     lane->completed++;

@@ -90,6 +90,7 @@ static size_t pack(struct rc_link *link, char *slot, struct packet_queue *copied
         memcpy(slot + used, &packet->frame, sizeof(struct frame));
         if (packet->frame.length)
             memcpy(slot + used + sizeof(struct frame), packet->payload, packet->frame.length);
+        link->rc->counters.copies += packet->frame.length > 0;
         used += record_bytes(&packet->frame);
         link->link.bytes_sent += sizeof(struct frame) + packet->frame.length;
         packet_push(copied, packet);
@@ -150,6 +151,7 @@ static void deliver(struct rc_link *link, const struct frame *frame)
 
     if (whole && landing.at)
         memcpy(landing.at, frame + 1, frame->length);
+    link->rc->counters.copies += whole && landing.at && frame->length;
     link->link.bytes_received += frame->length;
     handler->landed(handler->context, &link->link, frame, landing, whole);
 }

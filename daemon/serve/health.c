@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/link/rdma.h"
 #include "daemon/serve/answers.h"
 #include "daemon/serve/configs.h"
 
@@ -30,6 +31,18 @@ static json_t *describe_link(const struct server *server, const struct watched_l
         (json_int_t)link->load.receiving, "rails", (int)s->rails);
 }
 
+static json_t *describe_rdma(const struct rdma_counters *counters)
+{
+#define COUNT(name) #name, (json_int_t)counters->name
+    return counters
+               ? json_pack("{sI sI sI sI sI sI sI sI sI sI}", COUNT(chunks), COUNT(chunk_bytes),
+                           COUNT(send_requests), COUNT(doorbells), COUNT(receive_requests),
+                           COUNT(receive_doorbells), COUNT(completions), COUNT(registrations),
+                           COUNT(copies), COUNT(bytes_bounced))
+               : NULL;
+#undef COUNT
+}
+
 json_t *health_links(struct server *server, const struct inquiry *inquiry)
 {
     json_t *links = json_array();
@@ -39,7 +52,8 @@ json_t *health_links(struct server *server, const struct inquiry *inquiry)
 
     for (const void *at = NULL; is_asked && peers_next_link(server->peers, &at, &link);)
         json_array_append_new(links, describe_link(server, &link));
-    return json_pack("{s:o}", "links", links);
+    return json_pack("{s:o,s:o*}", "links", links, "rdma",
+                     describe_rdma(peers_rdma_counters(server->peers)));
 }
 
 /* Keeps 'busiest' in descending order. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/link/rdma.h"
 #include "daemon/serve/log.h"
 #include "daemon/serve/peers_parts.h"
 #include "libcoll/core/clock.h"
@@ -349,6 +350,11 @@ void peers_unpin(struct peers *peers, void *start)
 {
     if (peers->rdma)
         peers->rdma->ops->unpin(peers->rdma, start);
+}
+
+const struct rdma_counters *peers_rdma_counters(const struct peers *peers)
+{
+    return peers->rdma ? rdma_transport_counters(peers->rdma) : NULL;
 }
 
 bool peers_use_rdma(const struct peers *peers)

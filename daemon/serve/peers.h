@@ -80,6 +80,8 @@ int peers_pin(struct peers *peers, void *start, size_t bytes, struct error *err)
 void peers_unpin(struct peers *peers, void *start);
 /* Whether pinning has any effect. */
 bool peers_use_rdma(const struct peers *peers);
+/* NULL without an RDMA transport. */
+const struct rdma_counters *peers_rdma_counters(const struct peers *peers);
 
 /* The strings last until the event loop next runs. */
 void peers_status(const struct peers *peers, uint32_t peer, struct peer_status *status);
