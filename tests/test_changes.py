@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (Call, Cluster, ENODAEMON, MIB, PATIENCE, do_all, eventually, expect,
-                     expect_working, fat_tree, free_ports, grid, send_all, switched)
+from cluster import (ADDRESS, Call, Cluster, EMULATED, ENODAEMON, MIB, PATIENCE, do_all,
+                     eventually, expect, expect_working, fat_tree, free_ports, grid, repeating,
+                     send_all, switched)
 
 RING = 'rules = ({ collective = "allreduce"; algorithm = "ring"; });'
 CHAIN = ('trees = ({ name = "chain"; edges = ({ parent = "n0"; children = "n1"; },'
@@ -51,8 +52,17 @@ def epochs(cluster, nodes=None):
 
 
 def sent_by(cluster, node):
-    return sum(link.get("bytes_sent", 0) for link in done(cluster, "links", node=node)["links"]
-               if link["from"] == f"n{node}")
+    return sum(link["bytes_sent"] for link in cluster.links(node))
+
+
+def start_patiently(cluster):
+    """Daemons that do not give a stopped one up during a test."""
+    with open(cluster.directory / "colld.conf", "a") as settings:
+        if not EMULATED:
+            settings.write(f'dead_after = "{PATIENCE}s";\n')
+    for node in cluster.nodes:
+        cluster.start(node)
+    cluster.wait_healthy()
 
 
 @contextlib.contextmanager
@@ -90,6 +100,32 @@ def test_everything_changes_under_a_job(build):
             assert cluster.collctl("config", node=3).stdout == path.read_text()
             eventually(lambda: cluster.healthy(0), "the links are back")
         assert done(cluster, "config", node=4)["alone"]
+
+
+def test_jobs_start_split_and_straggle_through_a_stream_of_pushes(build):
+    def push():
+        pushed.append(done(cluster, "push", paths[len(pushed) % len(paths)], node=len(pushed) % 4))
+
+    with Cluster(build, grid("torus", 5), start=False) as cluster:
+        start_patiently(cluster)
+        paths = [write(cluster, "a", 'kind = "mesh"; dims = [5];', [2, 4, 0, 3, 1], RING),
+                 write(cluster, "b", 'kind = "fat-tree"; down = [4]; up = [1]; routers = "n4";'),
+                 write(cluster, "c", nodes=range(4), more=CHAIN)]
+        pushed = []
+        with repeating(push):
+            for _ in range(3):
+                job = cluster.job([0, 1, 2, 3, 3])
+                do_all(job, "split", into=1)
+                do_all(job[1:], "start", comm=1, collective=Call.allreduce, count=MIB)
+                expect_working(job)
+                seen = len(pushed)
+                time.sleep(0.3)
+                do_all(job[:1], "start", comm=1, collective=Call.allreduce, count=MIB)
+                do_all(job, "wait")
+                eventually(lambda: expect_working(job, comm=1) or len(pushed) > seen + 1,
+                           "two more pushes are through")
+                for puppet in job:
+                    puppet.kill()
 
 
 def test_a_dry_run_shows_the_changes_and_makes_none(build):
@@ -147,8 +183,38 @@ def test_new_nodes_join_and_removed_ones_come_back(build):
             cluster.kill(3)
             cluster.start(3)
             assert "leaves this node out" in done(cluster, "config", node=3)["summary"]
+            assert "was removed from its cluster" in refused(cluster, "rollback", node=3)
             assert done(cluster, "rollback")["missed"] == []
         expect_working(cluster.job([0, 1, 2, 3]))
+
+
+def test_a_node_with_pushes_of_its_own_does_not_take_a_cluster_over(build):
+    with Cluster(build, switched(3), start=False) as cluster:
+        for nodes in [0, 1], [2]:
+            write(cluster, "fabric.conf", nodes=nodes)
+            for node in nodes:
+                cluster.start(node)
+        for more in RING, "":
+            done(cluster, "push", write(cluster, "own", nodes=[2], more=more), node=2)
+        with working(cluster.job([0, 1])):
+            assert done(cluster, "push", write(cluster, "all"))["missed"] == ["n2"]
+            eventually(lambda: "remove 'config'" in cluster.log(2), "n2 gives the remedy")
+            cluster.kill(2)
+            (cluster.directory / "state2/config").unlink()
+            cluster.start(2)
+            eventually(lambda: epochs(cluster) == {1}, "n2 joins")
+
+
+def test_a_node_that_cannot_listen_under_a_push_still_starts_and_learns_the_next(build):
+    with Cluster(build, switched(3)) as cluster, socket.create_server((ADDRESS, 0)) as squatter:
+        cluster.ports[2] = squatter.getsockname()[1]
+        assert "n2: " in refused(cluster, "push", write(cluster, "a"))
+        eventually((cluster.directory / "state2/config").exists, "n2 has stored it")
+        cluster.kill(2)
+        done(cluster, "rollback")
+        cluster.start(2)
+        eventually(lambda: epochs(cluster) == {2}, "n2 catches up")
+        assert done(cluster, "config", node=2)["problem"] is None
 
 
 def test_a_first_push_unites_nodes_whose_files_differ(build):
@@ -251,6 +317,8 @@ def test_a_node_that_cannot_store_says_so_and_runs_on(build):
         assert "n1: cannot store the config" in refused(cluster, "push", path)
         assert epochs(cluster) == {1}
         expect_working(cluster.job([0, 1]))
+        (cluster.directory / "state1/config.new").rmdir()
+        done(cluster, "rollback")
 
 
 def test_stored_formats(build):
@@ -296,6 +364,39 @@ def test_drain_waits_for_jobs_and_keeps_new_ones_out(build):
         done(cluster, "resume", "n1")
         eventually(relayed_by_n1, "traffic uses n1 again")
         expect_working(cluster.job([1, 3]))
+
+
+@pytest.mark.parametrize("stopped", [0, 1])
+def test_a_stopped_node_with_ranks_is_neither_removed_nor_called_idle(build, stopped):
+    with Cluster(build, switched(4), start=False) as cluster:
+        start_patiently(cluster)
+        job = cluster.job([0, 1])
+        cluster.pause(stopped)
+        eventually(lambda: not cluster.healthy(2), "it is missed")
+        path = write(cluster, "a", nodes=[1 - stopped, 2, 3])
+        for verb in ["push", path], ["drain", f"n{stopped}", "--timeout", "300ms"]:
+            assert "has ranks of a running job" in refused(cluster, *verb, node=2)
+        cluster.resume(stopped)
+        expect_working(job)
+
+
+def test_drain_says_idle_only_of_a_node_that_says_so(build):
+    def waiting_drain():
+        drain = cluster.spawn(build / "bin/collctl", "--socket", cluster.socket(0), "drain", "n2",
+                              stderr=subprocess.PIPE)
+        assert b"waiting: n2 has 1 rank" in drain.stderr.readline()
+        return drain
+
+    with Cluster(build, switched(3)) as cluster:
+        cluster.job([2])
+        drain = waiting_drain()
+        done(cluster, "resume", "n2")
+        assert drain.wait(PATIENCE) == 1 and b"resumed or removed n2" in drain.stderr.read()
+        drain = waiting_drain()
+        cluster.pause(2)
+        assert drain.wait(PATIENCE) == 1 and b"n2 went out of reach" in drain.stderr.read()
+        result = cluster.collctl("drain", "n[1-2]")
+        assert result.stdout.endswith("n1 is drained and idle\nn2 is out of reach\n")
 
 
 def test_routers_are_restarted_one_at_a_time_and_removed_under_a_job(build):

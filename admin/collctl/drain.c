@@ -28,18 +28,33 @@ static enum status read_nodes(const struct change *change, struct names *nodes)
     return status;
 }
 
+static void print_state(json_t *names, const char *state)
+{
+    if (json_array_size(names))
+        printf("%s %s %s\n", names_in(names).text, json_array_size(names) == 1 ? "is" : "are",
+               state);
+}
+
 static enum status report(const struct change *change, const struct names *nodes, const char *state)
 {
-    json_t *names = json_array();
+    json_t *all = json_array(), *heard = json_array(), *away = json_array();
+    json_t *silent = silent_set(change->survey);
 
-    for (uint32_t i = 0; i < nodes->count; i++)
-        json_array_append_new(names, json_string(nodes->items[i]));
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        json_array_append_new(all, json_string(nodes->items[i]));
+        json_array_append_new(json_object_get(silent, nodes->items[i]) ? away : heard,
+                              json_string(nodes->items[i]));
+    }
 
-    enum status status = change_report(change, json_pack("{s:o}", "nodes", names));
+    enum status status = change_report(change, json_pack("{s:o}", "nodes", all));
 
-    if (!change->command->json)
-        printf("%s %s %s\n", name_list((const char *const *)nodes->items, nodes->count).text,
-               nodes->count == 1 ? "is" : "are", state);
+    if (!change->command->json) {
+        print_state(heard, state);
+        print_state(away, "out of reach");
+    }
+    json_decref(heard);
+    json_decref(away);
+    json_decref(silent);
     return status;
 }
 

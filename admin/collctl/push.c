@@ -35,17 +35,9 @@ static enum status check_node(const struct push *push, const json_t *answer)
     const struct fabric *now = push->change.fabric, *next = push->fabric;
     struct error name = text_of(answer, "node");
     uint32_t v = fabric_find(now, name.text);
-    long long ranks = number_of(answer, "ranks");
     union address address;
 
-    if (v >= now->n_daemons)
-        return STATUS_OK;
-    if (daemon_leaves(now, v, next) && (ranks || number_of(answer, "groups")))
-        return complain(
-            STATUS_PROBLEM,
-            "%s would be removed, but still has %lld rank%s; run 'collctl drain %s' first",
-            name.text, ranks, plural(ranks), name.text);
-    if (daemon_leaves(now, v, next))
+    if (v >= now->n_daemons || daemon_leaves(now, v, next))
         return STATUS_OK;
     if (next->transport == TRANSPORT_RDMA && now->transport != TRANSPORT_RDMA &&
         !flag_of(answer, "rdma"))
@@ -65,13 +57,34 @@ static enum status check_node(const struct push *push, const json_t *answer)
     return STATUS_OK;
 }
 
+/* 'answer' is NULL if the node is silent. */
+static enum status check_removal(const struct push *push, const char *node, const json_t *answer)
+{
+    const struct fabric *now = push->change.fabric;
+    uint32_t v = fabric_find(now, node);
+
+    if (v >= now->n_daemons || !daemon_leaves(now, v, push->fabric))
+        return STATUS_OK;
+
+    struct error work = change_work_of(&push->change, node, answer);
+
+    if (!*work.text)
+        return STATUS_OK;
+    return complain(STATUS_PROBLEM,
+                    "%s would be removed, but still %s; run 'collctl drain %s' first", node,
+                    work.text, node);
+}
+
 static enum status claim_and_check(struct push *push, bool look_only)
 {
     enum status status = change_claim(&push->change, look_only);
 
     EACH_OF (answer, push->change.survey, "answers")
+        if (status == STATUS_OK && (status = check_node(push, answer)) == STATUS_OK)
+            status = check_removal(push, string_of(answer, "node"), answer);
+    EACH_OF (silent, push->change.survey, "silent")
         if (status == STATUS_OK)
-            status = check_node(push, answer);
+            status = check_removal(push, json_string_value(silent), NULL);
     return status;
 }
 
@@ -88,19 +101,16 @@ static void find_leaving_routers(struct push *push, struct names *all)
     }
 }
 
-/* Calls that a router is aggregating would be lost with it. This takes an epoch of its own. */
+/* Calls that a router is aggregating would be lost with it, and a job may start at any moment. This
+ * takes an epoch of its own. */
 static enum status free_routers(struct push *push)
 {
     struct change *change = &push->change;
     struct names leaving = {0};
     enum status status = STATUS_OK;
-    long long aggregating = 0;
 
     find_leaving_routers(push, &leaving);
-    EACH_OF (answer, change->survey, "answers")
-        aggregating += number_of(answer, "aggregating");
-    if (leaving.count && aggregating &&
-        (status = change_drain(change, &leaving, true)) == STATUS_OK) {
+    if (leaving.count && (status = change_drain(change, &leaving, true)) == STATUS_OK) {
         status = change_await_idle(change, &leaving, ROUTER_PATIENCE_SECONDS);
         if (status == STATUS_OK)
             status = claim_and_check(push, false);
@@ -165,14 +175,16 @@ static enum status apply(struct push *push, json_t *changes)
 
     enum status status = claim_and_check(push, dry_run);
 
-    if (status == STATUS_OK && (dry_run || is_in_force))
-        json_array_extend(change->missed, json_object_get(change->survey, "silent"));
-    else if (status == STATUS_OK && (status = free_routers(push)) == STATUS_OK)
+    if (status == STATUS_OK && !dry_run && !is_in_force &&
+        (status = free_routers(push)) == STATUS_OK)
         status = commit(push);
     if (status != STATUS_OK)
         return status;
-    if (dry_run && !command->json)
+    if (dry_run && !command->json) {
+        warn_of_silence(change->survey);
         puts("this was a dry run");
+        return STATUS_OK;
+    }
     return change_report(change, json_pack("{s:O,s:b}", "changes", changes, "dry_run", dry_run));
 }
 
@@ -183,6 +195,12 @@ static enum status push_text(struct push *push, const char *origin)
 
     if (plan_parse_fabric(push->text.bytes, push->text.length, origin, &push->fabric, &err) < 0)
         return complain(STATUS_PROBLEM, "%s", err.text);
+    /* Its epoch would beat the cluster's, whose nodes it can neither claim nor check. */
+    if (push->change.record->stamp.epoch && flag_of(push->change.config, "alone") &&
+        !command_option(push->change.command, "force"))
+        return complain(STATUS_PROBLEM,
+                        "this node was removed from its cluster; run this on a node that is part "
+                        "of it, or use --force if those are gone for good");
     if (!any_stays(push))
         return complain(STATUS_PROBLEM,
                         "%s has no node \"%s\", nor any other that it is linked to, so nobody "

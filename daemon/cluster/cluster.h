@@ -153,5 +153,8 @@ uint32_t group_late_ranks(const struct group *group, uint64_t seq, uint32_t *low
 
 /* The node of a rank. */
 const char *group_node_name(const struct group *group, uint32_t rank);
+/* The leader names the hosts that it has not given up, and the others name the leader. */
+void group_name_partners(const struct group *group, void (*name)(void *context, const char *node),
+                         void *context);
 
 #endif

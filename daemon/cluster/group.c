@@ -45,6 +45,19 @@ const char *group_node_name(const struct group *group, uint32_t rank)
     return cluster_name(group->cluster, vertex_of_rank(group, rank));
 }
 
+void group_name_partners(const struct group *group, void (*name)(void *context, const char *node),
+                         void *context)
+{
+    bool leads = group->self == group->leader;
+
+    for (uint32_t party = leads ? 0 : group->leader; party < group->charter->n_hosts; party++) {
+        if (!group->parties[party].lost)
+            name(context, cluster_name(group->cluster, group->parties[party].vertex));
+        if (!leads)
+            return;
+    }
+}
+
 uint32_t group_late_ranks(const struct group *group, uint64_t seq, uint32_t *lowest)
 {
     *lowest = group->late.lowest;

@@ -28,24 +28,33 @@ static uint64_t token_of(const struct inquiry *inquiry)
 static bool is_aggregating(const struct host *host)
 {
     return host->group && host->flow && host->n_present && flow_uses_routers(host->flow) &&
-           group_failure(host->group)->seq == NO_SEQ;
+           host_oldest_call(host) < group_failure(host->group)->seq;
+}
+
+static void add_partner(void *partners, const char *name)
+{
+    json_object_set_new(partners, name, json_true());
 }
 
 json_t *changes_standing(struct server *server, const struct inquiry *inquiry)
 {
-    json_t *standing = configs_describe(server->configs, false);
+    json_t *standing = configs_describe(server->configs, false), *partners = json_object();
     json_int_t groups = 0, aggregating = 0;
 
     (void)inquiry;
     LIST_EACH (host, &server->hosts, struct host, in_server) {
         groups++;
         aggregating += is_aggregating(host);
+        if (host->group)
+            group_name_partners(host->group, add_partner, partners);
     }
     json_object_del(standing, "summary");
-    json_object_update_new(standing, json_pack("{s:o,s:I,s:I,s:I}", "record",
-                                               hex(server->configs->running->record->stamp.digest),
-                                               "ranks", (json_int_t)server->sessions.count,
-                                               "groups", groups, "aggregating", aggregating));
+    json_object_update_new(standing,
+                           json_pack("{s:o,s:I,s:I,s:I,s:o,s:b}", "record",
+                                     hex(server->configs->running->record->stamp.digest), "ranks",
+                                     (json_int_t)server->sessions.count, "groups", groups,
+                                     "aggregating", aggregating, "partners", partners, "is_drained",
+                                     configs_is_drained(server->configs, server->self)));
     return standing;
 }
 

@@ -11,7 +11,8 @@
 #define ADMIN_ONLY "only root and the members of colld.conf's admin_group may do this; use sudo"
 
 /* Topic "standing": configs_describe(), with the "record" in force by its digest; the "ranks" and
- * "groups" on this node; and how many of those groups are "aggregating" in routers. */
+ * "groups" on this node; how many of those groups are "aggregating" in routers; their "partners",
+ * as the keys of an object (see group_name_partners()); and whether this node "is_drained". */
 json_t *changes_standing(struct server *server, const struct inquiry *inquiry);
 
 /* Topic "claim TOKEN", with a hexadecimal token: the standing, whether the claim is "granted"

@@ -81,13 +81,15 @@ static void on_saved(void *work)
     struct configs *configs = chore->configs;
 
     configs->storing = NULL;
-    if (*chore->err.text && !*configs->unstored.text)
-        log_line("%s", chore->err.text);
-    configs->unstored = chore->err;
-    if (!*chore->err.text)
+    if (!*chore->err.text) {
         configs->stored_digest = chore->record->stamp.digest;
-    else if (chore->record == configs->newest)
+        configs->unstored = chore->err;
+    } else if (chore->record == configs->newest) {
+        if (!*configs->unstored.text)
+            log_line("%s", chore->err.text);
+        configs->unstored = chore->err;
         configs->store_at_ns = clock_ns() + STORE_RETRY_NS;
+    }
     store_newest(configs);
 }
 
@@ -171,7 +173,7 @@ void configs_take(struct configs *configs, struct record *record)
     configs->reading = NULL;
     configs->next = NULL;
     configs->newest = record_hold(record);
-    configs->unreadable = (struct error){""};
+    configs->unreadable = configs->unstored = (struct error){""};
     configs->store_at_ns = 0;
     configs->switch_by_ns = clock_ns() + SWITCH_PATIENCE_NS;
     peers_announce(configs->server->peers, record);

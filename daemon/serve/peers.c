@@ -198,6 +198,7 @@ int peers_create(const struct peers_config *config, struct peers **created, stru
 {
     struct peers *peers = malloc(sizeof(*peers));
     struct roll roll;
+    uint64_t fingerprint;
     int status = 0;
 
     if (!peers || !roll_create(config->fabric, config->self, &roll)) {
@@ -214,9 +215,12 @@ int peers_create(const struct peers_config *config, struct peers **created, stru
     evtimer_assign(&peers->tick, config->base, on_tick, peers);
     roll_call(peers, &roll);
     start_tick(peers);
+    /* Only a running daemon can learn the epoch that mends a pushed address or port. */
     if (config->fabric->n_daemons > 1)
-        status = open_to_others(peers, err);
-    else
+        status = config->record && config->record->stamp.epoch
+                     ? peers_load_key(peers, &fingerprint, err)
+                     : open_to_others(peers, err);
+    if (status == 0 && !peers->tcp)
         try_opening(peers);
     if (status < 0)
         peers_free(peers);

@@ -44,7 +44,7 @@ struct peer_status {
 };
 
 /* Listens, and keeps dialling the fabric's neighbours. With one daemon, needs no key or port, and
- * listens once it has them. */
+ * listens once it has them. Under a pushed config, needs only the key. */
 int peers_create(const struct peers_config *config, struct peers **peers, struct error *err);
 void peers_free(struct peers *peers);
 

@@ -122,15 +122,30 @@ static void part(struct connection *connection, const struct stamp *common)
     handshake_refuse(connection, why.text);
 }
 
+/* The record of a node that is on its own would leave a whole cluster standing alone. */
+static void keep_to_itself(struct connection *connection, const struct stamp *own)
+{
+    struct error why;
+
+    error_set(&why,
+              "this node is on its own in epoch %" PRIu64 ", and takes no earlier config from %s; "
+              "to join, stop this daemon and remove 'config' from its state directory",
+              own->epoch, connection->auth.theirs.name);
+    handshake_refuse(connection, why.text);
+}
+
 static void on_have(struct connection *connection, const struct news *news)
 {
-    struct stamp own = own_news(connection->peers).stamp;
+    const struct peers *peers = connection->peers;
+    struct stamp own = own_news(peers).stamp;
 
     connection->has = news->stamp;
     if (stamp_beats(&news->stamp, &own))
         start_fetch(connection, news);
     else if (connection->stage == CONNECTION_ESTRANGED && !stamp_beats(&own, &news->stamp))
         part(connection, &own);
+    else if (peers->config.fabric->n_daemons == 1 && !peers->switching)
+        keep_to_itself(connection, &own);
 }
 
 /* A record that has been overtaken is not sent: the news of the next is on its way. */

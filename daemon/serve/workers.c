@@ -55,6 +55,12 @@ static void pause_briefly(unsigned *rounds)
         sched_yield();
 }
 
+static void wake(struct workers *workers)
+{
+    if (workers->asleep && atomic_exchange(&workers->asleep, 0))
+        syscall(SYS_futex, &workers->asleep, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
 static void *work(void *context)
 {
     struct workers *workers = context;
@@ -74,13 +80,9 @@ static void *work(void *context)
             syscall(SYS_futex, &workers->asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
         idle_since = 0;
     }
+    /* This one may have set 'asleep' again after the last call, and so let another fall asleep. */
+    wake(workers);
     return NULL;
-}
-
-static void wake(struct workers *workers)
-{
-    if (workers->asleep && atomic_exchange(&workers->asleep, 0))
-        syscall(SYS_futex, &workers->asleep, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 /* The caller takes whatever nobody has claimed, so it never waits for a worker to get a processor.

@@ -48,7 +48,7 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
         return;
     assert_int_equal(at, frame->length);
     assert_true(frame->group > *last);
-    *last = frame->group;
+    *last = node->latest = frame->group;
     node->received[peer]++;
 }
 

@@ -20,6 +20,7 @@ struct lab_node {
     unsigned received[LAB_NODES];
     unsigned unfinished[LAB_NODES];             /* packets to it that are not yet done */
     uint64_t sent, last_received[LAB_NODES][2]; /* serial numbers; urgent and bulk */
+    uint64_t latest;                            /* the number of the frame that came last */
 };
 
 struct lab {

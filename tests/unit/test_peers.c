@@ -134,12 +134,11 @@ static void urgent_control_overtakes_bulk_and_both_check_out(void **state)
     lab_send(0, 1, FRAME_CONTROL, 4 * MIB);
     lab_step(0);
     lab_send(0, 1, FRAME_CONTROL, FRAME_URGENT_BYTES);
-    LAB_UNTIL(lab.nodes[1].last_received[0][0] == 3);
-    assert_true(lab.nodes[1].last_received[0][1] < 2);
     LAB_UNTIL(lab.nodes[1].received[0] == 3);
+    assert_int_equal(lab.nodes[1].latest, 2);
     assert_int_equal(lab_status(0, 1).frames_sent, 3);
     assert_int_equal(lab_status(1, 0).frames_received, 3);
-    assert_int_equal(lab_status(0, 1).bytes_sent, lab_status(1, 0).bytes_received);
+    LAB_UNTIL(lab_status(0, 1).bytes_sent == lab_status(1, 0).bytes_received);
 }
 
 static void a_restarted_daemon_rejoins(void **state)
