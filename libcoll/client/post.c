@@ -127,9 +127,9 @@ static bool place_in_staging(coll_request *request, enum side side, uint32_t blo
     const struct local_call *c = &request->c;
     uint64_t limit = ALL_ELEMENTS;
 
-    if (request->length > c->window && !(request->flags & SLOT_RESERVED && side == SIDE_OUT) &&
+    if (request->length > local_window(c, side) && !(request->flags & SLOT_RESERVED && side == SIDE_OUT) &&
         (request->blocking || side == SIDE_PARTIAL || !within_quota(request, side, blocks))) {
-        limit = c->window;
+        limit = local_window(c, side);
         request->flags |= SLOT_WINDOWED << side;
     }
 
@@ -270,8 +270,8 @@ void request_stage_piece(coll_request *request)
     struct slot *slot = request_slot(request);
     bool windowed = request->flags & SLOT_WINDOWED << SIDE_IN;
     uint64_t from = request->staged, piece = UINT64_C(1) << c->piece_shift;
-    uint64_t within = (windowed ? from & (c->window - 1) : from) * c->size;
-    uint64_t stride = (windowed ? c->window : c->call.count) * c->size;
+    uint64_t within = (windowed ? from & (c->input_window - 1) : from) * c->size;
+    uint64_t stride = (windowed ? c->input_window : c->call.count) * c->size;
     char *start = arena_at(arena, slot->in, 0);
     /* On one node, a rank's block for itself goes straight to its output. */
     uint32_t own = c->alone && c->traits.in_blocks && !c->traits.sparse && !may_be_served(request)

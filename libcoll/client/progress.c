@@ -11,7 +11,6 @@
 #define SPINS 48
 #define YIELDS 400
 #define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
-#define TURNS_PER_WINDOW 8
 
 static bool comm_try_lock(coll_comm *comm)
 {
@@ -96,17 +95,6 @@ static uint64_t input_freed(coll_request *request)
     return local_shares_input(c) ? min_u64(freed, local_drained(c)) : freed;
 }
 
-/* How far staging may be ahead of the input's readers. Nothing leaves the node before all its
- * ranks' inputs are combined, so ranks that share processors take short turns. */
-static uint64_t staging_lead(const coll_request *request)
-{
-    const struct local_call *c = &request->c;
-
-    if (request->blocking && c->combines && !c->alone && !local_shares_input(c))
-        return max_u64(c->window / TURNS_PER_WINDOW, UINT64_C(2) << c->piece_shift);
-    return request->flags & SLOT_WINDOWED << SIDE_IN ? c->window : ALL_ELEMENTS;
-}
-
 static bool stage(coll_request *request)
 {
     const struct local_call *c = &request->c;
@@ -115,11 +103,10 @@ static bool stage(coll_request *request)
     if (request->staged == ALL_ELEMENTS)
         return false;
 
-    uint64_t lead = staging_lead(request);
-
-    if (end > lead && end - lead > request->input_freed &&
-        end - lead > (request->input_freed = input_freed(request)))
-        return false;
+    if ((request->flags & SLOT_WINDOWED << SIDE_IN) && end > c->input_window &&
+        end - c->input_window > request->input_freed &&
+        end - c->input_window > (request->input_freed = input_freed(request)))
+return false;
     request_stage_piece(request);
     return true;
 }

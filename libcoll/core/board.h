@@ -40,7 +40,7 @@ enum side {
 };
 
 enum slot_flag {
-    /* The buffer is a ring of local_call.window elements for each block. Shift by the side. */
+    /* The buffer is a ring of local_window() elements for each block. Shift by the side. */
     SLOT_WINDOWED = 1 << 0,
 
     SLOT_STAGED = 1 << 4,    /* all the input was there at posting */

@@ -8,6 +8,9 @@
 #define WINDOW_MIN_BYTES (8 * KIB)
 /* On one node there is no network latency to cover, so a window shrinks to fit the next cache. */
 #define ALONE_WINDOW_DIVISOR 8
+/* Nor for input that only the combine step reads. Ranks that share processors then take short turns,
+ * and nothing leaves the node before all have had one. */
+#define COMBINED_WINDOW_DIVISOR 8
 /* Below this much input on the node, each rank is quicker folding it all than waiting for help. */
 #define SHARED_COMBINE_BYTES (16 * KIB)
 
@@ -108,6 +111,9 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
         c->window = max_u64(c->window / ALONE_WINDOW_DIVISOR, WINDOW_MIN_BYTES >> size_shift);
     c->piece_shift =
         (uint8_t)(PIECE_SHIFT - min_u64(blocks_shift, PIECE_SHIFT - PIECE_MIN_SHIFT) - size_shift);
+    c->input_window = c->window;
+    if (c->combines && !c->alone && !local_shares_input(c))
+        c->input_window = min_u64(max_u64(c->window / COMBINED_WINDOW_DIVISOR, UINT64_C(2) << c->piece_shift), c->window);
 }
 
 uint32_t local_user_blocks(const struct local_call *c, uint32_t seat, enum side side)
@@ -212,7 +218,7 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
     uint64_t offset = shared_load(slot_offset(slot, side));
 
     if (c->traits.counts == COUNTS_EQUAL || side == SIDE_PARTIAL) {
-        offset += block * (windowed ? c->window : length) * size;
+        offset += block * (windowed ? local_window(c, side) : length) * size;
     } else {
         uint64_t place =
             (offset + block * sizeof(struct block)) & ~(uint64_t)(sizeof(uint64_t) - 1);
@@ -226,6 +232,6 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
     if (from >= length)
         return (struct stretch){(char *)slot->data, 0};
     count = min_u64(count, length - from);
-    offset += (windowed ? from & (c->window - 1) : from) * size;
+    offset += (windowed ? from & (local_window(c, side) - 1) : from) * size;
     return (struct stretch){arena_at(arena, offset, count * size), count};
 }

@@ -45,7 +45,8 @@ struct local_call {
     struct call_traits traits; /* an empty call's base is CALL_BARRIER */
     const struct kernel *kernel;
     uint64_t window;     /* elements of a block that a windowed buffer holds */
-    uint8_t piece_shift; /* steps advance in pieces of 1 << piece_shift elements */
+    uint64_t input_window; /* the same, for SIDE_IN */
+ uint8_t piece_shift; /* steps advance in pieces of 1 << piece_shift elements */
     uint8_t size;        /* of an element */
     bool alone;          /* the group has one node */
     bool combines;       /* the combine step runs; otherwise a drain folds for itself if need be */
@@ -138,6 +139,11 @@ bool local_keeps_prefix(const struct local_call *c, uint32_t seat);
 /* Whether other ranks drain from a rank's input, or from its SIDE_OUT. */
 bool local_shares_input(const struct local_call *c);
 bool local_shares_result(const struct local_call *c);
+
+static inline uint64_t local_window(const struct local_call *c, enum side side)
+{
+    return side == SIDE_IN ? c->input_window : c->window;
+}
 
 /* Bytes of an element in that buffer. */
 static inline size_t local_element_size(const struct local_call *c, enum side side)
