@@ -89,3 +89,10 @@ def test_wrong_results_fail_the_run(build, run, tmp_path):
 def test_wrong_usage(collrun, arguments, words):
     result = collrun("-n", 1, "collbench", *arguments)
     assert result.returncode == 2 and words in result.stderr
+
+
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_ranks_with_shared_buffers_each_fold_a_share(build, collrun, ranks):
+    result = collrun("-n", ranks, build / "bin/collbench", "-m", "coll", "-b", 4100, "-e", "2M",
+                     "-f", 7, "-n", 2, "-d", "bf16", "-o", "avg")
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -80,6 +80,7 @@ struct coll_request {
     bool detached; /* from malloc(), and nobody waits for it */
 
     bool posted, agreed, failed;
+    bool deals; /* as all ranks of the node have offered */
     _Atomic bool done;
     bool direct[2]; /* the others use the application's own buffer */
     unsigned flags, node_flags;

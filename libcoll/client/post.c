@@ -127,7 +127,8 @@ static bool place_in_staging(coll_request *request, enum side side, uint32_t blo
     const struct local_call *c = &request->c;
     uint64_t limit = ALL_ELEMENTS;
 
-    if (request->length > local_window(c, side) && !(request->flags & SLOT_RESERVED && side == SIDE_OUT) &&
+    if (request->length > local_window(c, side) &&
+        !(request->flags & SLOT_RESERVED && side == SIDE_OUT) &&
         (request->blocking || side == SIDE_PARTIAL || !within_quota(request, side, blocks))) {
         limit = local_window(c, side);
         request->flags |= SLOT_WINDOWED << side;
@@ -250,6 +251,18 @@ static bool place_output(coll_request *request)
     return request->c.traits.counts != COUNTS_PAIRED || publish_lengths(request);
 }
 
+static void offer_to_deal(coll_request *request, struct slot *slot)
+{
+    const struct local_call *c = &request->c;
+    uint64_t offset;
+
+    if (c->alone && c->traits.base == CALL_ALLREDUCE && request->blocking &&
+        request->direct[SIDE_IN] && is_direct(request, SIDE_OUT, &offset)) {
+        shared_store(slot_offset(slot, SIDE_OUT), offset);
+        request->flags |= SLOT_DEALS;
+    }
+}
+
 static bool place_buffers(coll_request *request, struct slot *slot)
 {
     const struct local_call *c = &request->c;
@@ -326,6 +339,7 @@ bool request_post(coll_request *request)
     if (request->direct[SIDE_IN] || request->direct[SIDE_OUT] ||
         (request->flags & (SLOT_WINDOWED << SIDE_IN | SLOT_WINDOWED_RESULT)))
         request->flags |= SLOT_HURRIED;
+    offer_to_deal(request, slot);
     if (request->staged == 0)
         request_stage_piece(request);
     if (request->staged == ALL_ELEMENTS)

@@ -11,6 +11,7 @@
 #define SPINS 48
 #define YIELDS 400
 #define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
+#define DEAL_GRAIN 64
 
 static bool comm_try_lock(coll_comm *comm)
 {
@@ -68,6 +69,7 @@ static bool all_agree(coll_request *request)
     if (roll.all & SLOT_CAUGHT_UP)
         request->comm->known_completed = c->seq;
     request->node_flags = roll.any;
+    request->deals = roll.all & SLOT_DEALS;
     return request->agreed = true;
 }
 
@@ -106,7 +108,7 @@ static bool stage(coll_request *request)
     if ((request->flags & SLOT_WINDOWED << SIDE_IN) && end > c->input_window &&
         end - c->input_window > request->input_freed &&
         end - c->input_window > (request->input_freed = input_freed(request)))
-return false;
+        return false;
     request_stage_piece(request);
     return true;
 }
@@ -116,7 +118,7 @@ static bool combine(coll_request *request)
 {
     const struct local_call *c = &request->c;
 
-    return c->combines && (c->alone || is_bulk(request)) && all_agree(request) &&
+    return c->combines && (c->alone || is_bulk(request)) && all_agree(request) && !request->deals &&
            local_combine(c, request->node_flags);
 }
 
@@ -140,6 +142,23 @@ static bool drain_served(coll_request *request)
     return true;
 }
 
+/* Shares are whole cache lines. */
+static bool deal(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint64_t share =
+        div_ceil(div_ceil(request->length, c->local->n_seats), DEAL_GRAIN) * DEAL_GRAIN;
+    uint64_t count = min_u64(share - request->drained, UINT64_C(1) << c->piece_shift);
+    unsigned failures = arena_failures;
+
+    local_deal_piece(c, request->comm->seat, request->comm->seat * share + request->drained, count);
+    if (arena_failures != failures || (request->drained += count) < share)
+        return true;
+    request->drained = ALL_ELEMENTS;
+    shared_store(&request_slot(request)->drain.done, UINT64_MAX << 32);
+    return true;
+}
+
 static bool drain(coll_request *request)
 {
     const struct local_call *c = &request->c;
@@ -148,6 +167,8 @@ static bool drain(coll_request *request)
     if (request->drained == ALL_ELEMENTS ||
         ((c->alone || (request->flags & SLOT_RESERVED)) && !all_agree(request)))
         return false;
+    if (request->deals)
+        return deal(request);
     if (local_is_served(request->flags, request->node_flags))
         return drain_served(request);
 
@@ -171,6 +192,8 @@ static bool is_complete(coll_request *request)
 
     if (request->staged != ALL_ELEMENTS || request->drained != ALL_ELEMENTS)
         return false;
+    if (request->deals)
+        return local_drained(c) == ALL_ELEMENTS;
     if (request->direct[SIDE_IN] && input_freed(request) < request->length)
         return false;
     if (!request->direct[SIDE_OUT] || !local_keeps_result(c, request->comm->seat))

@@ -54,6 +54,9 @@ enum slot_flag {
     SLOT_HURRIED = 1 << 10,
     SLOT_RESERVED = 1 << 11,
     SLOT_INLINE = 1 << 12, /* the input is in the slot */
+    /* In an allreduce on one node, the others may read and write both of this rank's buffers. If
+     * all say so, each rank folds its share of the elements for all, and no other step runs. */
+    SLOT_DEALS = 1 << 13,
 };
 
 /* The buffers that the daemon writes results to. */

@@ -44,12 +44,12 @@ struct local_call {
     struct call call;
     struct call_traits traits; /* an empty call's base is CALL_BARRIER */
     const struct kernel *kernel;
-    uint64_t window;     /* elements of a block that a windowed buffer holds */
+    uint64_t window;       /* elements of a block that a windowed buffer holds */
     uint64_t input_window; /* the same, for SIDE_IN */
- uint8_t piece_shift; /* steps advance in pieces of 1 << piece_shift elements */
-    uint8_t size;        /* of an element */
-    bool alone;          /* the group has one node */
-    bool combines;       /* the combine step runs; otherwise a drain folds for itself if need be */
+    uint8_t piece_shift;   /* steps advance in pieces of 1 << piece_shift elements */
+    uint8_t size;          /* of an element */
+    bool alone;            /* the group has one node */
+    bool combines; /* the combine step runs; otherwise a drain folds for itself if need be */
     uint32_t keeper, root; /* seats; root is NO_SEAT if there is none here */
 };
 
@@ -211,6 +211,9 @@ bool local_combine(const struct local_call *c, unsigned flags);
  * application buffers, by side, or NULL if the rank is served. */
 void local_drain_piece(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
                        uint64_t from);
+
+/* Folds up to a piece of elements into every rank's output; see SLOT_DEALS. */
+void local_deal_piece(const struct local_call *c, uint32_t seat, uint64_t from, uint64_t count);
 
 /* Whether anyone may drain for a rank with these flags; 'any' is roll_call.any. */
 static inline bool local_is_served(unsigned flags, unsigned any)

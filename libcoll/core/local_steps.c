@@ -289,6 +289,18 @@ void local_drain_piece(const struct local_call *c, uint32_t seat, const struct u
         copy(c, out, shared_part(&p, c->traits.in_blocks ? seat : c->keeper, SIDE_OUT, 0));
 }
 
+void local_deal_piece(const struct local_call *c, uint32_t seat, uint64_t from, uint64_t count)
+{
+    const struct piece p = {.c = c, .from = from};
+    struct stretch result = local_locate(c, seat, SIDE_OUT, 0, from, count);
+    uint32_t seats = c->local->n_seats;
+    unsigned failures = arena_failures;
+
+    fold_inputs(&p, result, NULL, 0, seats, 0, seats);
+    for (uint32_t other = 1; other < seats && arena_failures == failures; other++)
+        copy(c, shared_part(&p, (seat + other) % seats, SIDE_OUT, 0), result);
+}
+
 bool local_serve(const struct local_call *c, uint32_t seat)
 {
     struct slot *slot = slot_of(c, seat);
