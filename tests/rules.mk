@@ -5,7 +5,7 @@ CLANG_FLAGS := -O1 -g -Wno-missing-field-initializers
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 SANITIZERS := -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 # gcc's runtime is a shared library, as the MPI adapter and the Fortran programs need.
-ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g $(SANITIZERS)' LDFLAGS='$(SANITIZERS)'
+ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g1 $(SANITIZERS)' LDFLAGS='$(SANITIZERS)'
 LIBFUZZER = $(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
 	CFLAGS='$(CLANG_FLAGS) $(SANITIZERS) -D__SANITIZE_ADDRESS__'
 TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'

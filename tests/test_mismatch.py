@@ -53,7 +53,7 @@ def receives_nothing(rank, made):
 
 def make_calls(ranks, calls):
     for rank, made in zip(ranks, calls):
-        rank.send("call", **made)
+        rank.send("call", together=True, **made)  # or one against one might be all that is known
         rank.send("call", collective=Call.barrier)
 
 

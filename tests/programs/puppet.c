@@ -101,10 +101,13 @@ static int do_abort(void)
     return coll_abort(comm());
 }
 
+/* With together=1, ranks that are slow to fill their buffers still call at about the same time. */
 static int do_call(void)
 {
     struct trial *trial = prepare();
 
+    if (setting("together"))
+        coll_barrier(comm());
     return finish(trial, trial_call(trial, NULL));
 }
 
