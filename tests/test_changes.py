@@ -1,6 +1,7 @@
 """Push, rollback, drain and key rotation, on real daemons and under running jobs."""
 import concurrent.futures
 import contextlib
+import hashlib
 import json
 import os
 import random
@@ -333,12 +334,15 @@ def test_stored_formats(build):
         assert config["text"].endswith("noir\n")
         assert cluster.collctl("config", "--previous").stdout == 'nodes = "n0";\n'
         cluster.kill(0)
-        later = FORMAT_1.replace(b"config 1", b"config 2")
-        stored.write_bytes(later)
-        with pytest.raises(AssertionError, match="has ended"):
-            cluster.start(0, wrapper=private)
-        cluster.daemons.clear()
-        assert "has format 2" in cluster.log(0) and stored.read_bytes() == later
+        body = FORMAT_1.split(b"\n", 1)[1].replace(b'"tcp"', b'"ucx"')
+        digest = hashlib.blake2b(body, digest_size=16).digest()[7::-1].hex().encode()
+        for later, remark in [(FORMAT_1.replace(b"config 1", b"config 2"), "has format 2"),
+                              (b"colld config 1 %s\n%s" % (digest, body), "that stored it")]:
+            stored.write_bytes(later)
+            with pytest.raises(AssertionError, match="has ended"):
+                cluster.start(0, wrapper=private)
+            cluster.daemons.clear()
+            assert remark in cluster.log(0) and stored.read_bytes() == later
 
 
 def test_drain_waits_for_jobs_and_keeps_new_ones_out(build):
@@ -462,7 +466,20 @@ def test_nodes_with_no_file_take_a_first_push(build):
         expect_working(cluster.job([0, 1]))
 
 
-def test_200_daemons_form_a_torus_and_take_a_push(build, run):
-    """bench/push prints the times."""
-    result = run(Path(__file__).parent.parent / "bench/push", env={"BUILD": build}, timeout=110)
-    assert "epoch 3 is in force on 200 of 200 nodes" in result.stdout, result.stderr
+@pytest.mark.deadline(300)
+def test_200_daemons_form_a_torus_and_take_a_push(build):
+    """Short of processor time, so many would take each other for silent, and renewing their links
+    would take yet more. Hence the long timeouts."""
+    with Cluster(build, grid("torus", 10, 20), start=False) as cluster:
+        (cluster.directory / "colld.conf").write_text('detour_after = "30s"; dead_after = "60s";')
+        for node in cluster.nodes:
+            cluster.start(node)
+        eventually(lambda: cluster.healthy(0), "the torus has formed")
+        done(cluster, "push", write(cluster, "a", cluster.topology.settings, more=RING))
+        eventually(lambda: cluster.healthy(0), "the torus has formed again")
+        assert epochs(cluster, [0, 110, 199]) == {1}
+
+
+def test_the_benchmark_times_pushes(build, run):
+    result = run(Path(__file__).parent.parent / "bench/push", "torus:2x2", env={"BUILD": build})
+    assert result.stdout.count("\npushed ") == 3 and "epoch 3 is in" in result.stdout, result.stderr

@@ -76,8 +76,8 @@ static enum status rekey(const struct command *command, const json_t *survey)
     if (find_common_key(survey, &key) != STATUS_OK)
         return STATUS_PROBLEM;
     if (json_array_size(silent) && !command_option(command, "force"))
-        return refuse(silent, "out of reach, and shut out unless the new key is there; bring "
-                              "that about, or use --force");
+        return refuse(silent, "out of reach; repeat this once all nodes are up, or use --force and "
+                              "copy the new key there later");
     if (retire(command, key.text, n_nodes) != STATUS_OK)
         return STATUS_PROBLEM;
     if (command->json)

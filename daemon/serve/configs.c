@@ -218,7 +218,15 @@ int configs_open(struct server *server, struct error *err)
 
     int rc = configs->switching ? find_first(configs, err) : fail(err, -ENOMEM, "out of memory");
 
-    if (rc < 0 || (rc = edition_create(configs->newest, server->options, &configs->running, err)))
+    if (rc < 0)
+        return rc;
+    rc = edition_create(configs->newest, server->options, &configs->running, err);
+    if (rc < 0 && configs->newest->stamp.epoch)
+        return fail(err, rc,
+                    "cannot run %s/" STORE_FILE "; install the release that stored it, or remove "
+                    "it: %s",
+                    server->options->state_dir, err->text);
+    if (rc < 0)
         return rc;
     list_add(&configs->editions, &configs->running->in_configs);
     server_enter(server, configs->running);
