@@ -92,3 +92,7 @@ def test_counts_that_differ_name_the_pair(torus, placement, sent, expected):
 @pytest.mark.parametrize("odd, usual", [(-1, 8), (9, 8), (0, 8), (8, 200000)])
 def test_a_call_that_differs_names_the_rank(torus, odd, usual):
     assert output(torus, range(6), "call", odd, usual).startswith("rank 2 called")
+
+
+def test_a_call_that_differs_is_found_long_after(torus):
+    assert "rank 2 called a neighbour collective, as call" in output(torus, range(4), "apart")

@@ -10,6 +10,7 @@
 
 #define STANCES_MAX 8 /* naming two ranks takes two */
 #define CLAIMS_MAX_BYTES (64 * MIB)
+#define SAME_CALLS " of this communicator; all ranks must make the same calls in the same order"
 
 /* Grows without being checked: what does not fit is left out, and then 'lost' is set. */
 struct claims {
@@ -19,7 +20,7 @@ struct claims {
 };
 
 struct testimony {
-    struct lateness late;
+    struct lateness late, sparse;
     uint64_t proof;
     uint32_t n_stances;
     struct stance stances[STANCES_MAX];
@@ -85,6 +86,11 @@ void testify_absent(struct testimony *testimony, uint32_t rank)
     add_late(&testimony->late, rank, 1);
 }
 
+void testify_sparse(struct testimony *testimony, uint32_t rank)
+{
+    add_late(&testimony->sparse, rank, 1);
+}
+
 void testify_block(struct testimony *testimony, uint32_t from, uint32_t to, uint64_t count,
                    bool by_sender)
 {
@@ -104,7 +110,8 @@ void audit_on_question(struct group *group, const struct question *question)
     struct statement *statement = malloc(head + tail);
 
     if (statement) {
-        *statement = (struct statement){t.late, t.proof, question->with_blocks, lost, t.n_stances};
+        *statement =
+            (struct statement){t.late, t.sparse, t.proof, question->with_blocks, lost, t.n_stances};
         memcpy(statement->stances, t.stances, t.n_stances * sizeof(struct stance));
         if (tail)
             memcpy((char *)statement + head, t.claims.items, tail);
@@ -205,10 +212,25 @@ static bool blame_calls(struct testimony *sum, uint64_t seq, struct error *error
         return false;
     call_describe(&sorted[odd].call, odd_call, sizeof(odd_call));
     call_describe(&usual->call, usual_call, sizeof(usual_call));
-    error_set(error,
-              "rank %u called %s, but rank %u called %s, as call %" PRIu64
-              " of this communicator; all ranks must make the same calls in the same order",
+    error_set(error, "rank %u called %s, but rank %u called %s, as call %" PRIu64 SAME_CALLS,
               sorted[odd].rank, odd_call, usual->rank, usual_call, seq + 1);
+    return true;
+}
+
+/* Nodes that no edge joins to the rest can run any number of neighbour calls ahead. */
+static bool blame_sparse(const struct testimony *sum, uint64_t seq, struct error *error)
+{
+    const struct stance *stance = sum->stances;
+    char call[128];
+
+    if (!sum->sparse.ranks || !sum->n_stances ||
+        (stance->call.kind < CALL_KINDS && call_traits[stance->call.kind].sparse))
+        return false;
+    call_describe(&stance->call, call, sizeof(call));
+    error_set(
+        error,
+        "rank %u called %s, but rank %u called a neighbour collective, as call %" PRIu64 SAME_CALLS,
+        stance->rank, call, sum->sparse.lowest, seq + 1);
     return true;
 }
 
@@ -254,7 +276,8 @@ static void judge(struct group *group, struct audit *audit)
     struct failure failure = {.seq = seq, .code = COLL_EMISMATCH};
 
     group->late = (struct lateness){seq, sum->late.ranks, sum->late.lowest};
-    if (sum->n_stances > 1 && blame_calls(sum, seq, &failure.error)) {
+    if ((sum->n_stances > 1 && blame_calls(sum, seq, &failure.error)) ||
+        blame_sparse(sum, seq, &failure.error)) {
         group_fail(group, &failure);
     } else if (sum->n_stances > 1 && seq > 0) {
         begin(group, seq - 1, false, seq);
@@ -268,7 +291,7 @@ static void judge(struct group *group, struct audit *audit)
                   " of this communicator",
                   failure.seq + 1);
         group_fail(group, &failure);
-    } else if (!sum->late.ranks && sum->proof) {
+    } else if (!sum->late.ranks && !sum->sparse.ranks && sum->proof) {
         begin(group, seq, true, NO_SEQ);
     }
 }
@@ -291,6 +314,7 @@ void audit_on_statement(struct group *group, uint32_t party, const struct messag
     for (size_t i = 0; i < (message->bytes - head) / sizeof(*claims); i++)
         add_claim(&audit->sum.claims, &claims[i]);
     add_late(&audit->sum.late, statement->late.lowest, statement->late.ranks);
+    add_late(&audit->sum.sparse, statement->sparse.lowest, statement->sparse.ranks);
     audit->sum.claims.lost |= statement->blocks_lost;
     audit->sum.proof += statement->proof;
     audit->answered[party] = true;

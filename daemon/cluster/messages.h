@@ -161,6 +161,8 @@ struct claim {
 /* A node's answer to a question; the stances are followed by claims. */
 struct statement {
     struct lateness late;
+    struct lateness sparse; /* the ranks of testify_sparse() */
+
     uint64_t proof;
     uint16_t with_blocks, blocks_lost;
     uint32_t n_stances;

@@ -366,6 +366,17 @@ static void testify_blocks(const struct local_call *c, uint32_t seat, enum side 
     }
 }
 
+static bool was_sparse(const struct host *host, uint64_t seq)
+{
+    uint64_t kept = min_u64(host->n_dense, BOARD_SLOTS);
+
+    for (uint64_t i = 0; i < kept; i++)
+        if (host->dense[i] == seq)
+            return false;
+    return seq < host->next_seq &&
+           (kept == host->n_dense || host->dense[host->n_dense % BOARD_SLOTS] < seq);
+}
+
 static void testify(void *context, uint64_t seq, bool with_blocks, struct testimony *testimony)
 {
     struct host *host = context;
@@ -382,6 +393,8 @@ static void testify(void *context, uint64_t seq, bool with_blocks, struct testim
             if (remembered)
                 testify_call(testimony, local->ranks[seat], &host->history[seq % BOARD_SLOTS].call,
                              host->history[seq % BOARD_SLOTS].signature, 0);
+            else if (was_sparse(host, seq))
+                testify_sparse(testimony, local->ranks[seat]);
             else
                 testify_absent(testimony, local->ranks[seat]);
             continue;

@@ -50,8 +50,9 @@ struct host {
     struct list transfers; /* oldest first */
     struct list spare_transfers;
     struct past_call
-        *history;  /* of the last BOARD_SLOTS calls started, whose slots may be reused */
-    bool has_news; /* for the ranks */
+        *history; /* of the last BOARD_SLOTS calls started, whose slots may be reused */
+    uint64_t dense[BOARD_SLOTS], n_dense; /* the last calls that were no neighbour collectives */
+    bool has_news;                        /* for the ranks */
     unsigned idle_passes;
     struct occupant occupants[]; /* by seat */
 };

@@ -80,6 +80,8 @@ static bool start_calls(struct host *host)
     while (host->n_transfers < BOARD_SLOTS && host_read_call(host, host->next_seq, &c, &roll) &&
            !(any && turn_is_over(host->server)) && flow_may_start(host->flow, &c.call)) {
         host->history[c.seq % BOARD_SLOTS] = (struct past_call){c.call, roll.signature};
+        if (!call_traits[c.call.kind].sparse)
+            host->dense[host->n_dense++ % BOARD_SLOTS] = c.seq;
         if (transfer_start(host, &c, &roll, &failure.error)) {
             host->next_seq++;
         } else {

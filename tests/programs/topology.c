@@ -171,13 +171,27 @@ static void call(void)
     expect_mismatch(ring, code, me == 1 || me == 3);
 }
 
+/* In pairs that no edge joins, all but the first run far ahead with a call that it never makes. */
+static void apart(void)
+{
+    int partner = me ^ 1, code = COLL_OK;
+    coll_comm *pairs;
+
+    EXPECT_OK(coll_graph_create(world, 1, &partner, 1, &partner, NULL, false, &pairs));
+    for (int i = 0; me > 1 && i < 300 && code == COLL_OK; i++)
+        code = coll_neighbor_alltoall(pairs, in, out, 1, COLL_U8);
+    EXPECT_OK(coll_barrier(world));
+    expect_mismatch(pairs, coll_barrier(pairs), true);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } scenarios[] = {{"reorder", reorder}, {"halo", halo}, {"refusals", refusals},
-                     {"counts", counts},   {"call", call}, {"death", death}};
+                     {"counts", counts},   {"call", call}, {"apart", apart},
+                     {"death", death}};
     size_t found = 0;
 
     EXPECT(argc >= 2 && argc - 2 <= (int)LENGTH(numbers));
