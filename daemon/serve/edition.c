@@ -103,7 +103,7 @@ static void write_place(FILE *out, const struct record *record, const struct opt
     struct error ignored;
 
     if (!write_former_place(out, record->previous, options) &&
-        (edition_read_file(options, &file, &ignored) < 0 ||
+        (edition_read_file(options, &file, &ignored) != 0 ||
          !write_former_place(out, file->config, options)))
         write_setting(out, "name", own_name(options).text);
     record_release(file);

@@ -313,10 +313,12 @@ static void on_landed(void *context, struct link *link, const struct frame *fram
         receiver->landed(receiver->context, connection->peer->vertex, frame, landing, whole);
         return;
     }
-    if (whole && frame->kind == FRAME_HEARTBEAT && expects(connection, frame->kind))
-        probe_receive(connection, frame);
-    if (whole && landing.at && expects(connection, frame->kind))
-        receivers[frame->kind](connection, frame, landing.at);
+    if (whole && expects(connection, frame->kind)) {
+        if (frame->kind == FRAME_HEARTBEAT)
+            probe_receive(connection, frame);
+        else if (landing.at)
+            receivers[frame->kind](connection, frame, landing.at);
+    }
     free(landing.at);
 }
 

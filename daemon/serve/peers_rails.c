@@ -11,10 +11,14 @@ static void dial_missing(struct peer *peer)
     struct rails *rails = &peer->rails;
     struct error ignored;
 
-    for (unsigned i = 0; i < rails->n_paths; i++)
-        if (!rails->connections[i] &&
-            connection_dial(peer, &rails->paths[i], &rails->connections[i], &ignored) == 0)
-            rails->connections[i]->is_rail = true;
+    for (unsigned i = 0; i < rails->n_paths; i++) {
+        struct connection *rail;
+
+        if (rails->connections[i] || connection_dial(peer, &rails->paths[i], &rail, &ignored) != 0)
+            continue;
+        rail->is_rail = true;
+        rails->connections[i] = rail;
+    }
 }
 
 void rails_start(struct peer *peer)

@@ -20,6 +20,7 @@
 #define AWAKE_NS (MILLISECOND / 10)
 #define SPINS 64
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps the threads' cache lines apart */
 struct workers {
     struct crew crew;
     unsigned n_threads;
