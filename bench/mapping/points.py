@@ -26,7 +26,6 @@ OTHERS = [
 SIZES = [
     ("torus:16x16x16", "stencil:64x64"), ("torus:32x32x40", "stencil:256x160"),
     ("torus:16x16x16", "mesh3d:4096"), ("torus:32x32x40", "mesh3d:40960"),
-    ("fat-tree:16x16", "mesh3d:4096"), ("fat-tree:16x16x10", "mesh3d:40960"),
 ]
 
 HALO_NETWORK, HALO_RATE = "torus:4x4", "100Mbit"
