@@ -5,13 +5,13 @@ import platform
 import re
 import signal
 import subprocess
+import time
 import sys
 from pathlib import Path
 
 import pytest
 
 from cluster import EPEER, MIB, OK, Call, eventually
-from figures.rdma import counts_of_calls
 from testnet import vm
 from testnet.vm_fabric import GuestFabric
 
@@ -20,7 +20,6 @@ pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="guests 
 
 SOFTROCE = Path(__file__).parent.parent / "bench/softroce"
 PACKET_BYTES = 4096  # the most that one RoCE packet carries
-CHATTER = 150  # heartbeats and control messages, by which two jobs may differ
 RDMA = 'transport = "rdma";'
 MANAGEMENT = "198.51.100.1"  # the lone guest's second address, which no RDMA device serves
 DEFAULT_MEMLOCK = ["prlimit", f"--memlock={8 * MIB}", "setpriv", "--bounding-set", "-ipc_lock"]
@@ -265,20 +264,28 @@ def test_doctor_measures_the_wire(build, wired):
 
 
 def test_work_for_each_chunk_and_small_call(build, wired):
-    """The bounds hold however the completions happen to be batched."""
+    """The bounds hold however completions are batched, and allow for heartbeats and audits."""
+    def job(size, calls):
+        before, start = fabric.rdma_counters(), time.monotonic()
+        fabric.run([0, 1], [*collbench(build, "allreduce", smallest=size, largest=size),
+                            "-n", calls])
+        counts = {name: count - before[name] for name, count in fabric.rdma_counters().items()}
+        assert counts["bytes_bounced"] == counts["not_ready"] == 0, counts
+        assert counts["registrations"] <= 48, counts  # of staging and slabs, as they are made
+        assert counts["doorbells"] <= counts["send_requests"] <= counts["completions"], counts
+        assert counts["completions"] <= 2 * counts["send_requests"] + 16, counts
+        return counts, 60 + 30 * (time.monotonic() - start)
+
     with GuestFabric(build, wired, RDMA) as fabric:
         fabric.await_healthy()
-        large = counts_of_calls(fabric, "allreduce", 2 * MIB, 2)
-        small = counts_of_calls(fabric, "allreduce", 8, 300)
-    for counts in large, small:
-        assert counts["registrations"] == counts["bytes_bounced"] == counts["not_ready"] == 0
-    assert large["chunk_bytes"] == 2 * 2 * 2 * MIB
-    # A chunk has its segments, an announcement, a grant, and at most a credit for it.
-    requests = large["chunk_bytes"] / (128 << 10) + 4 * large["chunks"] + CHATTER
-    assert max(large["send_requests"], large["doorbells"]) <= requests
-    assert large["completions"] <= 2 * requests
-    assert small["chunks"] == 0
-    assert 600 - CHATTER <= small["send_requests"] <= 1.25 * 600 + CHATTER
+        large, chatter = job(2 * MIB, 4)
+        assert large["chunk_bytes"] == 5 * 2 * 2 * MIB
+        # Beside its segments, a chunk has at most an announcement, a grant and a credit.
+        segments = max(large["chunks"], large["chunk_bytes"] / (MIB / 8))
+        assert large["send_requests"] <= segments + 3 * large["chunks"] + chatter, large
+        small, chatter = job(8, 500)
+        assert small["chunks"] == 0
+        assert 2 * 500 <= small["send_requests"] <= 2 * 500 + chatter, small
 
 
 def test_properties_across_the_wire(build, wired):

@@ -74,5 +74,5 @@ def test_uneven_ranks_are_timed(run, tmp_path):
                  tmp_path / "cells.json", timeout=200)
     assert result.returncode == 0, result.stderr
     cells = json.loads((tmp_path / "cells.json").read_text())["cells"]
-    assert cells and f"of {len(cells)} cells lose" in result.stdout
+    assert cells and "cells lose to the fastest peer" in result.stdout
     assert all({"libcoll", "offload"} <= cell["seconds"].keys() for cell in cells)

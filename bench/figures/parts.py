@@ -31,7 +31,7 @@ def _plot_kernels(types: dict[str, dict[str, Any]], path: Path) -> None:
               for rows in types.values()]
     figure = Figure(figsize=(9, 5.5), layout="constrained")
     axes = figure.add_subplot(title="Speed in memory, as a multiple of memcpy's")
-    axes.imshow(ratios, cmap="RdYlBu", vmin=-0.2, vmax=1.8, aspect="auto")
+    axes.imshow(ratios, cmap="RdYlBu", vmin=0, vmax=1.6, alpha=0.6, aspect="auto")
     axes.set_xticks(range(len(ops)), ops, rotation=30, ha="right")
     axes.set_yticks(range(len(types)), list(types))
     for y, rows in enumerate(types.values()):

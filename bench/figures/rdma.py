@@ -10,12 +10,13 @@ from testnet.vm_fabric import GuestFabric
 from testnet.vm_image import GuestError
 
 BCAST_BYTES, BCAST_CALLS = 16 * MIB, 4
-SMALL_BYTES, SMALL_CALLS = 8, 2000
+SMALL_BYTES, SMALL_CALLS = 8, 1000
 PERFTEST_PORT = 18515
 MEMORIES = {"malloc": "`malloc`", "coll": "`coll_mem_alloc`"}
 COUNTS = {"send_requests": "Send requests", "receive_requests": "Receive requests",
           "doorbells": "Send doorbells", "receive_doorbells": "Receive doorbells",
-          "completions": "Completions", "copies": "Copies", "registrations": "Registrations",
+          "completions": "Completions", "copies": "Copies, of short frames too",
+          "bytes_bounced": "Bytes of long payloads copied", "registrations": "Registrations",
           "not_ready": "Receiver not ready"}
 
 
@@ -68,7 +69,8 @@ def _ratios(fabric: GuestFabric, rounds: int) -> str:
     return table(["Call", "libcoll", "Bare verbs", "Ratio", "Goal"], lines)
 
 
-def counts_of_calls(fabric: GuestFabric, collective: str, size: int, calls: int) -> dict[str, int]:
+def _counts_of_calls(fabric: GuestFabric, collective: str, size: int,
+                     calls: int) -> dict[str, int]:
     """What further calls add to a job, on both nodes together."""
     def during(n: int) -> dict[str, int]:
         before = fabric.rdma_counters()
@@ -81,16 +83,17 @@ def counts_of_calls(fabric: GuestFabric, collective: str, size: int, calls: int)
 
 
 def _counts(fabric: GuestFabric) -> str:
-    bcast = counts_of_calls(fabric, "bcast", 8 * MIB, 2)
-    allreduce = counts_of_calls(fabric, "allreduce", 8 * MIB, 2)
-    small = counts_of_calls(fabric, "allreduce", SMALL_BYTES, SMALL_CALLS)
+    bcast = _counts_of_calls(fabric, "bcast", 8 * MIB, 2)
+    allreduce = _counts_of_calls(fabric, "allreduce", 8 * MIB, 2)
+    small = _counts_of_calls(fabric, "allreduce", SMALL_BYTES, SMALL_CALLS)
     columns = {f"bcast, chunk of {bcast['chunk_bytes'] // bcast['chunks'] >> 10} KiB":
                (bcast, bcast["chunks"]),
                f"allreduce, chunk of {allreduce['chunk_bytes'] // allreduce['chunks'] >> 10} KiB":
                (allreduce, allreduce["chunks"]),
                "8 B allreduce, one way": (small, 2 * SMALL_CALLS)}
     return table(["Both ends together", *columns],
-                 [[label, *(f"{round(counts[name] / n, 2):g}" for counts, n in columns.values())]
+                 [[label, *(f"{max(round(counts[name] / n, 2), 0):g}"
+                            for counts, n in columns.values())]
                   for name, label in COUNTS.items()])
 
 

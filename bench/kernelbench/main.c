@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "bench/collbench/values.h"
 #include "libcoll/core/call.h"
-#include "libcoll/core/clock.h"
 
 #define TRIES 5
 #define TRY_BYTES (4 * MIB) /* at least, so that the clock's own time does not count */
@@ -32,11 +32,11 @@ static void copy(const struct fold *fold)
 
 static double time_once(void (*run)(const struct fold *), const struct fold *fold, size_t bytes)
 {
-    uint64_t start = clock_ns();
+    clock_t start = clock(); /* processor time, so that a busy machine disturbs less */
 
     for (size_t done = 0; done < TRY_BYTES; done += bytes)
         run(fold);
-    return (double)(clock_ns() - start) / SECOND / (double)div_ceil(TRY_BYTES, bytes);
+    return (double)(clock() - start) / CLOCKS_PER_SEC / (double)div_ceil(TRY_BYTES, bytes);
 }
 
 static json_t *measure(const struct arrays *arrays, coll_type type, coll_op op)

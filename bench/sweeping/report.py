@@ -64,7 +64,9 @@ def markdown(entries: list[Entry], most: int, every_cell: bool = False) -> str:
         parts += ["These failed:\n", table(["Cell", "Call", "Contestant", "Problem"], failed)]
     if every_cell:
         return "\n".join([*parts, _cell_table(entries, most)])
-    parts.append(f"{len(losing)} of {len(entries)} cells lose to the fastest peer.\n")
+    alone = sum(not entry.best("peer") for entry in entries)
+    parts.append(f"{len(losing)} of {len(entries) - alone} cells lose to the fastest peer."
+                 + f" No peer finished {alone} more." * bool(alone) + "\n")
     parts += [_cell_table(losing, most)] if losing else []
     parts.append(f"{len(short)} of {len(bound)} link-bound cells stay below {SHARE_GOAL:.0%} of "
                  "the limit.\n")

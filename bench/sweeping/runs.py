@@ -108,9 +108,9 @@ def _turns(scene: Scene, cells: list[Cell], mpis: list[Mpi],
 
 
 def _fitting(cells: list[Cell], seconds: float, peers: int, pace: Pace) -> list[Cell]:
-    """The first cells that fit the time, leaving out those that would take most of it."""
+    """The first cells that fit the time, leaving out those that would take much of it."""
     left = seconds / (2 + 1.5 * peers) - pace.start_seconds(cells[0].scene)
-    dearest, chosen = left / 2, []
+    dearest, chosen = left / 3, []
     for cell in cells:
         if left < pace.cell_seconds:
             break
@@ -176,6 +176,7 @@ def _take_turn(network: Network, contestant: Contestant, entries: list[Entry], p
 def run_scene(cells: list[Cell], mpis: list[Mpi], turn: int, pace: Pace) -> list[Entry]:
     scene, start = cells[0].scene, time.monotonic()
     entries = {cell: Entry(cell) for cell in cells}
+    cells = sorted(cells, key=pace.cost_seconds)  # a peer that runs out of time then misses few
     with Network(scene.shape_name, scene.rate) as network:
         network.stated_bits_per_second = scene.stated_bits_per_second
         network.start_daemons(BUILD)

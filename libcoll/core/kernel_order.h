@@ -107,9 +107,9 @@ INLINE long_pair f64_loc_of_key(long_pair key, int flip)
 INLINE long_pair lesser_long_pair(long_pair a, long_pair b)
 {
     long_pair less = a < b, same = a == b;
-    long_pair wins = less | (same & __builtin_shufflevector(less, less, 1, 1));
+    long_pair wins = less | (same & (long_pair){less[1], less[1]});
 
-    return choose(__builtin_shufflevector(wins, wins, 0, 0), a, b);
+    return choose((long_pair){wins[0], wins[0]}, a, b);
 }
 
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
