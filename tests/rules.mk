@@ -9,8 +9,8 @@ ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g1 $(SANITIZERS)' LDFLAGS='$(
 LIBFUZZER = $(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
 	CFLAGS='$(CLANG_FLAGS) $(SANITIZERS) -D__SANITIZE_ADDRESS__'
 TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'
-# The two that are left out test other builds.
-SANITIZED_TESTS ?= $(filter-out install portable,$(patsubst tests/test_%.py,%,$(wildcard tests/test_*.py)))
+# Those that are left out test other builds.
+SANITIZED_TESTS ?= $(filter-out install package portable,$(patsubst tests/test_%.py,%,$(wildcard tests/test_*.py)))
 SANITIZED_PYTEST = SANITIZED=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
 	$(PYTHON) -m pytest $(PYTEST_FLAGS)

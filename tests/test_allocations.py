@@ -1,4 +1,5 @@
 """A repeated call with equal counts allocates nothing, in a rank or in a daemon."""
+import os
 import subprocess
 
 import pytest
@@ -10,6 +11,7 @@ COLLECTIVES = "barrier allreduce allgather alltoall reduce_scatter"
 CALLS = 150  # more than a board has slots
 
 
+@pytest.mark.skipif("SANITIZED" in os.environ, reason="a sanitizer has an allocator of its own")
 @pytest.mark.parametrize("options", [(), ("--nonblocking",)], ids=["blocking", "non-blocking"])
 def test_more_calls_take_no_more_allocations(build, tmp_path, options):
     tally = tmp_path / "tally"

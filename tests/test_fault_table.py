@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, Call, Cluster,
-                     do_all, eventually, expect, expect_survivors, expect_working, fat_tree, grid,
-                     send_all, shrink, switched)
+from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, SLOWNESS, Call,
+                     Cluster, do_all, eventually, expect, expect_survivors, expect_working,
+                     fat_tree, grid, send_all, shrink, switched)
 from shaped_cluster import ShapedCluster
 from testnet import sandbox
 
@@ -186,7 +186,8 @@ def rank_is_stopped(build, timing):
         send_all(others, "persist", rest_ms=100, **SMALL)
         assert not ranks[0].has_answer(DEAD_AFTER + 1)
         timing.note("a rank is stopped: another job's longest call", longest_call(others), 0.5)
-        assert daemons_seconds() - used < 0.5, "waiting takes the other jobs' processors"
+        share = (daemons_seconds() - used) / (DEAD_AFTER + 1)
+        assert share < 0.1 * SLOWNESS, "waiting takes the other jobs' processors"
         ranks[2].process.send_signal(signal.SIGCONT)
         expect(ranks)
 

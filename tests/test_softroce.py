@@ -127,9 +127,8 @@ def test_some_of_the_library_suite(build, guest):
     chosen = ["test_library.py::test_scenario[zero_counts-several]",
               "test_library.py::test_scenario[bad_collectives-several]",
               "test_library.py::test_short_floats_round_once",
-              "test_mismatch.py::test_skipped_call[odd-alone]",
-              "test_mismatch.py::test_sender_and_receiver_disagree[alltoallv-8]"]
-    with over_rdma(guest, 4 * MIB):
+              "test_mismatch.py::test_odd_rank_is_named[count-shared]"]
+    with over_rdma(guest, MIB // 8):
         output = succeed(guest, [sys.executable, "-m", "pytest", "--assert=plain",
                                  *(Path(__file__).parent / name for name in chosen)],
                          BUILD=build, RDMA_TEST_ADDRESS=guest.address,

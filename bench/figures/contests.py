@@ -97,9 +97,10 @@ def sweep(context: Context) -> str:
             + "\n" + sweep_report.markdown(entries, CELLS_SHOWN))
 
 
-def _time_and_traffic(network: Network, collective: str, op: str) -> tuple[float, int]:
+def _time_and_traffic(network: Network, collective: str, datatype: str,
+                      op: str) -> tuple[float, int]:
     before = sum(network.bytes_sent().values())
-    outcome = network.run_ranks([f"{BUILD}/bin/collbench", collective, "-o", op,
+    outcome = network.run_ranks([f"{BUILD}/bin/collbench", collective, "-d", datatype, "-o", op,
                                  *"-b 2M -e 2M -p out -n 12 -w 2 --json".split()])
     if outcome.status:
         raise NetworkError(f"collbench failed:\n{outcome.stderr}")
@@ -111,10 +112,11 @@ def reproducible(_: Context) -> str:
     lines = []
     with Network("torus:4x4", "100Mbit") as network:
         network.start_daemons(BUILD)
-        for collective in "allreduce", "reduce":
-            plain, plain_bytes = _time_and_traffic(network, collective, "sum")
-            exact, exact_bytes = _time_and_traffic(network, collective, "sum_reproducible")
-            lines.append([collective, format_time(plain), format_time(exact),
+        for call in [("allreduce", "f32"), ("reduce_scatter", "f32"), ("reduce", "f32"),
+                     ("reduce", "f64")]:
+            plain, plain_bytes = _time_and_traffic(network, *call, "sum")
+            exact, exact_bytes = _time_and_traffic(network, *call, "sum_reproducible")
+            lines.append([", ".join(call), format_time(plain), format_time(exact),
                           f"{exact / plain:.2f}x", f"{exact_bytes / plain_bytes:.2f}x"])
     return table(["2 MiB on the 4x4 torus", "`sum`", "`sum_reproducible`", "Cost",
                   "Bytes on the wire"], lines)
