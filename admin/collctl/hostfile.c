@@ -92,17 +92,28 @@ enum status hostfiles_write(const struct command *command, const struct layout *
     return STATUS_OK;
 }
 
-/* The path is one word to a shell. */
-static void print_command(const char *before, const char *path, const char *after, uint32_t ranks,
-                          const char *remark)
+static void print_word(const char *text)
 {
-    const char *quote = path[strspn(path, NAME_CHARACTERS "/")] ? "'" : "";
-    struct error shown = printable(path);
+    const char *quote = text[strspn(text, NAME_CHARACTERS "/")] ? "'" : "";
+    struct error shown = printable(text);
 
-    printf("  %s%s", before, quote);
+    fputs(quote, stdout);
     for (const char *c = shown.text; *c; c++)
         fputs(*c == '\'' ? "'\\''" : (char[]){*c, '\0'}, stdout);
-    printf("%s%s -n %u PROGRAM", quote, after, ranks);
+    fputs(quote, stdout);
+}
+
+/* Each '@' stands for the path, as one word to a shell. */
+static void print_command(const char *form, const char *path, uint32_t ranks, const char *remark)
+{
+    fputs("  ", stdout);
+    for (; *form; form++) {
+        if (*form == '@')
+            print_word(path);
+        else
+            putchar(*form);
+    }
+    printf(" -n %u PROGRAM", ranks);
     paint(FAINT, "%s\n", remark);
 }
 
@@ -116,13 +127,13 @@ void hostfiles_explain(const struct command *command, const struct layout *layou
              ? "Launch with:"
              : "To launch so, add --slurm FILE, --openmpi FILE or --hydra FILE.");
     if (slurm)
-        print_command("SLURM_HOSTFILE=", slurm, " srun --distribution=arbitrary", n, "");
+        print_command("SLURM_HOSTFILE=@ srun --distribution=arbitrary", slurm, n, "");
     if (openmpi) {
-        print_command("mpirun --rankfile ", openmpi, "", n, "  # Open MPI 4");
-        print_command("mpirun --map-by rankfile:file=", openmpi, "", n, "  # Open MPI 5");
+        print_command("mpirun --rankfile @", openmpi, n, "  # Open MPI 4");
+        print_command("mpirun --hostfile @ --map-by rankfile:file=@", openmpi, n, "  # Open MPI 5");
     }
     if (hydra)
-        print_command("mpiexec -f ", hydra, "", n, "");
+        print_command("mpiexec -f @", hydra, n, "");
     if (openmpi && !command_option(command, "cores-per-host"))
         puts("The rankfile binds each rank to one core; --cores-per-host N shares out more.");
 }

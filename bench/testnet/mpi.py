@@ -52,7 +52,7 @@ class Mpi:
         elif self.version.startswith("4."):
             where = ["--rankfile", file]
         else:
-            where = ["--map-by", f"rankfile:file={file}:oversubscribe"]
+            where = ["--hostfile", file, "--map-by", f"rankfile:file={file}:oversubscribe"]
         return self._launch(network, where, ranks, command, None, watch)
 
     def _launch(self, network: Network, where: Sequence[str], ranks: int, command: Sequence[str],
