@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "admin/collctl/command.h"
+#include "daemon/fabric/hostlist.h"
 
 json_t *entry_of(json_t *index, const char *key)
 {
@@ -49,7 +50,8 @@ static int by_name(const void *a, const void *b)
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-struct name_list names_in(const json_t *names)
+/* The distinct strings of an array, in order. The caller frees the list. */
+static const char **sorted_names(const json_t *names, size_t *count)
 {
     const char **sorted = allocate(json_array_size(names), sizeof(*sorted));
     size_t n = 0, distinct = 0;
@@ -60,11 +62,28 @@ struct name_list names_in(const json_t *names)
     for (size_t i = 0; i < n; i++)
         if (!distinct || strcmp(sorted[i], sorted[distinct - 1]) != 0)
             sorted[distinct++] = sorted[i];
+    *count = distinct;
+    return sorted;
+}
 
-    struct name_list list = name_list(sorted, distinct);
+struct name_list names_in(const json_t *names)
+{
+    size_t count;
+    const char **sorted = sorted_names(names, &count);
+    struct name_list list = name_list(sorted, count);
 
     free(sorted);
     return list;
+}
+
+char *hostlist_of(const json_t *names)
+{
+    size_t count;
+    const char **sorted = sorted_names(names, &count);
+    char *text = allocated(hostlist_text(sorted, count));
+
+    free(sorted);
+    return text;
 }
 
 json_t *silent_set(const json_t *survey)

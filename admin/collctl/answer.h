@@ -76,8 +76,10 @@ static inline int ascending(double a, double b)
     return (a > b) - (a < b);
 }
 
-/* An array of nodes' names. */
+/* An array of nodes' names as a hostlist, in order: cut to fit a line, or whole, for the caller to
+ * free. */
 struct name_list names_in(const json_t *names);
+char *hostlist_of(const json_t *names);
 
 /* A new object whose keys are the "silent" nodes. */
 json_t *silent_set(const json_t *survey);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "admin/collctl/answer.h"
-#include "daemon/fabric/hostlist.h"
 #include "daemon/serve/ask.h"
 #include "libcoll/core/clock.h"
 
@@ -15,29 +14,6 @@
 #define SPREAD_NS (15 * SECOND)
 #define JOIN_NS (3 * SECOND)
 #define POLL_US 30000
-
-static int compare_names(const void *a, const void *b)
-{
-    return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-char *hostlist_of(const json_t *names)
-{
-    size_t count = json_array_size(names), length;
-    const char **items = allocate(count, sizeof(*items));
-    char *text = NULL;
-    FILE *out = open_memstream(&text, &length);
-
-    for (size_t i = 0; i < count; i++)
-        items[i] = json_string_value(json_array_get(names, i));
-    qsort(items, count, sizeof(*items), compare_names);
-    if (out)
-        hostlist_write(out, items, count);
-    free(items);
-    if (!out || fclose(out) != 0)
-        exit(complain(STATUS_PROBLEM, "out of memory"));
-    return text;
-}
 
 enum status change_survey(struct change *change, const char *topic)
 {

@@ -61,7 +61,4 @@ enum status change_await_idle(struct change *change, const struct names *nodes, 
  * JSON. */
 enum status change_report(const struct change *change, json_t *more);
 
-/* A JSON array of names as a hostlist, in order. The caller frees it. */
-char *hostlist_of(const json_t *names);
-
 #endif

@@ -123,11 +123,14 @@ json_t *parents_json(const struct fabric *fabric, const uint32_t *parent, uint32
     return json_pack("{s:s, s:o}", "root", fabric->vertices[root].name, "parents", parents);
 }
 
-void *allocate(size_t count, size_t size)
+void *allocated(void *memory)
 {
-    void *memory = calloc(count ? count : 1, size);
-
     if (!memory)
         exit(complain(STATUS_PROBLEM, "out of memory"));
     return memory;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return allocated(calloc(count ? count : 1, size));
 }

@@ -72,6 +72,8 @@ json_t *parents_json(const struct fabric *fabric, const uint32_t *parent, uint32
 
 /* calloc() for a short-lived program: exits when out of memory. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+/* Returns its argument, or exits if that is NULL. */
+void *allocated(void *memory);
 
 extern const struct verb verb_abort, verb_doctor, verb_jobs, verb_top;
 extern const struct verb verb_import;

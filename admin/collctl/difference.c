@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "admin/collctl/change.h"
+#include "admin/collctl/answer.h"
+#include "admin/collctl/command.h"
 #include "admin/collctl/draw.h"
 #include "admin/collctl/terminal.h"
 #include "daemon/fabric/policy.h"

@@ -31,7 +31,8 @@ void print_link_state(enum link_state state)
     paint(states[state].colour, "%-8s", states[state].label);
 }
 
-int by_link_urgency(const json_t *a, const json_t *b)
+/* Orders links by their state if it is faulty, and then from the busiest. */
+static int by_link_urgency(const json_t *a, const json_t *b)
 {
     int order = (int)min_u64(link_state_of(a), LINK_STATE_TCP) -
                 (int)min_u64(link_state_of(b), LINK_STATE_TCP);

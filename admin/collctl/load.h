@@ -17,9 +17,6 @@ enum link_state {
 enum link_state link_state_of(const json_t *link);
 void print_link_state(enum link_state state);
 
-/* Orders links by their state if it is faulty, and then from the busiest. */
-int by_link_urgency(const json_t *a, const json_t *b);
-
 /* The configured bytes per second between two daemons; 0 if the config gives no rate. */
 double link_capacity(const struct fabric *fabric, const char *from, const char *to);
 

@@ -26,9 +26,7 @@ double cable_heat(const struct canvas *canvas, uint32_t arc)
 
 bool draws_grid(const struct canvas *canvas)
 {
-    enum fabric_kind kind = canvas->fabric->kind;
-
-    return !canvas->drawing->parent && (kind == FABRIC_MESH || kind == FABRIC_TORUS);
+    return !canvas->drawing->parent && is_grid(canvas->fabric);
 }
 
 struct planes grid_planes(const struct fabric *fabric)

@@ -81,16 +81,9 @@ const char *plural(uint64_t count)
 struct name_list name_list(const char *const *names, size_t count)
 {
     struct name_list list = {""};
-    char *text = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&text, &length);
+    char *text = hostlist_text(names, count);
+    bool cut = text && strlen(text) >= sizeof(list.text);
 
-    if (out) {
-        hostlist_write(out, names, count);
-        fclose(out);
-    }
-
-    bool cut = length >= sizeof(list.text);
     snprintf(list.text, sizeof(list.text), "%.*s%s", (int)sizeof(list.text) - (cut ? 4 : 1),
              printable(text).text, cut ? "..." : "");
     free(text);

@@ -141,19 +141,12 @@ void vacancy_free(struct vacancy *vacancy)
 char *host_set_text(const struct fabric *fabric, struct host_set set)
 {
     const char **names = allocate(set.count, sizeof(*names));
-    size_t room = 1;
 
-    for (uint32_t i = 0; i < set.count; i++) {
+    for (uint32_t i = 0; i < set.count; i++)
         names[i] = fabric->vertices[set.hosts[i]].name;
-        room += strlen(names[i]) + strlen("[],");
-    }
 
-    char *text = allocate(room, 1);
-    FILE *out = fmemopen(text, room, "w");
-    if (!out)
-        exit(complain(STATUS_PROBLEM, "out of memory"));
-    hostlist_write(out, names, set.count);
-    fclose(out);
+    char *text = allocated(hostlist_text(names, set.count));
+
     free(names);
     return text;
 }

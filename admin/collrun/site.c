@@ -128,7 +128,7 @@ static void add_topology(config_setting_t *root, const struct fabric *fabric, co
     add_string(topology, "kind", kinds[fabric->kind]);
     if (link_rate)
         add_string(topology, "link_rate", link_rate);
-    if (fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS)
+    if (is_grid(fabric))
         add_array(topology, "dims", fabric->dims, fabric->n_dims);
     if (fabric->kind == FABRIC_FAT_TREE) {
         add_array(topology, "down", fabric->down, fabric->n_dims);

@@ -11,18 +11,14 @@
  */
 static int write_names(FILE *out, const char *const *names, size_t count, const char *indent)
 {
-    char *text;
-    size_t length, column = 0;
-    FILE *memory = open_memstream(&text, &length);
+    char *text = hostlist_text(names, count);
+    size_t column = 0;
     bool in_bracket = false;
 
-    if (!memory)
-        return -ENOMEM;
-    hostlist_write(memory, names, count);
-    if (fclose(memory) != 0)
+    if (!text)
         return -ENOMEM;
 
-    bool wraps = indent && length > LIST_COLUMNS;
+    bool wraps = indent && strlen(text) > LIST_COLUMNS;
     if (wraps)
         fprintf(out, "(\n%s    ", indent);
     fputc('"', out);

@@ -80,6 +80,11 @@ struct fabric {
     uint64_t digest; /* of the meaning, not the spelling: daemons with equal digests plan alike */
 };
 
+static inline bool is_grid(const struct fabric *fabric)
+{
+    return fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS;
+}
+
 /* 'origin' names the text in errors, which give its line, the cause and a remedy. */
 int fabric_parse(const char *text, size_t length, const char *origin, struct fabric **fabric,
                  struct error *err);

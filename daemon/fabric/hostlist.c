@@ -261,3 +261,18 @@ void hostlist_write(FILE *out, const char *const *names, size_t count)
         fputs(first.suffix, out);
     }
 }
+
+char *hostlist_text(const char *const *names, size_t count)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+
+    if (!out)
+        return NULL;
+    hostlist_write(out, names, count);
+    if (fclose(out) == 0)
+        return text;
+    free(text);
+    return NULL;
+}

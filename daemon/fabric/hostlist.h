@@ -17,5 +17,7 @@ int hostlist_expand(const char *text, uint32_t limit, struct names *names, struc
 
 /* Writes a hostlist that expands to these names, in this order. */
 void hostlist_write(FILE *out, const char *const *names, size_t count);
+/* The same as a string, which the caller frees. NULL without memory. */
+char *hostlist_text(const char *const *names, size_t count);
 
 #endif

@@ -157,7 +157,7 @@ uint32_t route_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsi
 
 uint32_t route_next_daemon(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
 {
-    if (fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS)
+    if (is_grid(fabric))
         return grid_next(fabric, here, to, ties);
     if (fabric->kind != FABRIC_GRAPH && fabric->n_daemons == fabric->n_hosts)
         return to;
@@ -185,7 +185,7 @@ uint32_t route_length(const struct fabric *fabric, uint32_t from, uint32_t to)
 {
     uint32_t length = 0;
 
-    if (fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS)
+    if (is_grid(fabric))
         return grid_distance(fabric, from, to);
     if (fabric->kind == FABRIC_FAT_TREE && max_u64(from, to) < fabric->n_hosts) {
         for (unsigned l = 0; from != to; to /= fabric->down[l++], length += 2)

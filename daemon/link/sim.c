@@ -522,11 +522,6 @@ double sim_seconds(const struct sim *sim)
     return sim->now;
 }
 
-uint64_t sim_now_ns(const struct sim *sim)
-{
-    return (uint64_t)(sim->now * SECOND);
-}
-
 bool sim_starved(const struct sim *sim)
 {
     return sim->starved;

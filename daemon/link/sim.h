@@ -59,7 +59,6 @@ void sim_after(struct sim *sim, double seconds, void (*fire)(void *context), voi
 bool sim_step(struct sim *sim);
 bool sim_idle(const struct sim *sim);
 double sim_seconds(const struct sim *sim);
-uint64_t sim_now_ns(const struct sim *sim);
 
 /* Whether a frame, a cut or a timer was ever lost for want of memory. */
 bool sim_starved(const struct sim *sim);

@@ -50,9 +50,4 @@ static inline int metric_between(const struct metric *metric, uint32_t from, uin
 /* The hop-bytes with vertex v on host hosts[v]. */
 double metric_cost(const struct metric *metric, const struct graph *graph, const uint32_t *hosts);
 
-static inline bool is_grid(const struct fabric *fabric)
-{
-    return fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS;
-}
-
 #endif

@@ -9,11 +9,6 @@ struct point {
     uint32_t x[FABRIC_DIMS_MAX];
 };
 
-static inline bool is_grid(const struct fabric *fabric)
-{
-    return fabric->kind == FABRIC_MESH || fabric->kind == FABRIC_TORUS;
-}
-
 /* Whether all of a daemon's traffic shares one link. */
 static inline bool has_one_link(const struct fabric *fabric, uint32_t daemon)
 {

@@ -13,7 +13,8 @@
 /* A second chunk keeps a single link busy while the first is replaced. */
 #define SENDS_AT_ONCE_MIN 2
 
-struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to)
+/* The units that spread from one member straight to another. */
+static struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to)
 {
     const struct job *job = b->job;
 

@@ -9,9 +9,6 @@
 #define KINDS_ALLTOALL (KIND(ALLTOALL) | KIND(ALLTOALLV))
 #define GOLDEN_SECTION 0.6180339887498949
 
-/* The units that spread from one member straight to another. */
-struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to);
-
 /* Transfers with fair ties, between this daemon and another member. */
 void pairs_out(struct builder *b, uint32_t to);
 void pairs_in(struct builder *b, uint32_t from);

@@ -65,7 +65,7 @@ void connection_send(struct connection *connection, struct packet *packet)
     connection->link->transport->ops->send(connection->link, packet);
 }
 
-static void free_packet(struct packet *packet)
+void free_packet(struct packet *packet)
 {
     free(packet);
 }

@@ -182,6 +182,8 @@ struct link_handler connection_handler(struct peers *peers);
 int connection_dial(struct peer *peer, const struct path *path, struct connection **dialled,
                     struct error *err);
 void connection_send(struct connection *connection, struct packet *packet);
+/* The 'done' of a packet from calloc(). */
+void free_packet(struct packet *packet);
 /* Sends a copy of the payload, sealed unless the connection is still proving. */
 void connection_say(struct connection *connection, enum frame_kind kind, uint32_t message,
                     const void *payload, size_t length);

@@ -35,11 +35,6 @@ enum probe_message {
 
 static char ballast[MIB];
 
-static void free_packet(struct packet *packet)
-{
-    free(packet);
-}
-
 /* Without memory or a connection, the answer's deadline passes. */
 static void say(struct connection *connection, enum probe_message message, uint64_t stamp,
                 uint16_t count, uint32_t length)
