@@ -32,7 +32,7 @@ typedef struct coll_request coll_request;
 enum {
     COLL_OK = 0,
     COLL_EINVAL = -1,    /* a bad argument or setting */
-    COLL_ENODAEMON = -2, /* no daemon listens */
+    COLL_ENODAEMON = -2, /* no daemon listens, or its node takes no ranks */
     COLL_EMISMATCH = -3, /* ranks disagree about a call */
     COLL_EPEER = -4,     /* a rank or node that the call needs is gone */
     COLL_ETIMEOUT = -5,  /* COLL_TIMEOUT ran out */
