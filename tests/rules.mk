@@ -11,7 +11,8 @@ LIBFUZZER = $(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang COVERAGE=-fsanitize=fuz
 TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'
 # Those that are left out test other builds.
 SANITIZED_TESTS ?= $(filter-out install package portable,$(patsubst tests/test_%.py,%,$(wildcard tests/test_*.py)))
-SANITIZED_PYTEST = SANITIZED=1 UBSAN_OPTIONS=print_stacktrace=1 \
+# Tests of the MPI adapter load it before the sanitizer.
+SANITIZED_PYTEST = SANITIZED=1 ASAN_OPTIONS=verify_asan_link_order=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
 	$(PYTHON) -m pytest $(PYTEST_FLAGS)
 

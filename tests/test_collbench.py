@@ -8,6 +8,13 @@ COLLECTIVES = 16
 QUICK = ["-b", 4, "-e", "40K", "-f", 100, "-n", 1]
 
 
+@pytest.fixture(autouse=True)
+def sanitizer_beside_mpi(request, monkeypatch):
+    """For `make asan`: both MPIs leak, and one test loads a library before the sanitizer."""
+    if "mpibench" in request.fixturenames or "wrong_results" in request.node.name:
+        monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0")
+
+
 def rows(result):
     assert result.returncode == 0, result.stdout + result.stderr
     document = json.loads(result.stdout)

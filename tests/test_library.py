@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from cluster import (ADDRESS, EINVAL, EMULATED, GIB, HEAP, KIB, MIB, OK, SHARED, TRANSPORT, Call,
-                     Cluster, Op, Type, capped, do_all, eventually, expect, expect_working,
-                     fat_tree, grid, switched)
+from cluster import (ADDRESS, EINVAL, EMULATED, GIB, HEAP, KIB, MIB, OK, PATIENCE, SHARED,
+                     TRANSPORT, Call, Cluster, Op, Type, capped, do_all, eventually, expect,
+                     expect_working, fat_tree, grid, switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 3, 0, 1]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
@@ -215,7 +215,7 @@ def test_past_32_bits(cluster, placement, count, memories):
     for rank, memory in zip(ranks, memories):
         rank.send("call", collective=Call.allreduce, type=Type.U8, count=count, memory=memory,
                   in_place=True)
-    expect(ranks, seconds=300)
+    expect(ranks, seconds=5 * PATIENCE)
 
 
 @huge

@@ -13,6 +13,11 @@ from testnet.network import ROOT, Network
 pytestmark = pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
 
 
+@pytest.fixture(autouse=True)
+def mpi_may_leak(monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0")
+
+
 def installed(family):
     if family not in [mpi.name for mpi in debian_mpis()]:
         pytest.skip(f"{family} is not installed")

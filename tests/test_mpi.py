@@ -33,6 +33,7 @@ ENVIRONMENT = dict(
     UCX_TLS="self,posix", MPIR_CVAR_ENABLE_HEAVY_YIELD=1,
     # For `make asan`: the adapter is loaded before the sanitizer, and both MPIs leak.
     ASAN_OPTIONS="verify_asan_link_order=0:detect_leaks=0")
+timed = pytest.mark.skipif("SANITIZED" in os.environ, reason="it would time the sanitizer")
 
 
 class Stats(NamedTuple):
@@ -261,8 +262,8 @@ def test_libraries_outrank_the_launcher(mpi, run):
 
 def test_option_and_earlier_preloads(mpi, run):
     result = run(mpi.offload, "--mpi", mpi.family, "printenv", "LD_PRELOAD",
-                 env={"LD_PRELOAD": "libm.so.6"})
-    assert result.stdout == f"libm.so.6:{mpi.build}/lib/libcoll-{mpi.family}.so\n"
+                 env={"LD_PRELOAD": "libdl.so.2"})
+    assert result.stdout == f"libdl.so.2:{mpi.build}/lib/libcoll-{mpi.family}.so\n"
 
 
 def test_without_a_launcher_the_mpi_on_path_decides(mpi, run, tmp_path):
@@ -317,6 +318,7 @@ def test_lammps(open_mpi):
 
 # ---- Benchmarks ----
 
+@timed
 def test_overhead_benchmark(mpi):
     """The figure depends on the machine. This bound only catches a system call or a search."""
     result = mpi.command(mpi.build / f"bench/mpi-overhead-{mpi.family}", hosts=[0], COLL_STATS=0)
@@ -325,6 +327,7 @@ def test_overhead_benchmark(mpi):
     assert added["allreduce"] < 200, result.stdout
 
 
+@timed
 def test_application_benchmark(open_mpi, run):
     if reason := unavailable():
         pytest.skip(reason)
