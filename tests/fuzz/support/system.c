@@ -42,6 +42,9 @@ void system_end(void)
         if (far_ends[n_sockets] >= 0)
             close(far_ends[n_sockets]);
     n_sockets = 0;
+    /* An errand's thread outlives its daemon for a moment, and so does its descriptor. */
+    for (unsigned ms = 0; ms < 5000 && count_descriptors() != descriptors; ms++)
+        usleep(1000);
     DEMAND(count_descriptors() == descriptors);
 }
 
