@@ -109,12 +109,14 @@ class Sandbox:
         namespaces = f"/proc/{self._holder.pid}/ns"
         inherited = {name: value for name, value in os.environ.items()
                      if name not in ("COLL_SOCKET", "COLL_DEAL")}
+        # Not a session each: the kernel shares processors out by session, and mpirun's ranks have
+        # one in common.
         process = subprocess.Popen(
             ["nsenter", f"--pid={namespaces}/pid_for_children", f"--mount={namespaces}/mnt",
              f"--net={namespaces}/net", f"--ipc={namespaces}/ipc",
              "env", "--chdir", os.getcwd(), *command],
             env={**inherited, "TMPDIR": "/run/tmp", **(env or {})},
-            stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True)
+            stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0)
         self._started.append(process)
         return process
 

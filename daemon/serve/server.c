@@ -252,20 +252,13 @@ static void loop(struct server *server)
 
     for (unsigned idle = IDLE_PASSES; !server->stopping;) {
         bool busy = server_pass(server), sleep = false;
-        unsigned passes = patience_yields(&patience, IDLE_PASSES);
 
-        if (busy && idle > 0 && idle < passes)
-            patience_rewarded(&patience);
         idle = busy ? 0 : idle + (idle < IDLE_PASSES);
         /* Also straight after work: those who got it can run before this daemon looks for more. */
-        if (!server->has_backlog && (idle >= passes || !patience_yield(&patience)))
+        if (!server->has_backlog && (idle >= IDLE_PASSES || !patience_yield(&patience)))
             sleep = hosts_rest(server) && peers_arm(server->peers);
 
-        uint64_t since = sleep ? clock_ns() : 0;
-
         event_base_loop(server->base, EVLOOP_ONCE | (sleep ? 0 : EVLOOP_NONBLOCK));
-        if (sleep)
-            patience_slept(&patience, since);
     }
 }
 

@@ -400,14 +400,11 @@ static void wait_for(coll_request *request)
     coll_comm *comm = request->comm;
     struct hook_timer timer = {0, 0};
     unsigned spins = comm->spins ? SPINS : 0;
-    unsigned yields =
-        spins +
-        (!request->c.alone && is_bulk(request) ? BULK_YIELDS : patience_yields(&patience, YIELDS));
+    unsigned yields = spins + (!request->c.alone && is_bulk(request) ? BULK_YIELDS : YIELDS);
 
     for (unsigned idle = 0; !request->done;) {
         if (step(comm)) {
-            if (idle > spins && idle < yields)
-                patience_rewarded(&patience);
+
             idle = 0;
         } else if (idle < spins) {
             idle++;
@@ -416,10 +413,7 @@ static void wait_for(coll_request *request)
             if (++idle % 16 == 0)
                 comm_help_others(&timer, !request->blocking);
         } else {
-            uint64_t since = clock_ns();
-
             sleep_once(request, comm_help_others(&timer, !request->blocking));
-            patience_slept(&patience, since);
         }
     }
 }

@@ -1,0 +1,72 @@
+#include "libcoll/core/patience.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SLOW_YIELD_NS MILLISECOND
+/* No other process can have run in less than this. */
+#define VAIN_YIELD_NS 1500
+/* After so many of those, and at most this often, a waiter looks whether the machine is crowded. */
+#define VAIN_YIELDS 8
+#define LOOK_NS (MILLISECOND / 5)
+#define SHORTEST_REST_NS (MILLISECOND / 2)
+#define LONGEST_REST_NS (128 * MILLISECOND)
+/* So many good yields make the next bad one count as the first. */
+#define FORGIVING_YIELDS 32
+
+/* Whether more processes could run now than there are processors. */
+static bool is_crowded(void)
+{
+    static _Atomic long processors;
+    char text[64] = "";
+    int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    char *end = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, '/') : NULL;
+
+    if (fd >= 0)
+        close(fd);
+    if (!processors)
+        processors = sysconf(_SC_NPROCESSORS_ONLN);
+    end = end ? memrchr(text, ' ', (size_t)(end - text)) : NULL;
+    return end && strtol(end, NULL, 10) > processors;
+}
+
+/* One bad yield may be chance, so the rest starts short and grows while they go on. */
+static void rest(struct patience *patience, uint64_t lost_ns, uint64_t now_ns)
+{
+    bool again = patience->rest_ns && patience->good_yields < FORGIVING_YIELDS;
+
+    patience->rest_ns = again ? min_u64(4 * max_u64(patience->rest_ns, lost_ns), LONGEST_REST_NS)
+                              : SHORTEST_REST_NS;
+    patience->rest_until_ns = now_ns + patience->rest_ns;
+    patience->good_yields = 0;
+}
+
+bool patience_yield(struct patience *patience)
+{
+    uint64_t before = clock_ns();
+
+    if (before < patience->rest_until_ns)
+        return false;
+    sched_yield();
+
+    uint64_t after = clock_ns();
+
+    bool vain = after - before < VAIN_YIELD_NS;
+
+    patience->vain_yields = vain ? patience->vain_yields + 1 : 0;
+    if (after - before >= SLOW_YIELD_NS) {
+        rest(patience, after - before, after);
+    } else if (!vain) {
+        patience->good_yields++;
+    } else if (patience->vain_yields >= VAIN_YIELDS && after - patience->looked_ns >= LOOK_NS) {
+        patience->looked_ns = after;
+        if (is_crowded())
+            rest(patience, 0, after);
+        else
+            patience->good_yields += FORGIVING_YIELDS / 4;
+    }
+    return true;
+}
