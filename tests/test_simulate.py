@@ -232,7 +232,7 @@ def test_scale_measures_and_has_a_place_for_each_table(tmp_path, monkeypatch, ru
     page = (ROOT / "docs/simulation.md").read_text()
     assert re.findall(r"<!-- scale (\S+) -->", page) == list(points.POINTS)
     monkeypatch.setattr(points, "GRID_SIDE", 3)
-    rows = [line.split("|") for line in points.measure("alltoall").splitlines()[2:] if "|" in line]
+    rows = [line.split("|") for line in points.POINTS["alltoall"]().splitlines()[2:] if "|" in line]
     assert len(rows) == 6 and all(float(row[3]) >= 1 for row in rows)
 
     (tmp_path / "page.md").write_text("no table\n")
