@@ -50,7 +50,8 @@ void channel_transmit(struct channel *channel, struct packet *packet)
     packet->frame.to = channel->peer;
     packet->frame.group = channel->group;
     packet->frame.returned = channel->in_told = channel->in_first;
-    channel->in_untold_bytes = 0;
+    if (!channel->in_done)
+        channel->in_untold_bytes = 0;
     transit_send(channel->transit, packet);
 }
 
@@ -91,14 +92,21 @@ bool channel_send_standing(struct channel *channel, const struct packet *packet)
     parcel->note = HELD_BY_CHANNEL;
     channel->kept[channel->out_next++ % STANDING_FRAMES] = parcel;
     channel->out_bytes += length;
+    channel->newest_call = max_u64(channel->newest_call, packet->frame.seq);
     transmit_kept(channel, parcel);
     return true;
 }
 
-void channel_heard(struct channel *channel, const struct frame *frame)
+bool channel_heard(struct channel *channel, const struct frame *frame)
 {
-    if (frame->returned - channel->out_first <= channel->out_next - channel->out_first)
-        forget_before(channel, frame->returned);
+    uint32_t returned = frame->returned - channel->out_first;
+    bool awaited = channel->awaited;
+
+    if (!returned || returned > channel->out_next - channel->out_first)
+        return false;
+    forget_before(channel, frame->returned);
+    channel->awaited = false;
+    return awaited;
 }
 
 bool channel_accept(struct channel *channel, const struct frame *frame)
@@ -126,6 +134,8 @@ void channel_done(struct channel *channel, const struct frame *frame)
 
 void channel_resend(struct channel *channel)
 {
+    if (channel->in_first)
+        channel_send_header(channel, &(struct frame){.kind = FRAME_RETURN});
     for (uint32_t serial = channel->out_first; serial != channel->out_next; serial++)
         transmit_kept(channel, channel->kept[serial % STANDING_FRAMES]);
 }

@@ -17,6 +17,8 @@ struct channel {
     uint32_t peer; /* NO_VERTEX once it has left the fabric */
 
     uint32_t out_first, out_next, out_bytes;
+    uint64_t newest_call; /* that has had credit */
+    bool awaited;         /* some call waits for a return */
     struct parcel *kept[STANDING_FRAMES];
 
     uint32_t in_first, in_told, in_untold_bytes;
@@ -35,8 +37,15 @@ bool channel_send_header(struct channel *channel, const struct frame *frame);
 /* Sends a copy under standing credit; false if there is none left. */
 bool channel_send_standing(struct channel *channel, const struct packet *packet);
 
-/* Takes the credit that any frame from the peer returns. */
-void channel_heard(struct channel *channel, const struct frame *frame);
+/* After that has failed: whether enough will come back without this call's help. So it will if only
+ * earlier calls hold any. */
+static inline bool channel_will_return(const struct channel *channel, uint64_t seq)
+{
+    return channel->newest_call < seq && channel->out_next != channel->out_first;
+}
+
+/* Takes the credit that any frame from the peer returns. True if a call was waiting for it. */
+bool channel_heard(struct channel *channel, const struct frame *frame);
 
 /* Whether a standing frame is new. If so, channel_done() must follow, unless the group fails. */
 bool channel_accept(struct channel *channel, const struct frame *frame);

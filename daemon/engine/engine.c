@@ -145,8 +145,8 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
     struct channel *channel = flow && whole ? flow_channel(flow, frame->from) : NULL;
 
     (void)peer;
-    if (channel)
-        channel_heard(channel, frame);
+    if (channel && channel_heard(channel, frame))
+        streams_use_returns(flow, channel);
     if (is_bulk(frame)) {
         if (landing.owner)
             streams_landed(landing.owner, frame, whole);

@@ -213,6 +213,8 @@ void streams_send(struct slice *slice, uint32_t stage);
 /* Sends the chunks whose turn has come, and the credit that is due. */
 void streams_poll(struct run *run);
 void streams_resend(struct run *run);
+/* Standing credit has come back, for which calls were waiting. */
+void streams_use_returns(struct flow *flow, const struct channel *channel);
 
 /* Each returns false if the frame contradicts the run. */
 bool streams_place(struct run *run, const struct frame *frame, struct landing *landing);

@@ -158,6 +158,11 @@ static bool try_send(struct slice *slice, uint32_t s)
             release_hold(slice);
             return true;
         }
+        /* A sender that runs ahead would otherwise pay a round trip for every call. */
+        if (channel_will_return(partner_at(run, p)->channel, run->seq)) {
+            partner_at(run, p)->channel->awaited = true;
+            return false;
+        }
         x->standing = false;
         x->asked = true;
         send_credit(run, p, FRAME_ASK);
@@ -208,6 +213,18 @@ static void send_in_turn(struct run *run)
     }
 }
 
+static void send_held(struct slice *slice, uint32_t p)
+{
+    const struct run *run = slice->run;
+
+    for (uint32_t i = 0; i < partner_at(run, p)->n_out; i++) {
+        uint32_t s = streams_out(run, p)[i];
+
+        if (slice->cells[s].state == CELL_HELD && !takes_turns(run, s))
+            try_send(slice, s);
+    }
+}
+
 static void take_grant(struct run *run, uint32_t p, uint32_t granted)
 {
     struct exchange *x = &run->exchanges[p];
@@ -215,12 +232,21 @@ static void take_grant(struct run *run, uint32_t p, uint32_t granted)
 
     x->granted = (uint32_t)max_u64(x->granted, granted);
     for (; number < min_u64(x->granted, run->admitted); number++)
-        for (uint32_t i = 0; i < partner_at(run, p)->n_out; i++) {
-            uint32_t s = streams_out(run, p)[i];
+        send_held(run_slice(run, number), p);
+}
 
-            if (run_slice(run, number)->cells[s].state == CELL_HELD && !takes_turns(run, s))
-                try_send(run_slice(run, number), s);
-        }
+void streams_use_returns(struct flow *flow, const struct channel *channel)
+{
+    LIST_EACH (run, &flow->runs, struct run, in_flow) {
+        uint32_t p = run_partner(run, channel->peer);
+
+        if (p == NO_PARTNER || !run->exchanges[p].standing || !run->admitted || run->retired ||
+            run->broken)
+            continue;
+        send_held(run_slice(run, 0), p);
+        if (run->plan->sends_at_once)
+            send_in_turn(run);
+    }
 }
 
 static void take_acknowledgement(struct run *run, uint32_t p, uint32_t received)

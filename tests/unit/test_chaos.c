@@ -91,9 +91,10 @@ static void test_random_faults(void **state)
 static void test_later_seeds_that_once_failed(void **state)
 {
     static const uint64_t seeds[] = {
-        31720, /* survivors wait for each other in different meetings */
-        39092, /* a daemon's incarnation moves on under a group that it leads */
-        73593, /* a successor counts the survivors before all parties have answered it */
+        385,          /* a call waits for credit behind its own frames; so too the next */
+        1237,  31720, /* survivors wait for each other in different meetings */
+        39092,        /* a daemon's incarnation moves on under a group that it leads */
+        73593,        /* a successor counts the survivors before all parties have answered it */
     };
 
     (void)state;
