@@ -7,7 +7,7 @@
 #define HELPING_SLEEP_NS (MILLISECOND / 10)
 /* The wait hook runs less often as a wait grows, since each run takes the processor from others. */
 #define HOOK_SHARE 8
-#define HOOK_SHORTEST_NS (MILLISECOND / 50)
+#define HOOK_SHORTEST_NS (MILLISECOND / 2)
 #define HOOK_LONGEST_NS (2 * MILLISECOND)
 #define SPARE_REQUESTS 256
 

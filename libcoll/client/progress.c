@@ -10,7 +10,10 @@
 
 #define SPINS 48
 #define YIELDS 400
-#define BULK_YIELDS 2 /* while the network sets the pace, the processor is better left free */
+#define BULK_YIELDS 48
+/* While the network sets the pace, sleeps are long, and the processor is better left free. */
+#define PACED_YIELDS 2
+#define PACED_SLEEP_NS (MILLISECOND / 3)
 #define DEAL_GRAIN 64
 
 static bool comm_try_lock(coll_comm *comm)
@@ -397,12 +400,15 @@ static void sleep_once(coll_request *request, uint64_t limit_ns)
 static void wait_for(coll_request *request)
 {
     static _Thread_local struct patience patience;
+    static _Thread_local bool paced;
     coll_comm *comm = request->comm;
     struct hook_timer timer = {0, 0};
     unsigned spins = comm->spins ? SPINS : 0;
-    unsigned yields = spins + (!request->c.alone && is_bulk(request) ? BULK_YIELDS : YIELDS);
+    bool streams = !request->c.alone && is_bulk(request);
 
     for (unsigned idle = 0; !request->done;) {
+        unsigned yields = spins + (!streams ? YIELDS : paced ? PACED_YIELDS : BULK_YIELDS);
+
         if (step(comm)) {
 
             idle = 0;
@@ -413,7 +419,10 @@ static void wait_for(coll_request *request)
             if (++idle % 16 == 0)
                 comm_help_others(&timer, !request->blocking);
         } else {
+            uint64_t since = clock_ns();
+
             sleep_once(request, comm_help_others(&timer, !request->blocking));
+            paced = clock_ns() - since >= PACED_SLEEP_NS;
         }
     }
 }

@@ -307,7 +307,7 @@ void coll_progress(void);
  * then test the unfinished requests. The communicator owns the descriptor. */
 int coll_comm_fd(coll_comm *comm, int *fd);
 
-/* Has waiting calls run 'hook', with no lock held, to keep another library moving: about every 100
+/* Has waiting calls run 'hook', with no lock held, to keep another library moving: about every 500
  * microseconds at first, and less often as a wait grows, down to every 2 ms. NULL removes it. */
 void coll_set_wait_hook(void (*hook)(void));
 
