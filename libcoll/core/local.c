@@ -8,8 +8,8 @@
 #define WINDOW_MIN_BYTES (8 * KIB)
 /* On one node there is no network latency to cover, so a window shrinks to fit the next cache. */
 #define ALONE_WINDOW_DIVISOR 8
-/* Nor for input that only the combine step reads. Ranks that share processors then take short turns,
- * and nothing leaves the node before all have had one. */
+/* Nor for input that only the combine step reads. Ranks that share processors then take short
+ * turns, and nothing leaves the node before all have had one. */
 #define COMBINED_WINDOW_DIVISOR 8
 /* Below this much input on the node, each rank is quicker folding it all than waiting for help. */
 #define SHARED_COMBINE_BYTES (16 * KIB)
@@ -113,7 +113,8 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
         (uint8_t)(PIECE_SHIFT - min_u64(blocks_shift, PIECE_SHIFT - PIECE_MIN_SHIFT) - size_shift);
     c->input_window = c->window;
     if (c->combines && !c->alone && !local_shares_input(c))
-        c->input_window = min_u64(max_u64(c->window / COMBINED_WINDOW_DIVISOR, UINT64_C(2) << c->piece_shift), c->window);
+        c->input_window = min_u64(
+            max_u64(c->window / COMBINED_WINDOW_DIVISOR, UINT64_C(2) << c->piece_shift), c->window);
 }
 
 uint32_t local_user_blocks(const struct local_call *c, uint32_t seat, enum side side)

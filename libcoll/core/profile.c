@@ -11,8 +11,8 @@
 
 #include "libcoll/core/table.h"
 
-#define COLLECTIVE_PARTNERS_MAX 64 /* for each rank, so that the file never grows as their square  \
-                                    */
+/* For each rank, so that the file never grows as their square. */
+#define COLLECTIVE_PARTNERS_MAX 64
 
 struct entry {
     uint32_t kind, source, destination;
