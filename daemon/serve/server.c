@@ -255,7 +255,7 @@ static void loop(struct server *server)
 
         idle = busy ? 0 : idle + (idle < IDLE_PASSES);
         /* Also straight after work: those who got it can run before this daemon looks for more. */
-        if (!server->has_backlog && (idle >= IDLE_PASSES || !patience_yield(&patience)))
+        if (!server->has_backlog && (idle >= IDLE_PASSES || !patience_yield(&patience, idle)))
             sleep = hosts_rest(server) && peers_arm(server->peers);
 
         event_base_loop(server->base, EVLOOP_ONCE | (sleep ? 0 : EVLOOP_NONBLOCK));

@@ -6,9 +6,8 @@
 
 #define HELPING_SLEEP_NS (MILLISECOND / 10)
 /* The wait hook runs less often as a wait grows, since each run takes the processor from others. */
-#define HOOK_SHARE 8
-#define HOOK_SHORTEST_NS (MILLISECOND / 2)
-#define HOOK_LONGEST_NS (2 * MILLISECOND)
+#define HOOK_SHORTEST_NS MILLISECOND
+#define HOOK_LONGEST_NS (4 * MILLISECOND)
 #define SPARE_REQUESTS 256
 
 /* Guards the two lists. Taken before a communicator's lock, never after. */
@@ -109,8 +108,7 @@ uint64_t comm_help_others(struct hook_timer *timer, size_t own_busy)
         else
             timer->since_ns = now;
         timer->due_ns =
-            now + min_u64(max_u64((now - timer->since_ns) / HOOK_SHARE, HOOK_SHORTEST_NS),
-                          HOOK_LONGEST_NS);
+            now + min_u64(max_u64(now - timer->since_ns, HOOK_SHORTEST_NS), HOOK_LONGEST_NS);
     }
     return min_u64(limit, max_u64(timer->due_ns - now, HELPING_SLEEP_NS));
 }

@@ -415,7 +415,7 @@ static void wait_for(coll_request *request)
         } else if (idle < spins) {
             idle++;
             relax();
-        } else if (idle < yields && patience_yield(&patience)) {
+        } else if (idle < yields && patience_yield(&patience, idle - spins)) {
             if (++idle % 16 == 0)
                 comm_help_others(&timer, !request->blocking);
         } else {

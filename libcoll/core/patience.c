@@ -9,13 +9,16 @@
 #define SLOW_YIELD_NS MILLISECOND
 /* No other process can have run in less than this. */
 #define VAIN_YIELD_NS 1500
-/* After so many of those, and at most this often, a waiter looks whether the machine is crowded. */
+/* After so many of those, or so many of any kind in one wait, and at most this often, a waiter
+ * looks whether the machine is crowded. */
 #define VAIN_YIELDS 8
+#define FRUITLESS_YIELDS 32
 #define LOOK_NS (MILLISECOND / 5)
 #define SHORTEST_REST_NS (MILLISECOND / 2)
 #define LONGEST_REST_NS (128 * MILLISECOND)
 /* So many good yields make the next bad one count as the first. */
 #define FORGIVING_YIELDS 32
+#define GOOD_YIELDS_PER_WAIT 4
 
 /* Whether more processes could run now than there are processors. */
 static bool is_crowded(void)
@@ -44,7 +47,7 @@ static void rest(struct patience *patience, uint64_t lost_ns, uint64_t now_ns)
     patience->good_yields = 0;
 }
 
-bool patience_yield(struct patience *patience)
+bool patience_yield(struct patience *patience, unsigned so_far)
 {
     uint64_t before = clock_ns();
 
@@ -57,11 +60,11 @@ bool patience_yield(struct patience *patience)
     bool vain = after - before < VAIN_YIELD_NS;
 
     patience->vain_yields = vain ? patience->vain_yields + 1 : 0;
+    patience->good_yields += !vain && so_far < GOOD_YIELDS_PER_WAIT;
     if (after - before >= SLOW_YIELD_NS) {
         rest(patience, after - before, after);
-    } else if (!vain) {
-        patience->good_yields++;
-    } else if (patience->vain_yields >= VAIN_YIELDS && after - patience->looked_ns >= LOOK_NS) {
+    } else if ((patience->vain_yields >= VAIN_YIELDS || so_far >= FRUITLESS_YIELDS) &&
+               after - patience->looked_ns >= LOOK_NS) {
         patience->looked_ns = after;
         if (is_crowded())
             rest(patience, 0, after);

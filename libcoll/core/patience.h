@@ -4,7 +4,7 @@
  * - Beside a process that computes, a yield costs a whole time slice, whereas a sleeper runs as
  * soon as it is woken.
  * - A yield does not reach other scheduling groups, as of a daemon and a job. It returns at once,
- * as on an idle machine, while the process that is waited for has no processor. */
+ *   or goes round the job's other waiters, while the awaited process has no processor. */
 #ifndef CORE_PATIENCE_H
 #define CORE_PATIENCE_H
 
@@ -27,7 +27,8 @@ static inline void relax(void)
 #endif
 }
 
-/* Yields, or returns false if the caller had better sleep. */
-bool patience_yield(struct patience *patience);
+/* Yields, or returns false if the caller had better sleep. It has yielded 'so_far' times since it
+ * last got anywhere. */
+bool patience_yield(struct patience *patience, unsigned so_far);
 
 #endif

@@ -307,8 +307,8 @@ void coll_progress(void);
  * then test the unfinished requests. The communicator owns the descriptor. */
 int coll_comm_fd(coll_comm *comm, int *fd);
 
-/* Has waiting calls run 'hook', with no lock held, to keep another library moving: about every 500
- * microseconds at first, and less often as a wait grows, down to every 2 ms. NULL removes it. */
+/* Has waiting calls run 'hook', with no lock held, to keep another library moving: after 1 ms, and
+ * less often as a wait grows, down to every 4 ms. NULL removes it. */
 void coll_set_wait_hook(void (*hook)(void));
 
 /* ---- Memory ---- */
