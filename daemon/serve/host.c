@@ -386,7 +386,6 @@ static void testify(void *context, uint64_t seq, bool with_blocks, struct testim
     for (uint32_t seat = 0; seat < local->n_seats; seat++) {
         const struct slot *slot = local_slot(local, seat, seq);
         uint64_t stamp = shared_load(&slot->stamp);
-        struct past_call made = {slot->call, stamp_signature(stamp)};
         struct local_call c;
 
         if (!stamp_is_for(stamp, seq)) {
@@ -399,6 +398,10 @@ static void testify(void *context, uint64_t seq, bool with_blocks, struct testim
                 testify_absent(testimony, local->ranks[seat]);
             continue;
         }
+
+        /* Once the call has started here, the rank may be writing a later one into its slot. */
+        struct past_call made = remembered ? host->history[seq % BOARD_SLOTS]
+                                           : (struct past_call){slot->call, stamp_signature(stamp)};
 
         /* Across nodes, a sparse call's counts are checked where they arrive: by now, the other
          * nodes may have forgotten theirs. */
