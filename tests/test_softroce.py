@@ -404,4 +404,6 @@ def test_softroce_cleans_up_after_a_signal(build, tmp_path):
         qemu = int(children.read_text())
         tool.terminate()
     assert tool.returncode == 128 + signal.SIGTERM
-    assert not list(tmp_path.iterdir()) and not Path(f"/proc/{qemu}").exists()
+    assert not list(tmp_path.iterdir())
+    # A signal just after the fork leaves QEMU to die with its parent.
+    eventually(lambda: not Path(f"/proc/{qemu}").exists(), "QEMU has gone")
