@@ -352,13 +352,20 @@ void group_review(struct group *group)
         meetings_renew(group->cluster);
 }
 
+/* Until the group runs here, any host may lead it without this daemon's knowing. */
+static bool may_lead(const struct group *group, uint32_t party)
+{
+    return party == group->leader ||
+           (!group->running && !group->lead && group_party_is_host(group, party));
+}
+
 /* The sender is done with this daemon: the group is over, or the sender has given it up. A leader
  * that has restarted knows nothing of the group, which others may be running. */
 static void on_close(struct group *group, uint32_t party, const uint64_t *incarnation)
 {
     bool knows = party == group->self || *incarnation == group->charter->parties[party].incarnation;
 
-    if (party == group->leader && knows && (!group->running || group_attendance(group).left))
+    if (may_lead(group, party) && knows && (!group->running || group_attendance(group).left))
         group_close(group);
     else
         losses_add(group, party);

@@ -94,7 +94,8 @@ static void test_later_seeds_that_once_failed(void **state)
         385,          /* a call waits for credit behind its own frames; so too the next */
         1237,  31720, /* survivors wait for each other in different meetings */
         39092,        /* a daemon's incarnation moves on under a group that it leads */
-        73593,        /* a successor counts the survivors before all parties have answered it */
+        61948, /* a dead leader's charter arrives just before its successor calls the group off */
+        73593, /* a successor counts the survivors before all parties have answered it */
     };
 
     (void)state;
