@@ -13,7 +13,6 @@
 /* A zeroed one is ready. */
 struct patience {
     uint64_t rest_until_ns, rest_ns;
-    uint64_t began_ns;
     uint64_t began_ns;    /* this wait */
     uint64_t looked_ns;   /* at how crowded the machine is */
     uint64_t good_yields; /* since the last rest */
