@@ -35,17 +35,46 @@ static bool awaits_gate(const struct job *job, const struct tree *tree, uint32_t
     return tree->child[vertex] != NO_VERTEX || !is_lone_source(job, vertex);
 }
 
+/* The root's only child, if the two had better swap tokens than take turns; or NO_VERTEX. */
+static uint32_t twin_of_root(const struct job *job, const struct tree *tree)
+{
+    uint32_t child = tree->child[tree->root];
+
+    return child != NO_VERTEX && tree->sibling[child] == NO_VERTEX &&
+                   job->member_at[tree->root] != NO_MEMBER && awaits_gate(job, tree, child)
+               ? child
+               : NO_VERTEX;
+}
+
+/* The total, at the root or at its twin, each of which brings the sum of its own side. */
+static uint32_t swap_tokens(struct builder *b, const struct tree *tree, uint32_t twin)
+{
+    uint32_t tokens[2];
+
+    if (b->vertex == twin) {
+        tokens[0] = collect(b, tree, tree->root);
+    } else {
+        tokens[0] = builder_own(b, TOKEN);
+        b->step = STEP_UP;
+        builder_send(b, twin, tokens[0], tree->ties);
+    }
+    tokens[1] = builder_recv(b, b->vertex == twin ? tree->root : twin, TOKEN, false);
+    return builder_reduce(b, tokens, 2, false);
+}
+
 void gate_barrier(struct builder *b, const struct tree *tree)
 {
-    uint32_t me = b->vertex, sum = collect(b, tree, tree->root);
+    uint32_t me = b->vertex, twin = twin_of_root(b->job, tree);
+    bool swaps = twin != NO_VERTEX && (me == twin || me == tree->root);
+    uint32_t sum = swaps ? swap_tokens(b, tree, twin) : collect(b, tree, tree->root);
 
     if (me != tree->root && !awaits_gate(b->job, tree, me))
         return;
-    if (me != tree->root)
+    if (me != tree->root && !swaps)
         sum = builder_recv(b, tree->parent[me], TOKEN, false);
     b->step = STEP_DOWN;
     for (uint32_t c = tree->child[me]; c != NO_VERTEX; c = tree->sibling[c])
-        if (awaits_gate(b->job, tree, c))
+        if (c != twin && awaits_gate(b->job, tree, c))
             builder_send(b, c, sum, tree->ties);
     if (b->member != NO_MEMBER)
         b->plan.gate = sum;
@@ -102,6 +131,13 @@ static struct job token_job(const struct job *job, bool ends_at_root)
     return tokens;
 }
 
+/* Holding small data back saves the tokens' way down. Two hosts are quicker swapping tokens. */
+static bool holds_data(const struct job *job)
+{
+    return job_is_staged(job) && job->traits->rooted &&
+           (job->view->n_members > 2 || is_lone_source(job, job->view->members[job->root]));
+}
+
 void gate_add(struct builder *b)
 {
     const struct job *job = b->job;
@@ -109,7 +145,7 @@ void gate_add(struct builder *b)
     if (data_is_proof(job))
         return;
 
-    bool held = job_is_staged(job) && job->traits->rooted, gathers = job->call.kind == CALL_GATHER;
+    bool held = holds_data(job), gathers = job->call.kind == CALL_GATHER;
     bool carries_data = held && job->choice.n_trees == 1;
     struct job tokens = carries_data ? *job : token_job(job, held || gathers);
     struct tree *tree = tree_create(&tokens);

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "daemon/engine/channel.h"
 #include "daemon/serve/transfer.h"
 #include "libcoll/core/clock.h"
 
@@ -8,6 +9,9 @@
 #define PIECES_AT_ONCE 16
 /* A quiet board stops being polled after this, even while other groups keep the daemon awake. */
 #define QUIET_PASSES 256
+/* More calls would spend all standing credit on their first frames, and leave the oldest call none
+ * for its last. */
+#define CALLS_AT_ONCE (STANDING_FRAMES / 4)
 
 static void make_hot(struct host *host)
 {
@@ -77,7 +81,7 @@ static bool start_calls(struct host *host)
     struct failure failure;
     bool any = false;
 
-    while (host->n_transfers < BOARD_SLOTS && host_read_call(host, host->next_seq, &c, &roll) &&
+    while (host->n_transfers < CALLS_AT_ONCE && host_read_call(host, host->next_seq, &c, &roll) &&
            !(any && turn_is_over(host->server)) && flow_may_start(host->flow, &c.call)) {
         host->history[c.seq % BOARD_SLOTS] = (struct past_call){c.call, roll.signature};
         if (!call_traits[c.call.kind].sparse)
