@@ -54,25 +54,6 @@ struct binned {
 
 /* ---- Exact arithmetic on doubles ---- */
 
-/* Adding this rounds a double below 2^51 to an integer, and leaves that in the low bits. */
-#define ROUNDER 0x1.8p52
-
-INLINE uint64_t bits_of(double x)
-{
-    return BIT_CAST(uint64_t, double, x);
-}
-
-INLINE double double_of(uint64_t bits)
-{
-    return BIT_CAST(double, uint64_t, bits);
-}
-
-/* For integers below 2^51 in size. Unlike a cast, it vectorises without AVX-512. */
-INLINE double from_integer(uint64_t x)
-{
-    return double_of(x + bits_of(ROUNDER)) - ROUNDER;
-}
-
 INLINE double power_of_two(int64_t exponent)
 {
     return double_of((uint64_t)(exponent + 1023) << 52);

@@ -177,4 +177,23 @@ DEFINE_FLOAT_MEAN(bf16, f32, bf16_widen_scaled, bf16_narrow, BF16_MEAN_SCALE)
 DEFINE_FLOAT_MEAN(f32, f32, f32_load, f32_store, 1)
 DEFINE_FLOAT_MEAN(f64, f64, f64_load, f64_store, 1)
 
+/* Adding this rounds a double below 2^51 to an integer, and leaves that in the low bits. */
+#define ROUNDER 0x1.8p52
+
+INLINE uint64_t bits_of(double x)
+{
+    return BIT_CAST(uint64_t, double, x);
+}
+
+INLINE double double_of(uint64_t bits)
+{
+    return BIT_CAST(double, uint64_t, bits);
+}
+
+/* For integers below 2^51 in size. Unlike a cast, it vectorises without AVX-512. */
+INLINE double from_integer(uint64_t x)
+{
+    return double_of(x + bits_of(ROUNDER)) - ROUNDER;
+}
+
 #endif

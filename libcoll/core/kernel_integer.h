@@ -44,7 +44,6 @@ DEFINE_WIDTH(64)
     DEFINE_FOLD(name, name##_sums, a + b)
 
 DEFINE_COPY(whole, double)
-DEFINE_COPY(i128, __int128)
 
 /* Quotients are taken in floating point, which vectorises. One that is no integer is at least
  * 1 / ranks away from the next. So a reciprocal may be a little too large, as these are, and no
@@ -59,21 +58,6 @@ INLINE int32_t divide_long(double sum, uint32_t ranks)
     return (int32_t)(sum * ((1 + 0x1p-48) / ranks));
 }
 
-/* Most sums fit 64 bits, where a product with the reciprocal is at most 1 short. */
-INLINE __int128 divide_i128(__int128 sum, uint32_t ranks)
-{
-    uint64_t reciprocal = UINT64_MAX / ranks, sign = (uint64_t)(sum >> 64);
-
-    if (__builtin_expect(sum != (int64_t)sum, false))
-        return sum / ranks;
-
-    uint64_t size = ((uint64_t)sum ^ sign) - sign;
-    uint64_t quotient = (unsigned __int128)size * reciprocal >> 64;
-
-    quotient += size - quotient * ranks >= ranks;
-    return (int64_t)((quotient ^ sign) - sign);
-}
-
 DEFINE_MEAN(lean_avg_i8, int8_t, i16, int16_t, true, divide_short(x, ranks))
 DEFINE_MEAN(lean_avg_u8, uint8_t, u16, uint16_t, true, divide_short(x, ranks))
 DEFINE_MEAN(lean_avg_i16, int16_t, i32, int32_t, true, divide_long(x, ranks))
@@ -85,8 +69,6 @@ DEFINE_MEAN(avg_u16, uint16_t, whole, double, true, divide_long(x, ranks))
 /* These leave no room for a reciprocal's error, but a division's rounding never crosses. */
 DEFINE_MEAN(avg_i32, int32_t, whole, double, true, x / ranks)
 DEFINE_MEAN(avg_u32, uint32_t, whole, double, true, x / ranks)
-DEFINE_MEAN(avg_i64, int64_t, i128, __int128, false, divide_i128(x, ranks))
-DEFINE_MEAN(avg_u64, uint64_t, i128, __int128, false, divide_i128(x, ranks))
 
 #define DEFINE_LEAN_MEAN(name, max_ranks)                                                          \
     static const struct kernel name##_kernel = {name, name##_partial_size, true, max_ranks, NULL};

@@ -6,6 +6,7 @@
 #include "libcoll/core/kernel_binned.h"
 #include "libcoll/core/kernel_float.h"
 #include "libcoll/core/kernel_integer.h"
+#include "libcoll/core/kernel_long_mean.h"
 #include "libcoll/core/kernel_order.h"
 
 #define ENTRY_ABOVE(op, name, leaner)                                                              \
