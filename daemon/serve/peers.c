@@ -11,11 +11,6 @@
 /* Daemons start in any order, so the first few failed dials are no news. */
 #define QUIET_FAILURES 8
 
-void timer_start(struct event *timer, uint64_t delay_ns)
-{
-    event_add(timer, &(struct timeval){delay_ns / SECOND, delay_ns % SECOND / 1000});
-}
-
 struct peer *peer_get(struct peers *peers, uint32_t vertex)
 {
     struct peer *peer = &peers->table[vertex];
@@ -100,17 +95,9 @@ static uint64_t tick_ns(const struct peers *peers)
     return peers->config.silence_ns / TICKS_PER_SILENCE;
 }
 
-/* Ticks fall on multiples of the time of day, so the heartbeats of all peers arrive together and
- * wake a daemon less often. */
 static void start_tick(struct peers *peers)
 {
-    uint64_t period = tick_ns(peers), delay;
-    struct timespec day;
-
-    clock_gettime(CLOCK_REALTIME, &day);
-    delay = period + period / 2 - (day.tv_sec * SECOND + day.tv_nsec + period / 2) % period;
-    peers->tick_due_ns = clock_ns() + delay;
-    timer_start(&peers->tick, delay);
+    peers->tick_due_ns = clock_ns() + timer_start_on_beat(&peers->tick, tick_ns(peers));
 }
 
 static int open_to_others(struct peers *peers, struct error *err)

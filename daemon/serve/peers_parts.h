@@ -17,6 +17,7 @@
 #include "daemon/serve/peers.h"
 #include "daemon/serve/peers_path.h"
 #include "daemon/serve/peers_probe.h"
+#include "daemon/serve/timer.h"
 #include "daemon/wire/link.h"
 #include "libcoll/core/list.h"
 
@@ -160,7 +161,6 @@ static inline bool connection_is_proven(const struct connection *connection)
 }
 
 /* peers.c: what is known of each peer. */
-void timer_start(struct event *timer, uint64_t delay_ns);
 /* Makes the peer wanted. */
 struct peer *peer_get(struct peers *peers, uint32_t vertex);
 void peer_adopt(struct peer *peer, struct connection *connection);

@@ -14,12 +14,13 @@
 #include "daemon/serve/notify.h"
 #include "daemon/serve/planner.h"
 #include "daemon/serve/survey.h"
+#include "daemon/serve/timer.h"
 #include "daemon/serve/workers.h"
 #include "libcoll/core/patience.h"
 
 /* Passes without work before the daemon sleeps. It yields between them, so on a shared processor
- * they cost little, and on its own they span the gap between two small calls. */
-#define IDLE_PASSES 64
+ * they cost little, and on its own they span the gap between two calls or chunks. */
+#define IDLE_PASSES 512
 
 /* ---- Editions ---- */
 
@@ -216,11 +217,14 @@ void server_tick(struct server *server, uint64_t now_ns)
     watch_tick(server);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *server)
+static void on_tick(evutil_socket_t fd, short what, void *context)
 {
+    struct server *server = context;
+
     (void)fd;
     (void)what;
     server_tick(server, clock_ns());
+    timer_start_on_beat(event_base_get_running_event(server->base), CLUSTER_TICK_NS);
 }
 
 static void on_signal(evutil_socket_t signal, short what, void *context)
@@ -266,7 +270,7 @@ static int serve(struct server *server, struct error *err)
 {
     const struct timeval period = {0, CLUSTER_TICK_NS / 1000};
     struct event *events[] = {
-        event_new(server->base, -1, EV_PERSIST, on_tick, server),
+        evtimer_new(server->base, on_tick, server),
         evsignal_new(server->base, SIGTERM, on_signal, server),
         evsignal_new(server->base, SIGINT, on_signal, server),
     };

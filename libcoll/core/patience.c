@@ -13,8 +13,8 @@
  * looks whether the machine is crowded. */
 #define VAIN_YIELDS 8
 #define FRUITLESS_YIELDS 32
-/* But not earlier in a wait than a sleep would take: the awaited process may be running. */
-#define SLEEP_COST_NS 25000
+/* But not early in a wait: the awaited process may be running, and would then have to wake us. */
+#define SHORT_WAIT_NS (MILLISECOND / 4)
 #define LOOK_NS (MILLISECOND / 5)
 #define SHORTEST_REST_NS (MILLISECOND / 2)
 #define LONGEST_REST_NS (128 * MILLISECOND)
@@ -68,7 +68,7 @@ bool patience_yield(struct patience *patience, unsigned so_far)
     if (after - before >= SLOW_YIELD_NS) {
         rest(patience, after - before, after);
     } else if ((patience->vain_yields >= VAIN_YIELDS || so_far >= FRUITLESS_YIELDS) &&
-               after - patience->began_ns >= SLEEP_COST_NS &&
+               after - patience->began_ns >= SHORT_WAIT_NS &&
                after - patience->looked_ns >= LOOK_NS) {
         patience->looked_ns = after;
         if (is_crowded())
