@@ -1,4 +1,4 @@
-"""A repeated call with equal counts allocates nothing, in a rank or in a daemon."""
+"""A repeated call allocates nothing, in a rank or in a daemon."""
 import os
 import subprocess
 
@@ -7,7 +7,7 @@ import pytest
 from cluster import PATIENCE, Cluster, expect_success, fat_tree
 
 # In these no rank runs ahead, which would take more staging on some runs than on others.
-COLLECTIVES = "barrier allreduce allgather alltoall reduce_scatter"
+COLLECTIVES = "barrier allreduce allgather alltoall reduce_scatter allgatherv alltoallv"
 CALLS = 150  # more than a board has slots
 
 

@@ -449,6 +449,11 @@ void cluster_free(struct cluster *cluster)
     free(cluster);
 }
 
+struct pool *cluster_pool(struct cluster *cluster)
+{
+    return &cluster->pool;
+}
+
 struct receiver cluster_receiver(struct cluster *cluster)
 {
     return transit_receiver(&cluster->transit);

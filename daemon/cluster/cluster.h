@@ -103,6 +103,7 @@ bool cluster_reconfigure(struct cluster *cluster, const struct epoch *epoch);
 bool cluster_uses(const struct cluster *cluster, const struct fabric *fabric);
 
 struct receiver cluster_receiver(struct cluster *cluster);
+struct pool *cluster_pool(struct cluster *cluster);
 
 /* A connection came up or went down; 'flags' are those of enum link_flag. */
 void cluster_link_changed(struct cluster *cluster, uint32_t peer, uint32_t flags);

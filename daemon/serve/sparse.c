@@ -88,19 +88,15 @@ static uint64_t copy_length(struct transfer *transfer, uint64_t number)
                               CALL_BUFFER_MAX_BYTES / c->size);
 
     transfer->site.length = max_u64(transfer->site.length, length);
-    return transfer->lengths[0][number] = length;
+    return transfer->lengths[number] = length;
 }
 
-static bool copy_lengths(struct transfer *transfer)
+static void copy_lengths(struct transfer *transfer)
 {
     const struct local_call *c = &transfer->c;
     const struct halo *halo = transfer->host->halo;
 
-    transfer->lengths[0] = calloc(halo->n_blocks + halo->n_links + 1, sizeof(uint64_t));
-    if (!transfer->lengths[0])
-        return false;
-
-    uint64_t *proofs = transfer->lengths[0] + halo->n_blocks;
+    uint64_t *proofs = transfer->lengths + halo->n_blocks;
 
     proofs[0] = transfer->site.proof;
     for (uint32_t l = 0; l < halo->n_links; l++) {
@@ -121,7 +117,6 @@ static bool copy_lengths(struct transfer *transfer)
                             shared_load(&local_slot(c->local, seat, c->seq)->length)),
                     CALL_BUFFER_MAX_BYTES / c->size);
     transfer->site.proofs = proofs;
-    return true;
 }
 
 bool sparse_open(struct transfer *transfer)
@@ -130,9 +125,10 @@ bool sparse_open(struct transfer *transfer)
 
     if (!host->halo && !(host->halo = halo_create(&host->local, transfer->view)))
         return false;
-    if (!transfer->c.call.count)
-        return copy_lengths(transfer);
-    transfer->site.proof = 0;
+    if (transfer->c.call.count)
+        transfer->site.proof = 0;
+    else
+        copy_lengths(transfer);
     return true;
 }
 
@@ -140,7 +136,7 @@ uint64_t sparse_block_length(struct site *site, uint64_t block)
 {
     const struct transfer *transfer = transfer_of(site);
 
-    return transfer->lengths[0] ? transfer->lengths[0][block] : transfer->c.call.count;
+    return transfer->lengths ? transfer->lengths[block] : transfer->c.call.count;
 }
 
 char *sparse_locate(struct site *site, bool result, uint64_t block, uint64_t from, uint64_t count)

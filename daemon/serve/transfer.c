@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/serve/sparse.h"
 
@@ -60,12 +61,19 @@ static char *locate(struct site *site, bool result, uint64_t block, uint64_t fro
 }
 
 /* A side with a block for each rank has one row of lengths, except in alltoallv. */
+static size_t lengths_per_side(const struct local_call *c)
+{
+    return (size_t)c->local->size * (c->traits.base == CALL_ALLTOALL ? c->local->n_seats : 1);
+}
+
 static size_t length_index(const struct local_call *c, struct place place)
 {
+    size_t first = place.side * lengths_per_side(c);
+    bool many = place.side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks;
+
     if (c->traits.base == CALL_ALLTOALL)
-        return (size_t)place.seat * c->local->size + place.block;
-    return (place.side == SIDE_IN ? c->traits.in_blocks : c->traits.out_blocks) ? place.block
-                                                                                : place.seat;
+        return first + (size_t)place.seat * c->local->size + place.block;
+    return first + (many ? place.block : place.seat);
 }
 
 static uint64_t block_length(struct site *site, uint64_t block)
@@ -76,13 +84,12 @@ static uint64_t block_length(struct site *site, uint64_t block)
 
     if (place.seat >= c->local->n_seats)
         place = place_of(transfer, SIDE_OUT, block);
-    return place.seat < c->local->n_seats ? transfer->lengths[place.side][length_index(c, place)]
-                                          : 0;
+    return place.seat < c->local->n_seats ? transfer->lengths[length_index(c, place)] : 0;
 }
 
-static size_t lengths_per_side(const struct local_call *c)
+static struct pool *pool_of(const struct transfer *transfer)
 {
-    return (size_t)c->local->size * (c->traits.base == CALL_ALLTOALL ? c->local->n_seats : 1);
+    return cluster_pool(transfer->host->server->cluster);
 }
 
 static size_t lengths_bytes(const struct host *host, const struct local_call *c)
@@ -92,16 +99,14 @@ static size_t lengths_bytes(const struct host *host, const struct local_call *c)
     return c->traits.counts == COUNTS_EQUAL ? 0 : 2 * lengths_per_side(c) * sizeof(uint64_t);
 }
 
-static bool copy_lengths(struct transfer *transfer, enum side side)
+static void copy_lengths(struct transfer *transfer, enum side side)
 {
     const struct local_call *c = &transfer->c;
     uint32_t seats = c->local->n_seats;
     uint64_t limit =
         c->traits.counts == COUNTS_SHARED ? c->call.count : CALL_BUFFER_MAX_BYTES / c->size;
-    uint64_t *lengths = calloc(lengths_per_side(c), sizeof(*lengths));
 
-    transfer->lengths[side] = lengths;
-    for (uint32_t seat = 0; lengths && seat < seats; seat++) {
+    for (uint32_t seat = 0; seat < seats; seat++) {
         uint32_t blocks = local_user_blocks(c, seat, side);
 
         /* Shared counts are the same in every seat, but only the keeper publishes its output's. */
@@ -110,19 +115,25 @@ static bool copy_lengths(struct transfer *transfer, enum side side)
         for (uint32_t block = 0; block < blocks; block++) {
             uint64_t length = min_u64(local_block_length(c, seat, side, block), limit);
 
-            lengths[length_index(c, (struct place){seat, side, block})] = length;
+            transfer->lengths[length_index(c, (struct place){seat, side, block})] = length;
             transfer->site.length = max_u64(transfer->site.length, length);
         }
     }
-    return lengths != NULL;
 }
 
 static bool learn_lengths(struct transfer *transfer)
 {
+    size_t bytes = lengths_bytes(transfer->host, &transfer->c);
+
+    if (bytes && !(transfer->lengths = pool_take(pool_of(transfer), bytes)))
+        return false;
+    if (bytes)
+        memset(transfer->lengths, 0, bytes);
     if (transfer->c.traits.sparse)
         return sparse_open(transfer);
-    return transfer->c.traits.counts == COUNTS_EQUAL ||
-           (copy_lengths(transfer, SIDE_IN) && copy_lengths(transfer, SIDE_OUT));
+    for (enum side side = SIDE_IN; bytes && side <= SIDE_OUT; side++)
+        copy_lengths(transfer, side);
+    return true;
 }
 
 static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
@@ -138,9 +149,10 @@ static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 
 static void recycle(struct transfer *transfer)
 {
-    transfer->host->user->bytes -= lengths_bytes(transfer->host, &transfer->c);
-    free(transfer->lengths[SIDE_IN]);
-    free(transfer->lengths[SIDE_OUT]);
+    size_t bytes = lengths_bytes(transfer->host, &transfer->c);
+
+    transfer->host->user->bytes -= bytes;
+    pool_give(pool_of(transfer), transfer->lengths, bytes);
     list_remove(&transfer->in_host);
     list_add(&transfer->host->spare_transfers, &transfer->in_host);
     transfer->host->n_transfers--;

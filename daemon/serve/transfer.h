@@ -14,9 +14,9 @@ struct transfer {
     struct local_call c;
     unsigned flags; /* of all the node's slots */
     uint64_t fed, consumed;
-    /* With variable counts, the daemon's own copy of each block's length, by side. A sparse call
-     * has one list, in the order of the halo. */
-    uint64_t *lengths[2];
+    /* With variable counts, the daemon's own copy of each block's length, side after side. A sparse
+     * call has them in the order of the halo. */
+    uint64_t *lengths;
 };
 
 static inline struct transfer *transfer_of(struct site *site)

@@ -114,17 +114,35 @@ static int read_table(coll_request *request, const struct arguments *a, enum sid
     return COLL_OK;
 }
 
+static struct tables *tables_take(coll_comm *comm, uint32_t n)
+{
+    comm_lock(comm);
+    struct tables *tables = comm->spare_tables;
+
+    if (tables)
+        comm->spare_tables = tables->next;
+    comm_unlock(comm);
+    if (tables && tables->room >= n)
+        return tables;
+    free(tables);
+    tables = malloc(sizeof(*tables) + n * sizeof(*tables->blocks));
+    if (tables)
+        tables->room = n;
+    return tables;
+}
+
 static int read_tables(coll_request *request, const struct arguments *a)
 {
     uint32_t n_in = request->blocks[SIDE_IN], n_out = request->blocks[SIDE_OUT];
 
-    request->tables = calloc(n_in + n_out + 1, sizeof(*request->tables));
+    request->tables = tables_take(request->comm, n_in + n_out);
     if (!request->tables)
         return refuse(COLL_ENOMEM, "%s: out of memory", name_of(a));
 
-    int code = n_in ? read_table(request, a, SIDE_IN, request->tables) : COLL_OK;
+    struct user_block *blocks = request->tables->blocks;
+    int code = n_in ? read_table(request, a, SIDE_IN, blocks) : COLL_OK;
 
-    return code || !n_out ? code : read_table(request, a, SIDE_OUT, request->tables + n_in);
+    return code || !n_out ? code : read_table(request, a, SIDE_OUT, blocks + n_in);
 }
 
 static struct stretch whole_block(const coll_request *request, enum side side, uint32_t block)

@@ -50,6 +50,10 @@ void comm_destroy(coll_comm *comm)
         munmap(local->board, board_size(local->n_seats));
     if (comm->events >= 0)
         close(comm->events);
+    for (struct tables *tables = comm->spare_tables, *next; tables; tables = next) {
+        next = tables->next;
+        free(tables);
+    }
     local_free_edges(local);
     free(comm->grid);
     free(local->arenas);

@@ -19,6 +19,13 @@ struct grid {
     bool periodic[COLL_DIMS_MAX];
 };
 
+/* Where the blocks of a call with variable counts are. Kept for the next such call. */
+struct tables {
+    struct tables *next;
+    uint32_t room;
+    struct user_block blocks[];
+};
+
 struct coll_comm {
     struct session *session;
     uint64_t handle;
@@ -45,6 +52,7 @@ struct coll_comm {
     uint64_t next_seq;
     uint32_t signature;
     struct list unfinished; /* requests, oldest first */
+    struct tables *spare_tables;
     /* A failure that only this process knows of; the others are on the board. */
     _Atomic uint64_t fails_from;
     int code;
@@ -71,7 +79,7 @@ struct coll_request {
     coll_comm *comm;
     struct local_call c;
     struct user_buffer user[2]; /* by side */
-    struct user_block *tables;  /* owns their blocks */
+    struct tables *tables;      /* owns their blocks */
     uint64_t spans[2];          /* bytes from each buffer's start to its last block's end */
     uint64_t length, proof;     /* as in struct slot */
     uint32_t signature;
@@ -81,10 +89,11 @@ struct coll_request {
 
     bool posted, agreed, failed;
     bool deals; /* as all ranks of the node have offered */
-    _Atomic bool done;
+    _Atomic bool done, awaited;
     bool direct[2]; /* the others use the application's own buffer */
     unsigned flags, node_flags;
     uint64_t staged, drained, input_freed;
+    uint64_t served_to; /* beyond it, a served rank drains for itself */
     uint64_t waiting_since_ns;
 };
 

@@ -325,7 +325,7 @@ bool request_post(coll_request *request)
 
     if (!make_room(request))
         return false;
-    request->staged = ALL_ELEMENTS;
+    request->staged = request->served_to = ALL_ELEMENTS;
     request->flags = (request->blocking ? 0 : SLOT_ABSENT) |
                      (comm->unfinished.next == &request->unfinished ? SLOT_CAUGHT_UP : 0);
     reset_slot(request, slot);

@@ -10,7 +10,6 @@
 
 #define SPINS 48
 #define YIELDS 400
-#define BULK_YIELDS 48
 /* While the network sets the pace, sleeps are long, and the processor is better left free. */
 #define PACED_YIELDS 2
 #define PACED_SLEEP_NS (MILLISECOND / 3)
@@ -125,23 +124,36 @@ static bool combine(coll_request *request)
            local_combine(c, request->node_flags);
 }
 
-static bool drain_served(coll_request *request)
+static void copy_from_reserve(const coll_request *request, uint64_t elements)
 {
     const struct local_call *c = &request->c;
-    uint32_t seat = request->comm->seat;
-    bool moved = local_serve(c, seat);
 
-    if (local_drained_by(c, seat) != ALL_ELEMENTS)
-        return moved;
-    for (uint32_t block = 0; !request->direct[SIDE_OUT] && block < request->blocks[SIDE_OUT];
-         block++) {
-        struct stretch to = local_locate_user(c, &request->user[SIDE_OUT], block, 0, ALL_ELEMENTS);
-        struct stretch reserve = local_locate(c, seat, SIDE_OUT, block, 0, to.count);
+    for (uint32_t block = 0; block < request->blocks[SIDE_OUT]; block++) {
+        struct stretch to = local_locate_user(c, &request->user[SIDE_OUT], block, 0, elements);
+        struct stretch reserve = local_locate(c, request->comm->seat, SIDE_OUT, block, 0, to.count);
 
         if (reserve.count && reserve.at)
             payload_copy(to.at, reserve.at, reserve.count * c->size);
     }
-    request->drained = ALL_ELEMENTS;
+}
+
+/* Once the application waits, what has not gone to the reserve yet is spared that copy. */
+static bool drain_served(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint32_t seat = request->comm->seat;
+
+    if (request->awaited && !request->direct[SIDE_OUT] && request->served_to == ALL_ELEMENTS)
+        request->served_to = local_end_service(c, seat);
+
+    bool moved = local_serve(c, seat);
+    uint64_t served = local_drained_by(c, seat);
+
+    if (served < request->served_to)
+        return moved;
+    if (!request->direct[SIDE_OUT])
+        copy_from_reserve(request, served);
+    request->drained = served;
     return true;
 }
 
@@ -172,7 +184,8 @@ static bool drain(coll_request *request)
         return false;
     if (request->deals)
         return deal(request);
-    if (local_is_served(request->flags, request->node_flags))
+    if (local_is_served(request->flags, request->node_flags) &&
+        request->drained < request->served_to)
         return drain_served(request);
 
     uint64_t end = request->drained + (UINT64_C(1) << c->piece_shift);
@@ -407,10 +420,9 @@ static void wait_for(coll_request *request)
     bool streams = !request->c.alone && is_bulk(request);
 
     for (unsigned idle = 0; !request->done;) {
-        unsigned yields = spins + (!streams ? YIELDS : paced ? PACED_YIELDS : BULK_YIELDS);
+        unsigned yields = spins + (streams && paced ? PACED_YIELDS : YIELDS);
 
         if (step(comm)) {
-
             idle = 0;
         } else if (idle < spins) {
             idle++;
@@ -433,8 +445,11 @@ static int outcome(coll_request *request)
     comm_lock(request->comm);
     int code = request->failed ? comm_error(request->comm, request->c.seq) : COLL_OK;
 
+    if (request->tables) {
+        request->tables->next = request->comm->spare_tables;
+        request->comm->spare_tables = request->tables;
+    }
     comm_unlock(request->comm);
-    free(request->tables);
     return code;
 }
 
@@ -492,6 +507,8 @@ int request_adopt(coll_request *request)
 
 static int complete(coll_request *request)
 {
+    atomic_store_explicit(&request->awaited, true, memory_order_relaxed);
+
     int code = request_finish(request);
 
     request_delete(request);

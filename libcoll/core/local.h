@@ -224,6 +224,9 @@ static inline bool local_is_served(unsigned flags, unsigned any)
 /* Claims and drains one piece for a served rank. Returns false if none is ready. */
 bool local_serve(const struct local_call *c, uint32_t seat);
 
+/* Lets no more pieces be claimed for a served rank. Returns where the claimed ones end. */
+uint64_t local_end_service(const struct local_call *c, uint32_t seat);
+
 /* How far one rank has been handed its output. */
 uint64_t local_drained_by(const struct local_call *c, uint32_t seat);
 

@@ -316,3 +316,10 @@ bool local_serve(const struct local_call *c, uint32_t seat)
         work_finish(c, &slot->drain, from);
     return true;
 }
+
+uint64_t local_end_service(const struct local_call *c, uint32_t seat)
+{
+    uint64_t word = atomic_fetch_or(&slot_of(c, seat)->drain.claimed, UINT32_MAX);
+
+    return (uint64_t)(uint32_t)word << c->piece_shift;
+}
