@@ -305,8 +305,9 @@ void streams_resend(struct run *run)
 
 /* ---- Receiving ---- */
 
-/* Credit goes out in steps of a quarter window, and at once at the start and at the end. A call
- * that fits one window needs no acknowledgement before the last. */
+/* Credit goes out in steps of a quarter window, and at once at the start and at the end. The first
+ * grants double, so that links do not idle while the ranks fill the window. A call that fits one
+ * window needs no acknowledgement before the last. */
 static bool credit_is_due(struct run *run, uint32_t p)
 {
     struct exchange *x = &run->exchanges[p];
@@ -320,8 +321,8 @@ static bool credit_is_due(struct run *run, uint32_t p)
     if (x->owed || (x->received - x->told_received >= step &&
                     (x->received == ALL_SLICES || run->varying || run->n_slices > run->window)))
         return true;
-    return x->told_granted != ALL_SLICES && (x->told_granted == 0 || run->admitted >= x->incoming ||
-                                             run->admitted - x->told_granted >= step);
+    return x->told_granted != ALL_SLICES &&
+(run->admitted >= x->incoming || run->admitted - x->told_granted >= min_u64(step, x->told_granted));
 }
 
 void streams_poll(struct run *run)
