@@ -13,6 +13,9 @@
 /* While the network sets the pace, sleeps are long, and the processor is better left free. */
 #define PACED_YIELDS 2
 #define PACED_SLEEP_NS (MILLISECOND / 3)
+/* Until a long call has its first results, a rank gives way this often. Nothing crosses a link
+ * before all ranks have begun, and some may be waiting for its processor. */
+#define OPENING_STEPS 32
 #define DEAL_GRAIN 64
 
 static bool comm_try_lock(coll_comm *comm)
@@ -419,11 +422,13 @@ static void wait_for(coll_request *request)
     unsigned spins = comm->spins ? SPINS : 0;
     bool streams = !request->c.alone && is_bulk(request);
 
-    for (unsigned idle = 0; !request->done;) {
+    for (unsigned idle = 0, steps = 0; !request->done;) {
         unsigned yields = spins + (streams && paced ? PACED_YIELDS : YIELDS);
 
         if (step(comm)) {
             idle = 0;
+            if (streams && ++steps % OPENING_STEPS == 0 && local_drainable(&request->c) == 0)
+                patience_yield(&patience, 0);
         } else if (idle < spins) {
             idle++;
             relax();
