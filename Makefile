@@ -19,7 +19,7 @@ DAEMON_LIBS := -Wl,--as-needed -levent_core -levent_extra -lconfig -lsodium -lja
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIBRARY := $(call objects,libcoll/core/*.c libcoll/client/*.c)
-DAEMON := $(filter-out %/main.o,$(call objects,libcoll/core/*.c daemon/*/*.c))
+DAEMON := $(filter-out %/main.o,$(call objects,libcoll/core/*.c daemon/*/*.c daemon/*/*/*.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 TEST_PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
 EXAMPLES := $(patsubst libcoll/examples/%.c,$(BUILD)/examples/%,$(wildcard libcoll/examples/*.c))

@@ -4,7 +4,7 @@
 #define COLLCTL_CHANGE_H
 
 #include "admin/collctl/command.h"
-#include "daemon/serve/record.h"
+#include "daemon/peers/record.h"
 
 /* Links that have just changed epoch are back after this. */
 #define SETTLE_NS SECOND

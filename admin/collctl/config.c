@@ -3,7 +3,7 @@
 
 #include "admin/collctl/answer.h"
 #include "admin/collctl/change.h"
-#include "daemon/serve/answers.h"
+#include "daemon/serve/watch/answers.h"
 
 /* NULL if the file on disk means the same as the running fabric, or if there is none to compare. */
 static const char *compare_file(const struct change *change)

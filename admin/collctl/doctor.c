@@ -4,7 +4,7 @@
 #include "admin/collctl/health.h"
 #include "daemon/fabric/units.h"
 #include "daemon/serve/ask.h"
-#include "daemon/serve/facts.h"
+#include "daemon/serve/watch/facts.h"
 #include "libcoll/core/clock.h"
 #include "libcoll/include/coll.h"
 

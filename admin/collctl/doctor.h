@@ -4,10 +4,10 @@
 
 #include "admin/collctl/findings.h"
 
-/* Of the members of daemon/serve/facts.h, with the "node", in each item of 'nodes'. */
+/* Of the members of daemon/serve/watch/facts.h, with the "node", in each item of 'nodes'. */
 void judge_machines(const json_t *nodes, const struct fabric *fabric, json_t *findings);
 
-/* The next ones take the answers of daemon/serve/examination.h. */
+/* The next ones take the answers of daemon/serve/watch/examination.h. */
 
 /* The ports that cables lead to, and their MTUs. */
 void judge_cables(const json_t *nodes, const struct fabric *fabric, json_t *findings);

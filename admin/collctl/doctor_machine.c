@@ -3,7 +3,7 @@
 
 #include "admin/collctl/doctor.h"
 #include "daemon/fabric/units.h"
-#include "daemon/serve/peers_path.h"
+#include "daemon/peers/path.h"
 
 #define MEMLOCK_NEEDED (4 * MIB) /* for a device and a dozen links */
 #define NARROW_PORT 0.75         /* of the configured rate */

@@ -7,11 +7,11 @@
 
 #include "admin/collctl/doctor.h"
 #include "daemon/link/rdma.h"
-#include "daemon/serve/answers.h"
 #include "daemon/serve/edition.h"
-#include "daemon/serve/egress.h"
-#include "daemon/serve/facts.h"
 #include "daemon/serve/store.h"
+#include "daemon/serve/watch/answers.h"
+#include "daemon/serve/watch/facts.h"
+#include "daemon/system/egress.h"
 
 static const struct fault
     bad_config = {"config", "a config file cannot be used",

@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "daemon/serve/answers.h"
+#include "daemon/serve/watch/answers.h"
 
 #define DETAILS_SHOWN 4
 

@@ -1,7 +1,7 @@
 /* collctl keygen: a new cluster key. */
 #include "admin/collctl/command.h"
 #include "admin/collctl/terminal.h"
-#include "daemon/serve/key.h"
+#include "daemon/peers/key.h"
 
 static enum status run_keygen(const struct command *command)
 {

@@ -42,7 +42,11 @@ static void print_row(const char *dashes, const char *name, const char *value, c
 {
     int used = printf("  %s%s %s", dashes, name, value ? value : "");
 
-    printf("%*s%s\n", used < HELP_COLUMN ? HELP_COLUMN - used : 1, "", help);
+    if (used >= HELP_COLUMN) {
+        putchar('\n');
+        used = 0;
+    }
+    printf("%*s%s\n", HELP_COLUMN - used, "", help);
 }
 
 static void print_options(const struct verb_option *options, unsigned count)

@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/peers/key.h"
 #include "daemon/plan/choose.h"
-#include "daemon/serve/key.h"
 
 #define EXTRA_MAX_BYTES MIB
 

@@ -11,7 +11,7 @@
 
 #include "bench/collbench/values.h"
 #include "daemon/engine/engine.h"
-#include "daemon/serve/workers.h"
+#include "daemon/system/workers.h"
 #include "libcoll/core/clock.h"
 
 #define GROUP 1

@@ -58,7 +58,7 @@ class Halo:
         """Profiles one step, and writes the placement that mapped() runs on."""
         profiled = ["env", f"COLL_PROFILE={PROFILE}", f"{BUILD}/bin/coll-offload"]
         _output(self.mpi.run(self.network, profiled + self._command(1), self.ranks_per_host,
-                             watch=Watch(WATCH.timeout)))
+                             watch=WATCH))
         command = [f"{BUILD}/bin/collctl", "map", "--traffic", PROFILE,
                    "--ranks-per-host", str(self.ranks_per_host),
                    "--openmpi" if self.mpi.family == "openmpi" else "--hydra", PLACEMENT,

@@ -10,8 +10,8 @@
 
 #include "daemon/link/address.h"
 #include "daemon/link/rdma.h"
-#include "daemon/serve/answers.h"
 #include "daemon/serve/host.h"
+#include "daemon/serve/watch/answers.h"
 #include "libcoll/core/clock.h"
 
 static json_t *hex(uint64_t value)

@@ -3,7 +3,7 @@
 #ifndef SERVE_CHANGES_H
 #define SERVE_CHANGES_H
 
-#include "daemon/serve/survey.h"
+#include "daemon/serve/watch/survey.h"
 
 /* A claim that is neither used nor given up ends after this. */
 #define CLAIM_NS (10 * SECOND)

@@ -8,13 +8,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "daemon/serve/answers.h"
 #include "daemon/serve/changes.h"
 #include "daemon/serve/clients_socket.h"
 #include "daemon/serve/host.h"
 #include "daemon/serve/reorder.h"
 #include "daemon/serve/sparse.h"
-#include "daemon/serve/survey.h"
+#include "daemon/serve/watch/answers.h"
+#include "daemon/serve/watch/survey.h"
 #include "libcoll/core/clock.h"
 #include "libcoll/core/protocol.h"
 

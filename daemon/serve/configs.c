@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "daemon/serve/answers.h"
-#include "daemon/serve/log.h"
 #include "daemon/serve/store.h"
+#include "daemon/serve/watch/answers.h"
+#include "daemon/system/log.h"
 #include "libcoll/core/clock.h"
 
 /* How long a switch waits for a neighbour to take the record, and how often it looks. */

@@ -10,7 +10,7 @@
 #include <jansson.h>
 
 #include "daemon/serve/edition.h"
-#include "daemon/serve/errand.h"
+#include "daemon/system/errand.h"
 
 struct server;
 

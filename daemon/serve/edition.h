@@ -3,8 +3,8 @@
 #define SERVE_EDITION_H
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/peers/record.h"
 #include "daemon/serve/options.h"
-#include "daemon/serve/record.h"
 
 struct edition {
     struct list in_configs;

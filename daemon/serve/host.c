@@ -10,8 +10,8 @@
 
 #include "daemon/cluster/audit.h"
 #include "daemon/serve/clients.h"
-#include "daemon/serve/jobs.h"
 #include "daemon/serve/sparse.h"
+#include "daemon/serve/watch/jobs.h"
 #include "libcoll/core/clock.h"
 
 #define NETWORK_BYTES (128 * KIB) /* for plans, and for small frames on their way */

@@ -1,8 +1,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "daemon/serve/log.h"
 #include "daemon/serve/server.h"
+#include "daemon/system/log.h"
 
 static void raise_limit(int resource)
 {

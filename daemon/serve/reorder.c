@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/map/map.h"
-#include "daemon/serve/errand.h"
+#include "daemon/system/errand.h"
 
 #define EFFORT_PER_FLOW 4000
 #define EFFORT_MAX (50 * MAP_EFFORT_BRIEF)

@@ -10,12 +10,12 @@
 
 #include "daemon/serve/clients.h"
 #include "daemon/serve/host.h"
-#include "daemon/serve/log.h"
-#include "daemon/serve/notify.h"
 #include "daemon/serve/planner.h"
-#include "daemon/serve/survey.h"
-#include "daemon/serve/timer.h"
-#include "daemon/serve/workers.h"
+#include "daemon/serve/watch/survey.h"
+#include "daemon/system/log.h"
+#include "daemon/system/notify.h"
+#include "daemon/system/timer.h"
+#include "daemon/system/workers.h"
 #include "libcoll/core/patience.h"
 
 /* Passes without work before the daemon sleeps. It yields between them, so on a shared processor

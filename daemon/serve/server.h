@@ -5,10 +5,10 @@
 #include <jansson.h>
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/peers/peers.h"
 #include "daemon/serve/configs.h"
 #include "daemon/serve/doorstep.h"
-#include "daemon/serve/peers.h"
-#include "daemon/serve/watch.h"
+#include "daemon/serve/watch/watch.h"
 
 /* How long boards, and then requests, may keep the daemon from its links. */
 #define SERVER_TURN_NS (2 * MILLISECOND)

@@ -3,7 +3,7 @@
 #ifndef SERVE_STORE_H
 #define SERVE_STORE_H
 
-#include "daemon/serve/record.h"
+#include "daemon/peers/record.h"
 
 #define STORE_FILE "config"
 

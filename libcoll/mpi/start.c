@@ -59,10 +59,12 @@ ENTRY(Comm_create_from_group,
     return error || *comm == MPI_COMM_NULL ? error : admit(*comm, false);
 }
 
-/* MPI first runs the callbacks of MPI_COMM_SELF's attributes, and those may call collectives. */
+/* MPI first runs the callbacks of MPI_COMM_SELF's attributes, and those may call collectives.
+ * The profile is also written before, since some MPIs hang in there. */
 ENTRY(Finalize, (void))
 {
     pending_keep_spares(false);
+    traffic_finish();
 
     int error = PMPI(Finalize)();
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/cluster/auth.h"
-#include "daemon/serve/peers.h"
+#include "daemon/peers/peers.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/system.h"
 

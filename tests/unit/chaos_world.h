@@ -4,7 +4,7 @@
  *     chaos_faults.c   faults and their repair
  *     chaos_fabric.c   random configurations
  *     chaos_nodes.c    daemons that start, stop, die and are reconfigured
- *     chaos_links.c    what daemon/serve/peers.h promises
+ *     chaos_links.c    what daemon/peers/peers.h promises
  *     chaos_hosts.c    what daemon/serve/host.h does
  *     chaos_calls.c    the calls' data, and their expected results
  *     chaos_ranks.c    a program that makes calls, and shrinks when one fails

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/serve/key.h"
+#include "daemon/peers/key.h"
 
 #undef fail
 #include <cmocka.h>

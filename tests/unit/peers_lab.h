@@ -4,7 +4,7 @@
 #define TESTS_PEERS_LAB_H
 
 #include "daemon/link/address.h"
-#include "daemon/serve/peers.h"
+#include "daemon/peers/peers.h"
 #include "libcoll/core/clock.h"
 
 #define LAB_NODES 24

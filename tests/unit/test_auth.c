@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/serve/key.h"
+#include "daemon/peers/key.h"
 
 #undef fail
 #include <cmocka.h>

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "daemon/link/rdma.h"
-#include "daemon/serve/key.h"
-#include "daemon/serve/lookup.h"
+#include "daemon/peers/key.h"
+#include "daemon/system/lookup.h"
 #include "tests/unit/peers_lab.h"
 
 #undef fail

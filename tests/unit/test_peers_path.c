@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "daemon/serve/peers_path.h"
+#include "daemon/peers/path.h"
 
 #undef fail
 #include <cmocka.h>

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "daemon/engine/shares.h"
-#include "daemon/serve/workers.h"
+#include "daemon/system/workers.h"
 
 #undef fail
 #include <cmocka.h>

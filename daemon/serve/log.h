@@ -1,9 +1,0 @@
-/* The daemon's log: one line on standard error for each event. */
-#ifndef SERVE_LOG_H
-#define SERVE_LOG_H
-
-/* 'node' starts each line, and must stay valid. */
-void log_open(const char *node);
-void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-#endif
