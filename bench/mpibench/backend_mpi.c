@@ -64,6 +64,7 @@ void backend_close(void)
 void backend_split(int color, int key)
 {
     MPI_Comm_split(MPI_COMM_WORLD, color, key, &group);
+    MPI_Barrier(group); /* or coll-offload would leave non-blocking calls on it to MPI */
 }
 
 void backend_unsplit(void)

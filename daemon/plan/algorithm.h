@@ -24,6 +24,7 @@ struct algorithm {
     unsigned variants[VARIANTS_MAX]; /* the values to try, up to the first 0 */
     bool blind;                      /* a baseline that goes by rank, and not by place */
     bool keeps_root;                 /* its trees are not rooted anew at their centres */
+    bool contends;                   /* several daemons stream to one host's link at once */
 
     /* Whether the planner weighs it unasked. NULL: always. */
     bool (*automatic)(const struct job *job);

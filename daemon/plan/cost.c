@@ -20,6 +20,9 @@ static const double felt_share[] = {
 /* Daemons are never quite in step, so a call loses about this many chunks' time on some link. */
 #define STALLED_CHUNKS 4
 
+/* Connections that share a link do not keep the slices' order, and lose this much of its time. */
+#define CONTENTION_LOSS 0.1
+
 /* A pipeline stays full if it covers its latency with some queueing, and a daemon's pauses. */
 #define QUEUEING 2
 #define JITTER_SECONDS 2e-3
@@ -173,9 +176,12 @@ static double score_of(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
     double work = link_work_seconds(p, slice) + memory_seconds(p) + staging_seconds(job, slice);
+    double lost_bytes =
+        STALLED_CHUNKS * largest_chunk(p, slice) +
+        job->algorithm->contends * CONTENTION_LOSS * p->work.link_bytes * (double)job->call.count;
 
     return seconds_for(p, job->call.count, slice) + felt_share[job->fabric->transport] * work +
-           STALLED_CHUNKS * largest_chunk(p, slice) / p->work.link_rate;
+           lost_bytes / p->work.link_rate;
 }
 
 static double mean_chunk(const struct pricing *p, uint64_t slice)

@@ -6,6 +6,11 @@
 #include "daemon/plan/grid.h"
 #include "daemon/plan/tree.h"
 
+enum variant {
+    UPWARD = 1,
+    BOTH_WAYS,
+};
+
 struct spiral {
     const struct fabric *fabric;
     struct point root;
@@ -43,17 +48,29 @@ static uint32_t list_trees(const struct job *job, unsigned starts[2 * FABRIC_DIM
     for (unsigned i = 0; i < fabric->n_dims; i++) {
         if (fabric->dims[i] > 1)
             starts[n++] = i;
-        if (fabric->kind == FABRIC_TORUS && fabric->dims[i] > 2 && job->traits->rooted)
+        if (fabric->kind == FABRIC_TORUS && fabric->dims[i] > 2 && job->choice.variant == BOTH_WAYS)
             starts[n++] = i + fabric->n_dims;
     }
     return n;
 }
 
+static bool has_side_of_two(const struct fabric *fabric)
+{
+    for (unsigned i = 0; i < fabric->n_dims; i++)
+        if (fabric->dims[i] == 2)
+            return true;
+    return false;
+}
+
+/* Across a side of 2, trees of both ways share its one link, so fewer may be faster. */
 static uint32_t count_trees(const struct job *job)
 {
     unsigned starts[2 * FABRIC_DIMS_MAX];
+    bool has_both_ways = job->fabric->kind == FABRIC_TORUS && job->traits->rooted;
+    bool fits = job->choice.variant == BOTH_WAYS ? has_both_ways
+                                                 : !has_both_ways || has_side_of_two(job->fabric);
 
-    return is_grid(job->fabric) ? list_trees(job, starts) : 0;
+    return is_grid(job->fabric) && fits ? list_trees(job, starts) : 0;
 }
 
 static void grow(struct tree *tree, uint32_t index)
@@ -74,6 +91,7 @@ static void grow(struct tree *tree, uint32_t index)
 const struct algorithm algorithm_disjoint = {
     .name = "disjoint",
     .kinds = KINDS_VECTOR | KINDS_ROOTED_BLOCKS | KINDS_SHARED_BLOCKS,
+    .variants = {BOTH_WAYS, UPWARD},
     .automatic = automatic_if_large,
     .parts = count_trees,
     .grow = grow,

@@ -50,6 +50,7 @@ static bool automatic(const struct job *job)
 
 const struct algorithm algorithm_double_binary = {
     .name = "double-binary",
+    .contends = true,
     .kinds = KINDS_VECTOR,
     .automatic = automatic,
     .parts = two,

@@ -130,6 +130,49 @@ static void test_chain_follows_the_switches(void **state)
     fabric_free(fabric);
 }
 
+static void test_few_hosts_on_a_switch_broadcast_along_a_chain(void **state)
+{
+    struct fabric *fabric = plan_test_fabric(SWITCH(5));
+    struct view *view = plan_test_full_view(fabric, 1);
+    struct call call = plan_test_call(CALL_BCAST, MIB, 0);
+
+    (void)state;
+    assert_string_equal(plan_test_choice(view, &call, NULL).algorithm, "chain");
+    view_free(view);
+    fabric_free(fabric);
+}
+
+static bool waits_for_a_frame(const struct plan *plan, const struct stage *stage)
+{
+    for (uint32_t i = 0; i < stage->n_inputs; i++)
+        if (waits_for_a_frame(plan, &plan->stages[plan->inputs[stage->first_input + i]]))
+            return true;
+    return stage->kind == STAGE_RECV;
+}
+
+static void test_small_calls_of_two_hosts_take_no_round_trip(void **state)
+{
+    static const enum call_kind kinds[] = {CALL_BCAST,   CALL_SCATTER,    CALL_SCAN,
+                                           CALL_GATHERV, CALL_ALLGATHERV, CALL_ALLTOALLV};
+    struct fabric *fabric = plan_test_fabric(SWITCH(1));
+
+    (void)state;
+    for (size_t i = 0; i < 2 * ARRAY_LEN(kinds); i++) {
+        struct view *view = plan_test_full_view(fabric, 1 + i % 2);
+        struct call call = plan_test_call(kinds[i / 2], 8, 0);
+        struct choice choice = plan_test_choice(view, &call, NULL);
+        struct plan **plans = plan_test_plans(view, &call, &choice);
+
+        for (struct plan **plan = plans; plan < plans + 2; plan++)
+            for (uint32_t s = 0; s < (*plan)->n_stages; s++)
+                if ((*plan)->stages[s].kind == STAGE_SEND)
+                    assert_false(waits_for_a_frame(*plan, &(*plan)->stages[s]));
+        plan_test_free(view, plans);
+        view_free(view);
+    }
+    fabric_free(fabric);
+}
+
 static void test_wishes(void **state)
 {
     struct fabric *fabric = plan_test_fabric("torus:4x4");
@@ -337,6 +380,8 @@ int main(void)
         cmocka_unit_test(test_large_calls_come_near_the_link_limit),
         cmocka_unit_test(test_small_calls_send_few_frames),
         cmocka_unit_test(test_chain_follows_the_switches),
+        cmocka_unit_test(test_few_hosts_on_a_switch_broadcast_along_a_chain),
+        cmocka_unit_test(test_small_calls_of_two_hosts_take_no_round_trip),
         cmocka_unit_test(test_wishes),
         cmocka_unit_test(test_rules_override_the_cost),
         cmocka_unit_test(test_drawn_trees_serve_any_subset),

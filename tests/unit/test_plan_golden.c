@@ -98,6 +98,7 @@ static void test_busiest_links(void **state)
         {"torus:4x4", "disjoint", CALL_BCAST, 1.0 / 4, true},
         {"torus:3x4x5", "disjoint", CALL_REDUCE, 1.0 / 6, true},
         {"torus:4x4", "disjoint", CALL_ALLREDUCE, 1.0 / 2, false},
+        {"torus:2x2x3", "disjoint", CALL_BCAST, 1.0 / 3, false},
         {"torus:3x5", "disjoint", CALL_GATHER, 14.0 / 4, true},
         {"torus:4x4", "striped", CALL_SCATTER, 15.0 / 4, true},
         {"torus:4x4", "bucket", CALL_ALLREDUCE, 15.0 / 32, true},
