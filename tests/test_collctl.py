@@ -21,7 +21,7 @@ def drawn(svg, kind):
 
 def test_help_explains_every_verb(collctl):
     rows = collctl("--help").split("Verbs:\n")[1].split("\n\n")[0].splitlines()
-    verbs = {row.split()[0] for row in rows}
+    verbs = {row.split()[0] for row in rows if not row.startswith("   ")}
     assert verbs >= {"keygen", "check", "status", "links", "topology", "route"}
     for verb in verbs:
         assert collctl(verb, "--help") == collctl("help", verb)

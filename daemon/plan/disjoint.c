@@ -91,7 +91,7 @@ static void grow(struct tree *tree, uint32_t index)
 const struct algorithm algorithm_disjoint = {
     .name = "disjoint",
     .kinds = KINDS_VECTOR | KINDS_ROOTED_BLOCKS | KINDS_SHARED_BLOCKS,
-    .variants = {BOTH_WAYS, UPWARD},
+    .variants = {UPWARD, BOTH_WAYS},
     .automatic = automatic_if_large,
     .parts = count_trees,
     .grow = grow,
