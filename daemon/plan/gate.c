@@ -116,14 +116,15 @@ static bool data_is_proof(const struct job *job)
     }
 }
 
-/* Tokens take a shallow tree, rooted at the call's root only if they end there. */
-static struct job token_job(const struct job *job, bool ends_at_root)
+/* Tokens take a shallow tree, rooted at the call's root only if no other host waits for a result.
+ */
+static struct job token_job(const struct job *job, bool at_root)
 {
     struct job tokens = job_with(job, &algorithm_fitted);
 
     tokens.choice.parts = 1;
     tokens.routers = job->view->use_routers;
-    if (ends_at_root)
+    if (at_root)
         return tokens;
     tokens.root = NO_MEMBER;
     if (job->view->n_members == 2 && job->root != NO_MEMBER)
@@ -147,7 +148,7 @@ void gate_add(struct builder *b)
 
     bool held = holds_data(job), gathers = job->call.kind == CALL_GATHER;
     bool carries_data = held && job->choice.n_trees == 1;
-    struct job tokens = carries_data ? *job : token_job(job, held || gathers);
+    struct job tokens = carries_data ? *job : token_job(job, held || job->kind == CALL_GATHER);
     struct tree *tree = tree_create(&tokens);
 
     tree_grow(tree, 0);

@@ -92,6 +92,7 @@ struct coll_request {
     _Atomic bool done, awaited;
     bool direct[2]; /* the others use the application's own buffer */
     unsigned flags, node_flags;
+    unsigned untold_steps; /* since sleepers were last woken */
     uint64_t staged, drained, input_freed;
     uint64_t served_to; /* beyond it, a served rank drains for itself */
     uint64_t waiting_since_ns;

@@ -16,6 +16,8 @@
 /* Until a long call has its first results, a rank gives way this often. Nothing crosses a link
  * before all ranks have begun, and some may be waiting for its processor. */
 #define OPENING_STEPS 32
+/* A sleeper that is woken for each piece spends more on waking than on the piece. */
+#define STEPS_PER_WAKING 16
 #define DEAL_GRAIN 64
 
 static bool comm_try_lock(coll_comm *comm)
@@ -252,14 +254,14 @@ static void ring(coll_comm *comm)
 }
 
 /* Tells whoever sleeps about this rank's progress. Until all have posted, none can use it. */
-static void announce(coll_request *request)
+static void announce(coll_request *request, bool wakes)
 {
     coll_comm *comm = request->comm;
     struct board *board = comm->local.board;
 
     atomic_thread_fence(memory_order_seq_cst);
 
-    bool sleepers = atomic_load_explicit(&board->sleep, memory_order_relaxed) & 1;
+    bool sleepers = wakes && atomic_load_explicit(&board->sleep, memory_order_relaxed) & 1;
     bool listened = atomic_load_explicit(&board->listened, memory_order_relaxed);
     bool watched = atomic_load_explicit(&board->watched, memory_order_relaxed);
     unsigned flags = request->node_flags;
@@ -329,8 +331,14 @@ static bool advance(coll_request *request)
     }
     if (is_complete(request))
         finish(request);
-    if (moved || request->done)
-        announce(request);
+    if (!moved && !request->done && !request->untold_steps)
+        return false;
+
+    /* Only a blocking call is sure to be stepped until it stalls. */
+    bool goes_on = moved && !request->done && request->blocking && request->agreed;
+
+    request->untold_steps = goes_on ? (request->untold_steps + 1) % STEPS_PER_WAKING : 0;
+    announce(request, !request->untold_steps);
     return moved || request->done;
 }
 
@@ -428,7 +436,7 @@ static void wait_for(coll_request *request)
         if (step(comm)) {
             idle = 0;
             if (streams && ++steps % OPENING_STEPS == 0 && local_drainable(&request->c) == 0)
-                patience_yield(&patience, 0);
+                sched_yield();
         } else if (idle < spins) {
             idle++;
             relax();
@@ -487,7 +495,7 @@ void request_start(coll_request *request)
     advance_all(comm);
     /* Only staging cannot be left to the daemon. */
     while (settle && request->posted && !request->done && stage(request))
-        announce(request);
+        announce(request, true);
     comm_unlock(comm);
 }
 
@@ -505,7 +513,7 @@ int request_adopt(coll_request *request)
     request->staged = ALL_ELEMENTS;
     comm_lock(comm);
     list_add(&comm->unfinished, &request->unfinished);
-    announce(request);
+    announce(request, true);
     comm_unlock(comm);
     return request_finish(request);
 }
