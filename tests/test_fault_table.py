@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, SLOWNESS, Call,
-                     Cluster, do_all, eventually, expect, expect_survivors, expect_working,
-                     fat_tree, grid, send_all, shrink, switched)
+from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, PATIENCE,
+                     SLOWNESS, Call, Cluster, do_all, eventually, expect, expect_success,
+                     expect_survivors, expect_working, fat_tree, grid, send_all, shrink, switched)
 from shaped_cluster import ShapedCluster
 from testnet import sandbox
 
@@ -99,6 +99,16 @@ def link_is_unplugged(build, timing):
             expect(ranks)
         await_view(cluster, ranks, avoided=[["n0", "n1"]])
         assert traffic_of_a_call(cluster, ranks, (2, 3)) > 2 * MIB
+
+
+def link_goes_silent_under_neighbour_calls(build, timing):
+    with ShapedCluster(build, "torus:2x2") as cluster:
+        ranks = [cluster.spawn(build / "tests/neighbours", 1, 60, env=env)
+                 for env in cluster.environments([0, 1, 2, 3, 0], {"COLL_TIMEOUT": PATIENCE})]
+        await_traffic(cluster, (0, 1))
+        cluster.network.cut(0, 1)
+        assert all(rank.poll() is None for rank in ranks), "no call met the cut"
+        expect_success(ranks)
 
 
 def forwarding_host_dies(build, timing):
@@ -352,7 +362,8 @@ def daemons_compete_with_busy_loops(build, timing):
 
 
 NO_NAMESPACES = "test_softroce.py cuts RDMA links" if EMULATED else sandbox.unavailable()
-SHAPED = [link_goes_silent, link_is_unplugged, forwarding_host_dies, router_dies, network_splits]
+SHAPED = [link_goes_silent, link_is_unplugged, link_goes_silent_under_neighbour_calls,
+          forwarding_host_dies, router_dies, network_splits]
 ON_LOOPBACK = [daemon_is_stopped_for_2_s, leaders_die_during_a_shrink, wait_is_ended,
                rank_is_stopped, forwarding_host_hangs, daemon_is_killed, node_hangs, rank_goes,
                daemon_restarts_at_once, wait_for_a_stopped_daemon_is_ended,

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import platform
+import os
 import re
 import signal
 import subprocess
@@ -120,6 +121,7 @@ def test_properties_on_a_torus(build, guest):
     with GuestFabric(build, [guest] * 4, RDMA + torus) as fabric, over_rdma(guest, 16 * MIB):
         fabric.await_healthy()
         fabric.run([0, 1, 2, 3, 1], [build / "tests/property", 1, 40, 16 * MIB], timeout=300)
+        fabric.run([0, 1, 2, 3, 1], [build / "tests/neighbours", 1, 4], timeout=300)
 
 
 def test_some_of_the_library_suite(build, guest):
@@ -136,6 +138,7 @@ def test_some_of_the_library_suite(build, guest):
     assert f"{len(chosen)} passed" in output
 
 
+@pytest.mark.skipif("SANITIZED" in os.environ, reason="a sanitizer takes memory of its own")
 def test_idle_daemon_with_six_peers_is_small(build, guest):
     star = 'topology = { kind = "fat-tree"; down = [6]; up = [1]; routers = "n6"; };'
     with GuestFabric(build, [guest] * 7, RDMA + star) as fabric:

@@ -92,7 +92,7 @@ def _counts(fabric: GuestFabric) -> str:
                (allreduce, allreduce["chunks"]),
                "8 B allreduce, one way": (small, 2 * SMALL_CALLS)}
     return table(["Both ends together", *columns],
-                 [[label, *(f"{max(round(counts[name] / n, 2), 0):g}"
+                 [[label, *(f"{max(0, round(counts[name] / n, 2)):g}"
                             for counts, n in columns.values())]
                   for name, label in COUNTS.items()])
 

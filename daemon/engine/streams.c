@@ -322,7 +322,8 @@ static bool credit_is_due(struct run *run, uint32_t p)
                     (x->received == ALL_SLICES || run->varying || run->n_slices > run->window)))
         return true;
     return x->told_granted != ALL_SLICES &&
-(run->admitted >= x->incoming || run->admitted - x->told_granted >= min_u64(step, x->told_granted));
+           (run->admitted >= x->incoming ||
+            run->admitted - x->told_granted >= min_u64(step, x->told_granted));
 }
 
 void streams_poll(struct run *run)
