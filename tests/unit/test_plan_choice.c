@@ -342,8 +342,10 @@ static void time_all_calls(const char *label, const struct view *view)
         double seconds = planning_seconds(view, &call);
 
         /* A busy machine slows even the thread's own clock, and a graph's first plans fill its
-         * route tables. So a miss gets another try. */
-        if (seconds > 0.05 && planning_seconds(view, &call) > 0.05)
+         * route tables. So a miss gets more tries. */
+        for (unsigned try = 0; try < 8 && seconds > 0.05; try++)
+            seconds = planning_seconds(view, &call);
+        if (seconds > 0.05)
             fail_msg("%s: %s took %g s", label, call_traits[k / 2].name, seconds);
     }
 }
