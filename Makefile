@@ -13,8 +13,11 @@ SONAME := libcoll.so.0
 
 # Plans and reductions must give the same bits on every node, so nothing is fused.
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Ilibcoll/include
+# On x86, GCC clears and copies structures with a string instruction that is slow to start.
+TUNING := $(shell $(CC) -mstringop-strategy=libcall -E - </dev/null >/dev/null 2>&1 && \
+	echo -mstringop-strategy=libcall)
 ALL_CFLAGS = $(LANGUAGE) -Wall -Wextra -Werror -fPIC -fno-semantic-interposition \
-	-ffp-contract=off -MMD -MP $(CFLAGS)
+	-ffp-contract=off $(TUNING) -MMD -MP $(CFLAGS)
 DAEMON_LIBS := -Wl,--as-needed -levent_core -levent_extra -lconfig -lsodium -ljansson -lrdmacm -libverbs -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))

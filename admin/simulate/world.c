@@ -167,7 +167,8 @@ static void feed_later(struct visit *visit)
 
 static bool start_call(struct station *station)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release, NULL, NULL};
+    static const struct site_ops ops = {
+        .block_length = block_length, .locate = locate, .progress = progress, .release = release};
     struct world *world = station->world;
     const struct errand *errand = &world->errands[station->started];
     struct outing *outing = &world->outings[station->started];

@@ -46,6 +46,8 @@ struct site_ops {
     void (*progress)(struct site *site, uint64_t delivered, uint64_t consumed);
     /* The run is over, and nothing refers to the site or its memory. Comes from engine_poll(). */
     void (*release)(struct site *site);
+    /* Offers what locate() gave as a loan, if it may be one. NULL if nothing may. */
+    struct loan (*lend)(struct site *site, const char *at, size_t bytes);
 
     /* For sparse calls only. The site makes the plan, which is cached like any other. It also hears
      * of a gate whose proof is not 0, from engine_poll(), and may call flow_fail(). */

@@ -1,4 +1,5 @@
-/* Links over TCP: one connection each, with frames back to back. See docs/links.md. */
+/* Links over TCP: one connection each, with frames back to back. See docs/links.md.
+ * A process that offers loans must ignore SIGPIPE. */
 #ifndef LINK_TCP_H
 #define LINK_TCP_H
 

@@ -1,6 +1,7 @@
 /* Frames to and from a socket's stream of bytes. */
 #include <errno.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/uio.h>
 
 #include "daemon/link/tcp_parts.h"
@@ -44,10 +45,12 @@ static inline void take_turns(struct tcp_link *const *links, unsigned n, crew_ta
     }
 }
 
+/* What one turn writes: parts to copy, and then at most one payload that is lent. */
 struct batch {
     struct iovec parts[2 * BATCH_PACKETS];
     size_t n_parts, bytes;
     size_t skip;
+    const struct packet *lender;
 };
 
 static void batch_add(struct batch *batch, const void *start, size_t bytes)
@@ -60,14 +63,45 @@ static void batch_add(struct batch *batch, const void *start, size_t bytes)
         batch->parts[batch->n_parts++] = (struct iovec){(char *)start + skipped, bytes - skipped};
 }
 
+static bool batch_is_full(const struct batch *batch)
+{
+    return batch->lender || batch->n_parts + 2 > ARRAY_LEN(batch->parts) ||
+           batch->bytes >= PASS_BYTES;
+}
+
 static void batch_add_queue(struct batch *batch, const struct packet_queue *queue)
 {
-    for (const struct packet *packet = queue->head;
-         packet && batch->n_parts + 2 <= ARRAY_LEN(batch->parts) && batch->bytes < PASS_BYTES;
+    for (const struct packet *packet = queue->head; packet && !batch_is_full(batch);
          packet = packet->next) {
         batch_add(batch, &packet->frame, sizeof(packet->frame));
-        batch_add(batch, packet->payload, packet->frame.length);
+        if (packet->loan.offered)
+            batch->lender = packet;
+        else
+            batch_add(batch, packet->payload, packet->frame.length);
     }
+}
+
+static size_t batch_lent_bytes(const struct batch *batch)
+{
+    return batch->lender ? batch->lender->frame.length - batch->skip : 0;
+}
+
+/* Returns the bytes written, or a negative errno if there were none. */
+static ssize_t batch_write(struct batch *batch, int fd)
+{
+    struct msghdr message = {.msg_iov = batch->parts, .msg_iovlen = batch->n_parts};
+    ssize_t copied =
+        batch->bytes ? sendmsg(fd, &message, MSG_NOSIGNAL | (batch->lender ? MSG_MORE : 0)) : 0;
+
+    if (copied < 0)
+        return -errno;
+    if (!batch->lender || (size_t)copied < batch->bytes)
+        return copied;
+
+    off_t offset = (off_t)(batch->lender->loan.offset + batch->skip);
+    ssize_t lent = sendfile(fd, batch->lender->loan.fd, &offset, batch_lent_bytes(batch));
+
+    return lent >= 0 ? copied + lent : copied ? copied : -errno;
 }
 
 static struct packet_queue *next_queue(struct tcp_link *link)
@@ -102,19 +136,13 @@ static void write_batch(void *turns, unsigned index)
 
     batch.n_parts = batch.bytes = 0;
     batch.skip = link->begun_bytes;
+    batch.lender = NULL;
     batch_add_queue(&batch, &link->begun);
     batch_add_queue(&batch, &link->urgent);
     batch_add_queue(&batch, &link->bulk.packets);
-    turn->asked = batch.bytes;
-    turn->result = 0;
-    if (!batch.bytes || link->state != TCP_LINK_UP)
-        return;
-    turn->result =
-        sendmsg(link->fd, &(struct msghdr){.msg_iov = batch.parts, .msg_iovlen = batch.n_parts},
-                MSG_NOSIGNAL);
-    if (turn->result < 0)
-        turn->result = -errno;
-    else
+    turn->asked = batch.bytes + batch_lent_bytes(&batch);
+    turn->result = link->state == TCP_LINK_UP ? batch_write(&batch, link->fd) : 0;
+    if (turn->result > 0)
         note_written(link, (size_t)turn->result);
 }
 

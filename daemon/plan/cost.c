@@ -14,7 +14,8 @@
 static const double felt_share[] = {
     [TRANSPORT_TCP] = 1, [TRANSPORT_AUTO] = 1.0 / 2, [TRANSPORT_RDMA] = 1.0 / 8};
 
-/* A frame also wakes threads and spoils caches, so its time counts this many times. */
+/* A frame also wakes threads and spoils caches, so its time counts this many times. Those for the
+ * further blocks of one transfer come along with the first, and count once. */
 #define FRAME_WORK_WEIGHT 4
 
 /* Daemons are never quite in step, so a call loses about this many chunks' time on some link. */
@@ -138,10 +139,10 @@ static double seconds_for(const struct pricing *p, uint64_t count, uint64_t slic
     return seconds + (slices - first) * fmax(period, frames * p->job->fabric->chunk_seconds);
 }
 
-/* The most that one host reduces, and a member's mean copies into merged chunks. */
+/* The most that one host reduces, and a member's mean copies into merged chunks and out of them. */
 static double memory_seconds(const struct pricing *p)
 {
-    double copied = p->by_block ? 0 : p->work.copied_bytes / p->job->view->n_members;
+    double copied = p->by_block ? 0 : 2 * p->work.copied_bytes / p->job->view->n_members;
 
     return (p->work.folded_bytes + copied) * (double)p->job->call.count / COPY_RATE;
 }
@@ -150,11 +151,12 @@ static double memory_seconds(const struct pricing *p)
 static double link_work_seconds(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
-    double frames = p->work.frames.n[p->by_block] * slices_of(job->call.count, slice);
+    const double *n = p->work.frames.n;
+    double frames =
+        ((FRAME_WORK_WEIGHT - 1) * n[0] + n[p->by_block]) * slices_of(job->call.count, slice);
     double bytes = p->work.bytes * (double)job->call.count;
 
-    return 2 * (FRAME_WORK_WEIGHT * frames * job->fabric->chunk_seconds + bytes / COPY_RATE) /
-           job->view->n_members;
+    return 2 * (frames * job->fabric->chunk_seconds + bytes / COPY_RATE) / job->view->n_members;
 }
 
 /* The first slice goes from the ranks to the daemon, and the last one back, while links are idle.

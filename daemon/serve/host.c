@@ -22,7 +22,8 @@ const char occupant_freed[] = "freed the communicator";
 /* What a group takes whatever it does: its board, and the daemon's records of each rank. */
 static uint64_t fixed_bytes(uint32_t n_seats, uint32_t size)
 {
-    return board_size(n_seats) + (n_seats < size ? NETWORK_BYTES : 0) + (uint64_t)size * RANK_BYTES;
+    return board_size(n_seats, size) + (n_seats < size ? NETWORK_BYTES : 0) +
+           (uint64_t)size * RANK_BYTES;
 }
 
 static void free_host(struct host *host)
@@ -38,7 +39,7 @@ static void free_host(struct host *host)
     LIST_EACH (transfer, &host->spare_transfers, struct transfer, in_host)
         free(transfer);
     if (local->board)
-        munmap(local->board, board_size(local->n_seats));
+        munmap(local->board, board_size(local->n_seats, local->size));
     if (host->board_fd >= 0)
         close(host->board_fd);
     free(local->ranks);
@@ -50,7 +51,7 @@ static void free_host(struct host *host)
 static int create_board(struct host *host)
 {
     const uint32_t *origins = group_origins(host->group);
-    size_t size = board_size(host->local.n_seats);
+    size_t size = board_size(host->local.n_seats, host->local.size);
     ssize_t tail = origins ? (ssize_t)(host->local.size * sizeof(*origins)) : 0;
 
     host->board_fd = sealed_memory_create("coll-board", size + (size_t)tail);

@@ -74,6 +74,8 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
     struct server *server = context;
 
     server->stirred |= frame->kind != FRAME_CONTROL;
+    if (frame->kind == FRAME_DATA || frame->kind == FRAME_CREDIT)
+        server->streams = !(frame->flags & FRAME_STANDING);
     server->receiver.landed(server->receiver.context, peer, frame, landing, whole);
 }
 
@@ -252,14 +254,15 @@ bool server_pass(struct server *server)
 
 static void loop(struct server *server)
 {
-    struct patience patience = {0};
+    struct patience patiences[2] = {{0}};
 
     for (unsigned idle = IDLE_PASSES; !server->stopping;) {
         bool busy = server_pass(server), sleep = false;
 
         idle = busy ? 0 : idle + (idle < IDLE_PASSES);
         /* Also straight after work: those who got it can run before this daemon looks for more. */
-        if (!server->has_backlog && (idle >= IDLE_PASSES || !patience_yield(&patience, idle)))
+        if (!server->has_backlog &&
+            (idle >= IDLE_PASSES || !patience_yield(&patiences[server->streams], idle)))
             sleep = hosts_rest(server) && peers_arm(server->peers);
 
         event_base_loop(server->base, EVLOOP_ONCE | (sleep ? 0 : EVLOOP_NONBLOCK));

@@ -26,6 +26,7 @@ struct server {
     struct cluster *cluster;
     struct planner *planner;
     struct receiver receiver; /* the cluster's */
+    bool streams;             /* the latest call was too large for standing credit */
     bool stirred;             /* an event has brought work since the last pass */
     bool has_backlog;         /* the last pass left pieces of local work undone */
     bool stopping, pin_failed;

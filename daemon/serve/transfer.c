@@ -136,6 +136,19 @@ static bool learn_lengths(struct transfer *transfer)
     return true;
 }
 
+/* Only staging qualifies: the application may write to its own memory once a call has failed. */
+static struct loan lend(struct site *site, const char *at, size_t bytes)
+{
+    const struct transfer *transfer = transfer_of(site);
+    const struct local *local = transfer->c.local;
+    uint64_t offset;
+
+    for (uint32_t seat = 0; !(transfer->flags & SLOT_DIRECT) && seat < local->n_seats; seat++)
+        if (arena_offset(local->arenas[seat], at, bytes, &offset))
+            return (struct loan){offset, local->arenas[seat]->fd, true};
+    return (struct loan){0};
+}
+
 static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 {
     struct transfer *transfer = transfer_of(site);
@@ -177,9 +190,9 @@ static struct transfer *new_transfer(struct host *host)
 
 static bool start(struct host *host, const struct local_call *c, const struct roll_call *roll)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release, NULL, NULL};
+    static const struct site_ops ops = {block_length, locate, progress, release, lend, NULL, NULL};
     static const struct site_ops sparse_ops = {
-        sparse_block_length, sparse_locate, progress, release, sparse_plan, sparse_refute};
+        sparse_block_length, sparse_locate, progress, release, lend, sparse_plan, sparse_refute};
     const struct view *view = flow_next_view(host->flow);
     struct transfer *transfer = new_transfer(host);
 

@@ -69,11 +69,20 @@ struct frame {
 };
 _Static_assert(sizeof(struct frame) == 80, "struct frame is the wire format");
 
+/* Where a payload lies in a file whose pages stay as they are until the frame has arrived, or for
+ * ever if its call fails. A link may hand those to the kernel, which reads them after done(). */
+struct loan {
+    uint64_t offset;
+    int fd;
+    bool offered;
+};
+
 /* A frame on its way out. Whoever accepts a packet calls done() exactly once, when it no longer
  * reads the packet or its payload, whether or not the frame arrived. Never from inside send(). */
 struct packet {
     struct frame frame;
     const void *payload;
+    struct loan loan;
     void (*done)(struct packet *packet);
     struct packet *next; /* for the queue of whoever holds the packet */
     uint64_t turn;       /* likewise; see fair_queue.h */

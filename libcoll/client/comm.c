@@ -47,7 +47,7 @@ void comm_destroy(coll_comm *comm)
     for (uint32_t seat = 0; local->arenas && seat < local->n_seats; seat++)
         session_release_arena(comm->session, local->arenas[seat]);
     if (local->board)
-        munmap(local->board, board_size(local->n_seats));
+        munmap(local->board, board_size(local->n_seats, local->size));
     if (comm->events >= 0)
         close(comm->events);
     for (struct tables *tables = comm->spare_tables, *next; tables; tables = next) {
@@ -68,7 +68,8 @@ void comm_destroy(coll_comm *comm)
 static int map_board(coll_comm *comm, int fd, bool survivors)
 {
     struct local *local = &comm->local;
-    size_t size = board_size(local->n_seats), tail = local->size * sizeof(*comm->origins);
+    size_t size = board_size(local->n_seats, local->size),
+           tail = local->size * sizeof(*comm->origins);
     void *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (board == MAP_FAILED)
@@ -392,19 +393,12 @@ static bool release_staging(coll_comm *comm)
     if (comm->session->state == SESSION_FORKED)
         return false;
     comm_reclaim(comm);
-
-    bool trays_read = comm->trays && comm->reclaimed < comm->next_seq;
-
-    if ((comm->held_bytes || trays_read) && comm->reclaimed < comm_first_failed(comm) &&
+    if (comm->held_bytes && comm->reclaimed < comm_first_failed(comm) &&
         comm->session->state == SESSION_LIVE)
         return false;
     for (unsigned slot = 0; slot < BOARD_SLOTS; slot++)
         if (comm->held[slot])
             heap_abandon(heap, comm->held[slot]);
-    if (comm->trays) {
-        comm->trays->next = NULL;
-        (trays_read ? heap_abandon : heap_give)(heap, comm->trays);
-    }
     heap_trim(heap);
     return true;
 }

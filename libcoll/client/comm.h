@@ -70,7 +70,7 @@ struct coll_comm {
     bool freed;
 
     coll_request *models; /* COMM_MODELS of them, or NULL; see quick.c */
-    struct extent *trays; /* likewise */
+
     coll_comm *next_lingering;
 };
 
@@ -93,7 +93,8 @@ struct coll_request {
     bool direct[2]; /* the others use the application's own buffer */
     unsigned flags, node_flags;
     unsigned untold_steps; /* since sleepers were last woken */
-    uint64_t staged, drained, input_freed;
+    uint32_t tray_used;
+    uint64_t staged, dealt, drained, input_freed;
     uint64_t served_to; /* beyond it, a served rank drains for itself */
     uint64_t waiting_since_ns;
 };
@@ -126,6 +127,29 @@ static inline void comm_enrol(coll_request *request)
 /* Sets up the request's shared buffers and posts it, unless it must wait for earlier calls to free
  * their slots. Returns false then, and also after failing the communicator for lack of memory. */
 bool request_post(coll_request *request);
+
+/* Whether all ranks of the node are done with the last call that used the tray of call 'seq'. */
+static inline bool comm_tray_is_free(coll_comm *comm, uint64_t seq)
+{
+    if (comm->known_completed + SEAT_TRAYS <= seq)
+        comm->known_completed = local_completed(&comm->local);
+    return comm->known_completed + SEAT_TRAYS > seq;
+}
+
+/* The oldest call that a rank of the node, or its daemon, is not done with. */
+uint64_t comm_first_unfinished(const coll_comm *comm);
+
+/* Where the rank's block for itself is in its two buffers, if nobody else needs it. That is not
+ * staged. Both are UINT32_MAX if there is none. */
+struct own_block {
+    uint32_t in, out;
+};
+
+struct own_block request_own_block(const coll_request *request);
+
+/* Copies a piece of a block to staging or from it, but for the share that this rank deals. */
+void request_copy_piece(const coll_request *request, char *to, const char *from,
+                        struct range piece);
 
 /* Copies the next piece of input to its staging buffer. */
 void request_stage_piece(coll_request *request);

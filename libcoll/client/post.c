@@ -11,10 +11,19 @@
 /* Staging is reclaimed when this much is held, so that it is reused while still in the cache. */
 #define RECLAIM_BYTES (16 * KIB)
 
+static uint64_t daemon_finished(const coll_comm *comm)
+{
+    return local_alone(&comm->local) ? NO_CALL : shared_load(&comm->local.board->finished);
+}
+
+uint64_t comm_first_unfinished(const coll_comm *comm)
+{
+    return min_u64(local_completed(&comm->local), daemon_finished(comm));
+}
+
 static void reclaim_before(coll_comm *comm, uint64_t end)
 {
-    if (!local_alone(&comm->local))
-        end = min_u64(end, shared_load(&comm->local.board->finished));
+    end = min_u64(end, daemon_finished(comm));
     for (end = min_u64(end, comm->next_seq); comm->held_bytes && comm->reclaimed < end;) {
         struct extent **held = &comm->held[comm->reclaimed++ % BOARD_SLOTS];
 
@@ -68,18 +77,38 @@ static bool make_room(const coll_request *request)
     return has_room(request) || is_held_by_absent_rank(request);
 }
 
-static struct extent *hold(coll_request *request, uint64_t bytes)
+static bool hold_in_tray(coll_request *request, uint64_t bytes, uint64_t *offset)
 {
+    if (!request->c.alone || bytes > TRAY_BYTES - request->tray_used ||
+        !comm_tray_is_free(request->comm, request->c.seq))
+        return false;
+    *offset = TRAY_OFFSET + request->tray_used;
+    request->tray_used += div_ceil(bytes, sizeof(struct block)) * sizeof(struct block);
+    return true;
+}
+
+/* Finds shared memory that stays the call's until the node is done with it. */
+static bool hold(coll_request *request, uint64_t bytes, uint64_t *offset)
+{
+    if (hold_in_tray(request, bytes, offset))
+        return true;
+
     coll_comm *comm = request->comm;
     struct extent **held = &comm->held[request->c.seq % BOARD_SLOTS];
     struct extent *extent = heap_take(&comm->session->heap, bytes);
 
-    if (extent) {
-        extent->next = *held;
-        *held = extent;
-        comm->held_bytes += extent_size(extent);
-    }
-    return extent;
+    if (!extent)
+        return false;
+    extent->next = *held;
+    *held = extent;
+    comm->held_bytes += extent_size(extent);
+    *offset = extent->offset;
+    return true;
+}
+
+static char *held_at(const coll_request *request, uint64_t offset)
+{
+    return local_at(&request->c, request->comm->seat, offset, 0);
 }
 
 /* Bytes of staging for a buffer that keeps at most 'limit' elements of each block. */
@@ -98,20 +127,21 @@ static uint64_t staging_bytes(const coll_request *request, enum side side, uint3
  * 'limit' is 0, and otherwise packed, with at most 'limit' elements each. */
 static bool publish_blocks(coll_request *request, enum side side, uint64_t limit, uint64_t *offset)
 {
-    struct extent *extent = hold(request, request->blocks[side] * sizeof(struct block));
-    uint64_t packed = *offset;
+    uint64_t packed = *offset, table;
 
-    if (!extent)
+    if (!hold(request, request->blocks[side] * sizeof(struct block), &table))
         return false;
-    for (uint32_t i = 0; i < request->blocks[side]; i++) {
-        struct block *entry = (struct block *)extent->start + i;
+
+    struct block *entry = (struct block *)held_at(request, table);
+
+    for (uint32_t i = 0; i < request->blocks[side]; i++, entry++) {
         struct user_block block = request->user[side].blocks[i];
 
         shared_store(&entry->offset, limit ? packed : *offset + block.offset);
         shared_store(&entry->count, block.count);
         packed += min_u64(block.count, limit) * request->c.size;
     }
-    *offset = extent->offset;
+    *offset = table;
     return true;
 }
 
@@ -134,13 +164,10 @@ static bool place_in_staging(coll_request *request, enum side side, uint32_t blo
         request->flags |= SLOT_WINDOWED << side;
     }
 
-    struct extent *extent = hold(request, staging_bytes(request, side, blocks, limit));
+    uint64_t offset;
 
-    if (!extent)
+    if (!hold(request, staging_bytes(request, side, blocks, limit), &offset))
         return false;
-
-    uint64_t offset = extent->offset;
-
     if (side < SIDE_PARTIAL && request->user[side].blocks &&
         !publish_blocks(request, side, limit, &offset))
         return false;
@@ -174,6 +201,7 @@ static bool place_directly(coll_request *request, enum side side, uint64_t offse
     if (request->user[side].blocks && !publish_blocks(request, side, 0, &offset))
         return false;
     request->direct[side] = true;
+    request->flags |= SLOT_DIRECT;
     shared_store(slot_offset(request_slot(request), side), offset);
     return true;
 }
@@ -256,8 +284,12 @@ static void offer_to_deal(coll_request *request, struct slot *slot)
     const struct local_call *c = &request->c;
     uint64_t offset;
 
-    if (c->alone && c->traits.base == CALL_ALLREDUCE && request->blocking &&
-        request->direct[SIDE_IN] && is_direct(request, SIDE_OUT, &offset)) {
+    if (!c->alone || c->traits.base != CALL_ALLREDUCE || !request->blocking ||
+        c->local->size == 1 || (!c->combines && request->length * c->size <= CALL_STAGED_BYTES))
+        return;
+    if (!request->direct[SIDE_IN]) {
+        request->flags |= request->comm->spins ? SLOT_DEALS | SLOT_RETURNS : 0;
+    } else if (is_direct(request, SIDE_OUT, &offset)) {
         shared_store(slot_offset(slot, SIDE_OUT), offset);
         request->flags |= SLOT_DEALS;
     }
@@ -274,31 +306,59 @@ static bool place_buffers(coll_request *request, struct slot *slot)
             place_in_staging(request, SIDE_PARTIAL, local_partial_blocks(c)));
 }
 
+struct own_block request_own_block(const coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint32_t rank = request->comm->rank;
+    bool gathers = c->traits.base == CALL_GATHER;
+    bool reduced_by_others = c->kernel && (!c->alone || may_be_served(request));
+
+    if (!(c->traits.in_blocks || gathers) || c->traits.sparse || reduced_by_others ||
+        !request->blocks[SIDE_IN] || !request->blocks[SIDE_OUT] || (request->flags & SLOT_SERVED))
+        return (struct own_block){UINT32_MAX, UINT32_MAX};
+    return (struct own_block){gathers ? 0 : rank, c->traits.out_blocks ? rank : 0};
+}
+
+void request_copy_piece(const coll_request *request, char *to, const char *from, struct range piece)
+{
+    const struct local_call *c = &request->c;
+    struct range own = {piece.to, piece.to};
+
+    if (request->deals)
+        own = local_share(c, request->comm->seat, piece.from);
+
+    uint64_t head = min_u64(max_u64(own.from, piece.from), piece.to) - piece.from;
+    uint64_t tail = min_u64(max_u64(own.to, piece.from), piece.to) - piece.from;
+
+    payload_copy(to, from, head * c->size);
+    if (piece.from + tail < piece.to)
+        payload_copy(to + tail * c->size, from + tail * c->size,
+                     (piece.to - piece.from - tail) * c->size);
+}
+
 /* The stamp is not there yet when the first piece is staged, so this does its own arithmetic. */
 void request_stage_piece(coll_request *request)
 {
     const struct local_call *c = &request->c;
     const struct user_buffer *in = &request->user[SIDE_IN];
-    struct arena *arena = &request->comm->session->heap.arena;
+
     struct slot *slot = request_slot(request);
     bool windowed = request->flags & SLOT_WINDOWED << SIDE_IN;
     uint64_t from = request->staged, piece = UINT64_C(1) << c->piece_shift;
     uint64_t within = (windowed ? from & (c->input_window - 1) : from) * c->size;
     uint64_t stride = (windowed ? c->input_window : c->call.count) * c->size;
-    char *start = arena_at(arena, slot->in, 0);
-    /* On one node, a rank's block for itself goes straight to its output. */
-    uint32_t own = c->alone && c->traits.in_blocks && !c->traits.sparse && !may_be_served(request)
-                       ? request->comm->rank
-                       : UINT32_MAX;
+    char *start = held_at(request, slot->in);
+    uint32_t own = request_own_block(request).in;
 
     for (uint32_t block = 0; block < request->blocks[SIDE_IN]; block++) {
         struct stretch source = local_locate_user(c, in, block, from, piece);
 
         if (source.count && block != own) {
-            char *to = in->blocks ? arena_at(arena, ((struct block *)start)[block].offset, 0)
+            char *to = in->blocks ? held_at(request, ((struct block *)start)[block].offset)
                                   : start + block * stride;
 
-            payload_copy(to + within, source.at, source.count * c->size);
+            request_copy_piece(request, to + within, source.at,
+                               (struct range){from, from + source.count});
         }
     }
     request->staged = from + piece < request->length ? from + piece : ALL_ELEMENTS;
@@ -313,7 +373,7 @@ static void reset_slot(const coll_request *request, struct slot *slot)
     shared_store(&slot->proof, request->proof);
     local_work_reset(&slot->drain, c->seq, request->blocks[SIDE_OUT]);
     /* Not the keeper's alone: a rank that disagrees about the root looks in the wrong slot. */
-    local_work_reset(&slot->combine, c->seq, c->combines);
+    local_work_reset(&slot->combine, c->seq, true);
     shared_store(&slot->delivered, 0);
     shared_store(&slot->consumed, 0);
 }
@@ -336,8 +396,7 @@ bool request_post(coll_request *request)
         comm_fail(comm, request->c.seq, COLL_ENOMEM, &error);
         return false;
     }
-    if (request->direct[SIDE_IN] || request->direct[SIDE_OUT] ||
-        (request->flags & (SLOT_WINDOWED << SIDE_IN | SLOT_WINDOWED_RESULT)))
+    if (request->flags & (SLOT_DIRECT | SLOT_WINDOWED << SIDE_IN | SLOT_WINDOWED_RESULT))
         request->flags |= SLOT_HURRIED;
     offer_to_deal(request, slot);
     if (request->staged == 0)
@@ -347,5 +406,6 @@ bool request_post(coll_request *request)
     slot->call = request->c.call;
     shared_store(&slot->stamp, stamp_make(request->c.seq, request->signature, request->flags));
     request->posted = true;
+    prefetch_to_write((char *)&local_slot(&comm->local, comm->seat, request->c.seq + 1)->proof);
     return true;
 }

@@ -18,7 +18,7 @@
 #define OPENING_STEPS 32
 /* A sleeper that is woken for each piece spends more on waking than on the piece. */
 #define STEPS_PER_WAKING 16
-#define DEAL_GRAIN 64
+#define NEW_PAGE_NS_PER_BYTE 1
 
 static bool comm_try_lock(coll_comm *comm)
 {
@@ -61,6 +61,16 @@ void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *erro
     }
 }
 
+/* Each of these would otherwise be a cache miss that waits for the one before. */
+static void fetch_tables(const struct local_call *c)
+{
+    for (uint32_t seat = 0; seat < c->local->n_seats; seat++) {
+        __builtin_prefetch(&local_slot(c->local, seat, c->seq)->proof);
+        __builtin_prefetch(local_tray(c->local, seat, c->seq));
+        __builtin_prefetch(local_tray(c->local, seat, c->seq) + LINE_BYTES);
+    }
+}
+
 static bool all_agree(coll_request *request)
 {
     const struct local_call *c = &request->c;
@@ -70,6 +80,8 @@ static bool all_agree(coll_request *request)
 
     struct roll_call roll = local_roll_call(c->local, c->seq);
 
+    if (roll.agreed && c->alone && c->traits.counts != COUNTS_EQUAL)
+        fetch_tables(c);
     /* If they differ, the daemon finds out how, and fails the call. */
     if (!roll.agreed || (c->alone && c->traits.counts == COUNTS_PAIRED && local_proof(c)))
         return false;
@@ -98,6 +110,8 @@ static uint64_t input_freed(coll_request *request)
 
     if (!all_agree(request))
         return 0;
+    if (request->deals)
+        return request->drained;
 
     uint64_t freed = c->combines ? local_combined(c) : daemon_consumed(c);
 
@@ -132,13 +146,16 @@ static bool combine(coll_request *request)
 static void copy_from_reserve(const coll_request *request, uint64_t elements)
 {
     const struct local_call *c = &request->c;
+    struct own_block own = request_own_block(request);
 
     for (uint32_t block = 0; block < request->blocks[SIDE_OUT]; block++) {
         struct stretch to = local_locate_user(c, &request->user[SIDE_OUT], block, 0, elements);
-        struct stretch reserve = local_locate(c, request->comm->seat, SIDE_OUT, block, 0, to.count);
+        struct stretch from =
+            block == own.out ? local_locate_user(c, &request->user[SIDE_IN], own.in, 0, to.count)
+                             : local_locate(c, request->comm->seat, SIDE_OUT, block, 0, to.count);
 
-        if (reserve.count && reserve.at)
-            payload_copy(to.at, reserve.at, reserve.count * c->size);
+        if (from.count && from.at && from.at != to.at)
+            payload_copy(to.at, from.at, from.count * c->size);
     }
 }
 
@@ -162,21 +179,41 @@ static bool drain_served(coll_request *request)
     return true;
 }
 
-/* Shares are whole cache lines. */
 static bool deal(coll_request *request)
 {
     const struct local_call *c = &request->c;
-    uint64_t share =
-        div_ceil(div_ceil(request->length, c->local->n_seats), DEAL_GRAIN) * DEAL_GRAIN;
-    uint64_t count = min_u64(share - request->drained, UINT64_C(1) << c->piece_shift);
-    unsigned failures = arena_failures;
+    uint64_t from = request->dealt, end = from + local_round(c);
 
-    local_deal_piece(c, request->comm->seat, request->comm->seat * share + request->drained, count);
-    if (arena_failures != failures || (request->drained += count) < share)
-        return true;
-    request->drained = ALL_ELEMENTS;
-    shared_store(&request_slot(request)->drain.done, UINT64_MAX << 32);
+    if (from >= request->length || local_staged(c) < min_u64(end, request->length))
+        return false;
+    local_deal(c, request->comm->seat, request->user, from);
+    request->dealt = end;
     return true;
+}
+
+/* Takes what the others have dealt. Their writes to the application's memory need only end. */
+static bool collect(coll_request *request)
+{
+    const struct local_call *c = &request->c;
+    uint64_t from = request->drained, piece = UINT64_C(1) << c->piece_shift;
+    uint64_t end = min_u64(from + local_round(c), request->length);
+
+    if (request->dealt <= from || local_dealt(c) < end)
+        return false;
+    for (; (request->flags & SLOT_RETURNS) && from < end; from += piece) {
+        struct stretch dealt = local_locate(c, request->comm->seat, SIDE_IN, 0, from, piece);
+
+        request_copy_piece(request, request->user[SIDE_OUT].start + from * c->size, dealt.at,
+                           (struct range){from, from + dealt.count});
+    }
+    request->drained = end < request->length ? end : ALL_ELEMENTS;
+    return true;
+}
+
+/* Telling how far one has drained costs a cache miss, which most small calls are spared. */
+static bool drain_is_watched(const coll_request *request)
+{
+    return !request->agreed || (request->node_flags & (SLOT_HURRIED | SLOT_SERVED));
 }
 
 static bool drain(coll_request *request)
@@ -188,7 +225,7 @@ static bool drain(coll_request *request)
         ((c->alone || (request->flags & SLOT_RESERVED)) && !all_agree(request)))
         return false;
     if (request->deals)
-        return deal(request);
+        return collect(request) || deal(request);
     if (local_is_served(request->flags, request->node_flags) &&
         request->drained < request->served_to)
         return drain_served(request);
@@ -198,10 +235,10 @@ static bool drain(coll_request *request)
     /* With nothing to take, as in a barrier, the rank still waits for the first news. */
     if (local_drainable(c) < max_u64(min_u64(end, request->length), 1))
         return false;
-    if (request->blocks[SIDE_OUT]) {
+    if (request->blocks[SIDE_OUT])
         local_drain_piece(c, seat, request->user, request->drained);
+    if (request->blocks[SIDE_OUT] && drain_is_watched(request))
         shared_store(&request_slot(request)->drain.done, end >> c->piece_shift << 32);
-    }
     request->drained = end < request->length ? end : ALL_ELEMENTS;
     return true;
 }
@@ -214,7 +251,7 @@ static bool is_complete(coll_request *request)
     if (request->staged != ALL_ELEMENTS || request->drained != ALL_ELEMENTS)
         return false;
     if (request->deals)
-        return local_drained(c) == ALL_ELEMENTS;
+        return true;
     if (request->direct[SIDE_IN] && input_freed(request) < request->length)
         return false;
     if (!request->direct[SIDE_OUT] || !local_keeps_result(c, request->comm->seat))
@@ -282,6 +319,12 @@ static void announce(coll_request *request, bool wakes)
         ring(comm);
 }
 
+static void announce_step(coll_request *request, bool goes_on)
+{
+    request->untold_steps = goes_on ? (request->untold_steps + 1) % STEPS_PER_WAKING : 0;
+    announce(request, !request->untold_steps);
+}
+
 void comm_announce_completion(coll_comm *comm)
 {
     struct board *board = comm->local.board;
@@ -320,7 +363,11 @@ static bool advance(coll_request *request)
 
     moved |= stage(request);
     moved |= combine(request);
-    moved |= drain(request);
+
+    bool drained = drain(request);
+
+    /* Dealing is part of draining. */
+    moved |= drained && (request->deals || drain_is_watched(request));
     if (arena_failures != failures) {
         struct error error;
 
@@ -331,14 +378,12 @@ static bool advance(coll_request *request)
     }
     if (is_complete(request))
         finish(request);
-    if (!moved && !request->done && !request->untold_steps)
-        return false;
+    if (!moved && !request->done && (drained || !request->untold_steps))
+        return drained;
 
-    /* Only a blocking call is sure to be stepped until it stalls. */
-    bool goes_on = moved && !request->done && request->blocking && request->agreed;
-
-    request->untold_steps = goes_on ? (request->untold_steps + 1) % STEPS_PER_WAKING : 0;
-    announce(request, !request->untold_steps);
+    /* Only a call that is waited for is sure to be stepped until it stalls. */
+    announce_step(request, moved && !request->done && request->agreed &&
+                               (request->blocking || request->awaited));
     return moved || request->done;
 }
 
@@ -423,7 +468,7 @@ static void sleep_once(coll_request *request, uint64_t limit_ns)
 
 static void wait_for(coll_request *request)
 {
-    static _Thread_local struct patience patience;
+    static _Thread_local struct patience patiences[2];
     static _Thread_local bool paced;
     coll_comm *comm = request->comm;
     struct hook_timer timer = {0, 0};
@@ -440,7 +485,7 @@ static void wait_for(coll_request *request)
         } else if (idle < spins) {
             idle++;
             relax();
-        } else if (idle < yields && patience_yield(&patience, idle - spins)) {
+        } else if (idle < yields && patience_yield(&patiences[is_bulk(request)], idle - spins)) {
             if (++idle % 16 == 0)
                 comm_help_others(&timer, !request->blocking);
         } else {
@@ -495,7 +540,9 @@ void request_start(coll_request *request)
     advance_all(comm);
     /* Only staging cannot be left to the daemon. */
     while (settle && request->posted && !request->done && stage(request))
-        announce(request, true);
+        announce_step(request, true);
+    if (settle && request->untold_steps)
+        announce_step(request, false);
     comm_unlock(comm);
 }
 
@@ -518,12 +565,36 @@ int request_adopt(coll_request *request)
     return request_finish(request);
 }
 
-static int complete(coll_request *request)
+/* A rank that only sends would otherwise run ahead of its node, into ever new staging. It waits no
+ * longer than new pages would take, since its neighbours may be waiting for it. */
+static void let_node_catch_up(const coll_request *request)
+{
+    coll_comm *comm = request->comm;
+    uint64_t bytes = request->spans[SIDE_IN];
+
+    if (request->failed || request->blocks[SIDE_OUT] || !is_bulk(request) ||
+        request->direct[SIDE_IN] || comm_first_unfinished(comm) >= request->c.seq)
+        return;
+
+    uint64_t deadline_ns = clock_ns() + bytes * NEW_PAGE_NS_PER_BYTE;
+
+    for (uint64_t now; (now = clock_ns()) < deadline_ns;) {
+        uint32_t ticket = board_prepare_sleep(comm->local.board);
+
+        if (comm_first_unfinished(comm) >= request->c.seq)
+            return;
+        board_sleep(comm->local.board, ticket, deadline_ns - now);
+    }
+}
+
+static int complete(coll_request *request, bool may_wait)
 {
     atomic_store_explicit(&request->awaited, true, memory_order_relaxed);
 
     int code = request_finish(request);
 
+    if (may_wait)
+        let_node_catch_up(request);
     request_delete(request);
     return code;
 }
@@ -533,7 +604,7 @@ int coll_wait(coll_request *request)
     int code = request ? comm_check(request->comm)
                        : refuse(COLL_EINVAL, "coll_wait needs a request, and was given NULL");
 
-    return code ? code : complete(request);
+    return code ? code : complete(request, true);
 }
 
 int coll_test(coll_request *request, bool *done)
@@ -553,7 +624,7 @@ int coll_test(coll_request *request, bool *done)
     }
     *done = request->done;
     if (*done)
-        return complete(request);
+        return complete(request, false);
     if (comms_busy() > 1)
         coll_progress();
     return COLL_OK;

@@ -7,11 +7,6 @@
 
 #include "libcoll/client/arguments.h"
 
-/* Input that does not fit its slot goes in one of a few trays, which calls use in turn. */
-#define TRAYS 4
-#define TRAY_BYTES (8 * KIB)
-#define LINE_BYTES 64
-
 static coll_request *model_for(coll_comm *comm, const struct arguments *a)
 {
     return &comm->models[(a->kind + a->count) % COMM_MODELS];
@@ -28,9 +23,6 @@ void quick_learn(const coll_request *request, const struct arguments *a)
     /* A neighbour with longer blocks might read the counters in this slot, which are not kept. */
     if (!c->alone || c->combines || c->traits.counts != COUNTS_EQUAL || block > CALL_STAGED_BYTES ||
         input > TRAY_BYTES || c->call.count > UINT64_C(1) << c->piece_shift)
-        return;
-    if (request->spans[SIDE_IN] > SLOT_INLINE_BYTES && !comm->trays &&
-        !(comm->trays = heap_take(&comm->session->heap, TRAYS * TRAY_BYTES)))
         return;
     if (comm->models || (comm->models = calloc(COMM_MODELS, sizeof(*request))))
         memcpy(model_for(comm, a), request, sizeof(*request));
@@ -62,33 +54,6 @@ static bool is_quiet(coll_comm *comm)
     return comm->next_seq - comm->reclaimed < BOARD_SLOTS;
 }
 
-static bool tray_is_free(const coll_comm *comm, uint64_t seq)
-{
-    return comm->known_completed + TRAYS > seq;
-}
-
-static bool has_tray(coll_comm *comm)
-{
-    if (!tray_is_free(comm, comm->next_seq))
-        comm->known_completed = local_completed(&comm->local);
-    return tray_is_free(comm, comm->next_seq);
-}
-
-static uint64_t tray_offset(uint64_t seq)
-{
-    return seq % TRAYS * TRAY_BYTES;
-}
-
-/* The neighbours still cache the next tray. Taking it from them now overlaps with the wait. */
-static void claim_next_tray(const coll_request *model)
-{
-    const coll_comm *comm = model->comm;
-
-    if (tray_is_free(comm, comm->next_seq))
-        for (uint64_t at = 0; at < model->spans[SIDE_IN]; at += LINE_BYTES)
-            prefetch_to_write(comm->trays->start + tray_offset(comm->next_seq) + at);
-}
-
 static void post(coll_request *model)
 {
     coll_comm *comm = model->comm;
@@ -100,15 +65,13 @@ static void post(coll_request *model)
     struct slot *slot = request_slot(model);
 
     if (bytes)
-        memcpy(fits ? (char *)slot->data : comm->trays->start + tray_offset(model->c.seq),
+        memcpy(fits ? (char *)slot->data : local_tray(&comm->local, comm->seat, model->c.seq),
                model->user[SIDE_IN].start, bytes);
     if (!fits)
-        shared_store(&slot->in, comm->trays->offset + tray_offset(model->c.seq));
+        shared_store(&slot->in, TRAY_OFFSET);
     slot->call = model->c.call;
     shared_store(&slot->stamp, stamp_make(model->c.seq, comm->signature,
                                           (fits ? SLOT_INLINE : 0) | SLOT_STAGED | SLOT_CAUGHT_UP));
-    if (!fits)
-        claim_next_tray(model);
 }
 
 /* Input that runs over into a slot's second line would otherwise cost a second miss in a row. */
@@ -156,7 +119,7 @@ bool quick_run(coll_comm *comm, const struct arguments *a, int *code)
     coll_request *model = comm->models ? model_for(comm, a) : NULL;
 
     if (!model || !repeats(model, a) || !is_quiet(comm) ||
-        (model->spans[SIDE_IN] > SLOT_INLINE_BYTES && !has_tray(comm)))
+        (model->spans[SIDE_IN] > SLOT_INLINE_BYTES && !comm_tray_is_free(comm, comm->next_seq)))
         return false;
     model->user[SIDE_IN].start = (char *)a->in.start;
     model->user[SIDE_OUT].start = (char *)a->out.start;

@@ -16,6 +16,11 @@
 #define BOARD_SLOTS 128
 #define BOARD_SEATS_MAX 2048
 #define SLOT_INLINE_BYTES 96
+/* On one node, each seat has a few trays for small buffers, which calls use in turn. */
+#define SEAT_TRAYS 4
+#define TRAY_BYTES (8 * KIB)
+/* Offsets from here on are in the call's tray, and not in the rank's arena. */
+#define TRAY_OFFSET (UINT64_C(1) << 63)
 #define ALL_ELEMENTS UINT64_MAX
 #define NO_CALL UINT64_MAX
 
@@ -54,9 +59,12 @@ enum slot_flag {
     SLOT_HURRIED = 1 << 10,
     SLOT_RESERVED = 1 << 11,
     SLOT_INLINE = 1 << 12, /* the input is in the slot */
-    /* In an allreduce on one node, the others may read and write both of this rank's buffers. If
-     * all say so, each rank folds its share of the elements for all, and no other step runs. */
+    /* In an allreduce on one node, the others may write this rank's result: to its SIDE_OUT, or
+     * with SLOT_RETURNS over its staged input. If all say so, each rank folds its share of the
+     * elements for all, in place of the combine step. */
     SLOT_DEALS = 1 << 13,
+    SLOT_RETURNS = 1 << 14,
+    SLOT_DIRECT = 1 << 15, /* some buffer is the application's own memory */
 };
 
 /* The buffers that the daemon writes results to. */
@@ -87,7 +95,7 @@ struct slot {
     shared_word staged;               /* input that the others may read */
     struct work drain;                /* output that this rank has been handed */
 
-    /* In the keeper's slot only. */
+    /* In the keeper's slot only, except that each rank that deals counts its rounds here. */
     alignas(64) struct work combine;
     shared_word delivered; /* results that the daemon has written */
     shared_word consumed;  /* input and results that the daemon no longer reads */
@@ -122,9 +130,15 @@ struct board {
     struct seat seats[]; /* by ascending rank */
 };
 
-static inline size_t board_size(uint32_t n_seats)
+static inline size_t board_trays_start(uint32_t n_seats)
 {
-    return sizeof(struct board) + n_seats * sizeof(struct seat);
+    return div_ceil(sizeof(struct board) + n_seats * sizeof(struct seat), TRAY_BYTES) * TRAY_BYTES;
+}
+
+/* For a group of 'size' ranks. */
+static inline size_t board_size(uint32_t n_seats, uint32_t size)
+{
+    return board_trays_start(n_seats) + (n_seats == size ? n_seats * SEAT_TRAYS * TRAY_BYTES : 0);
 }
 
 static inline uint64_t stamp_make(uint64_t seq, uint32_t signature, unsigned flags)

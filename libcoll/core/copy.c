@@ -4,7 +4,6 @@
 
 #include "libcoll/core/util.h"
 
-#define LINE_BYTES 64
 #define AHEAD_BYTES KIB
 
 /* libc uses a string instruction for a few KiB and more. On AMD that is several times slower when

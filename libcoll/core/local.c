@@ -3,13 +3,13 @@
 
 #include <stdlib.h>
 
-#define PIECE_SHIFT 15 /* bytes in a piece, over all blocks: it stays in the first-level cache */
-#define PIECE_MIN_SHIFT 11
-#define WINDOW_MIN_BYTES (8 * KIB)
-/* On one node there is no network latency to cover, so a window shrinks to fit the next cache. */
-#define ALONE_WINDOW_DIVISOR 8
-/* Nor for input that only the combine step reads. Ranks that share processors then take short
- * turns, and nothing leaves the node before all have had one. */
+/* A piece of all blocks together stays in the first-level cache. But memory is much quicker in long
+ * stretches, so each block's part is no shorter than the second size, if the window allows. */
+#define PIECE_BYTES (32 * KIB)
+#define STRETCH_BYTES (16 * KIB)
+#define WINDOW_MIN_PIECES 4
+/* Input that only the combine step reads has no network latency to cover. Ranks that share
+ * processors then take short turns, and nothing leaves the node before all have had one. */
 #define COMBINED_WINDOW_DIVISOR 8
 /* Below this much input on the node, each rank is quicker folding it all than waiting for help. */
 #define SHARED_COMBINE_BYTES (16 * KIB)
@@ -103,14 +103,11 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
     c->keeper = c->root == NO_SEAT ? 0 : c->root;
 
     unsigned size_shift = log2_floor(c->size);
-    unsigned blocks_shift =
-        c->traits.in_blocks || c->traits.out_blocks ? log2_ceil(call_blocks(call, local->size)) : 0;
+    uint64_t piece = PIECE_BYTES >> log2_ceil(call_blocks(call, local->size));
 
     c->window = call_window(call, local->size, local->n_hosts);
-    if (c->alone)
-        c->window = max_u64(c->window / ALONE_WINDOW_DIVISOR, WINDOW_MIN_BYTES >> size_shift);
-    c->piece_shift =
-        (uint8_t)(PIECE_SHIFT - min_u64(blocks_shift, PIECE_SHIFT - PIECE_MIN_SHIFT) - size_shift);
+    c->piece_shift = (uint8_t)log2_floor(
+        min_u64(max_u64(piece, STRETCH_BYTES) >> size_shift, c->window / WINDOW_MIN_PIECES));
     c->input_window = c->window;
     if (c->combines && !c->alone && !local_shares_input(c))
         c->input_window = min_u64(
@@ -204,7 +201,7 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
                             uint32_t block, uint64_t from, uint64_t count)
 {
     struct slot *slot = local_slot(c->local, seat, c->seq);
-    struct arena *arena = c->local->arenas[seat];
+
     uint64_t flags = shared_load(&slot->stamp), length = c->call.count;
     uint64_t size = local_element_size(c, side);
 
@@ -223,7 +220,7 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
     } else {
         uint64_t place =
             (offset + block * sizeof(struct block)) & ~(uint64_t)(sizeof(uint64_t) - 1);
-        struct block *entry = (struct block *)arena_at(arena, place, sizeof(*entry));
+        struct block *entry = (struct block *)local_at(c, seat, place, sizeof(*entry));
 
         if (!entry)
             return (struct stretch){0};
@@ -234,5 +231,5 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
         return (struct stretch){(char *)slot->data, 0};
     count = min_u64(count, length - from);
     offset += (windowed ? from & (local_window(c, side) - 1) : from) * size;
-    return (struct stretch){arena_at(arena, offset, count * size), count};
+    return (struct stretch){local_at(c, seat, offset, count * size), count};
 }

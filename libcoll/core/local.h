@@ -85,6 +85,16 @@ static inline bool local_alone(const struct local *local)
     return local->n_seats == local->size;
 }
 
+/* Trays change seats at each use. A line that one writes is then often one that it has just read,
+ * and so need not be fetched from another cache first. */
+static inline char *local_tray(const struct local *local, uint32_t seat, uint64_t seq)
+{
+    uint64_t owner = seq / SEAT_TRAYS % 2 ? local->n_seats - 1 - seat : seat;
+
+    return (char *)local->board + board_trays_start(local->n_seats) +
+           (owner * SEAT_TRAYS + seq % SEAT_TRAYS) * TRAY_BYTES;
+}
+
 uint32_t local_seat_of(const struct local *local, uint32_t rank);
 
 static inline struct edge local_edge(const struct local *local, uint32_t seat, enum side side,
@@ -151,6 +161,18 @@ static inline size_t local_element_size(const struct local_call *c, enum side si
     return side >= SIDE_PARTIAL ? c->kernel->partial_size : c->size;
 }
 
+/* What an offset in a rank's slot leads to, or NULL. */
+static inline char *local_at(const struct local_call *c, uint32_t seat, uint64_t offset,
+                             uint64_t bytes)
+{
+    if (offset < TRAY_OFFSET)
+        return arena_at(c->local->arenas[seat], offset, bytes);
+    offset -= TRAY_OFFSET;
+    return c->alone && offset <= TRAY_BYTES && bytes <= TRAY_BYTES - offset
+               ? local_tray(c->local, seat, c->seq) + offset
+               : NULL;
+}
+
 /* Up to 'count' elements of a block from element 'from' on, fewer if the block ends first. In a
  * windowed buffer they must not cross a multiple of the window. */
 struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side side,
@@ -212,8 +234,23 @@ bool local_combine(const struct local_call *c, unsigned flags);
 void local_drain_piece(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
                        uint64_t from);
 
-/* Folds up to a piece of elements into every rank's output; see SLOT_DEALS. */
-void local_deal_piece(const struct local_call *c, uint32_t seat, uint64_t from, uint64_t count);
+/* Elements [from, to). */
+struct range {
+    uint64_t from, to;
+};
+
+/* Dealing goes in rounds, each with a share for every seat; see SLOT_DEALS. */
+uint64_t local_round(const struct local_call *c);
+
+/* A seat's share of the round that holds element 'at'. */
+struct range local_share(const struct local_call *c, uint32_t seat, uint64_t at);
+
+/* Folds a rank's share of the round that starts at 'from' into every rank's result. */
+void local_deal(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
+                uint64_t from);
+
+/* How far every rank has dealt. */
+uint64_t local_dealt(const struct local_call *c);
 
 /* Whether anyone may drain for a rank with these flags; 'any' is roll_call.any. */
 static inline bool local_is_served(unsigned flags, unsigned any)

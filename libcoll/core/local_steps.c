@@ -2,7 +2,8 @@
 #include "libcoll/core/copy.h"
 #include "libcoll/core/local.h"
 
-#define WORK_AHEAD 32 /* bits in the low half of work.done */
+#define WORK_AHEAD 32  /* bits in the low half of work.done */
+#define SHARE_GRAIN 64 /* elements, so that shares are whole cache lines */
 
 static struct slot *slot_of(const struct local_call *c, uint32_t seat)
 {
@@ -107,7 +108,7 @@ uint64_t local_drainable(const struct local_call *c)
 /* A piece of one rank's input or output: the application's own where that is at hand. */
 struct piece {
     const struct local_call *c;
-    uint64_t from;
+    uint64_t from, count;
     uint32_t seat;
     const struct user_buffer *user;
 };
@@ -115,13 +116,13 @@ struct piece {
 static struct stretch shared_part(const struct piece *p, uint32_t seat, enum side side,
                                   uint32_t block)
 {
-    return local_locate(p->c, seat, side, block, p->from, piece_of(p->c));
+    return local_locate(p->c, seat, side, block, p->from, p->count);
 }
 
 static struct stretch part(const struct piece *p, uint32_t seat, enum side side, uint32_t block)
 {
     if (p->user && seat == p->seat)
-        return local_locate_user(p->c, &p->user[side], block, p->from, piece_of(p->c));
+        return local_locate_user(p->c, &p->user[side], block, p->from, p->count);
     return shared_part(p, seat, side, block);
 }
 
@@ -149,7 +150,7 @@ static void fold_inputs(const struct piece *p, struct stretch out, const struct 
 static void combine_piece(const struct local_call *c, uint64_t from)
 {
     const struct local *local = c->local;
-    struct piece p = {.c = c, .from = from};
+    struct piece p = {.c = c, .from = from, .count = piece_of(c)};
     uint32_t seats = local->n_seats, block = 0;
 
     if (c->alone) {
@@ -267,7 +268,7 @@ static void drain_edges(const struct piece *p)
 void local_drain_piece(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
                        uint64_t from)
 {
-    const struct piece p = {c, from, seat, user};
+    const struct piece p = {c, from, piece_of(c), seat, user};
     uint32_t mine = c->traits.in_blocks ? c->local->ranks[seat] : 0;
 
     if (c->traits.out_blocks) {
@@ -289,16 +290,52 @@ void local_drain_piece(const struct local_call *c, uint32_t seat, const struct u
         copy(c, out, shared_part(&p, c->traits.in_blocks ? seat : c->keeper, SIDE_OUT, 0));
 }
 
-void local_deal_piece(const struct local_call *c, uint32_t seat, uint64_t from, uint64_t count)
+uint64_t local_round(const struct local_call *c)
 {
-    const struct piece p = {.c = c, .from = from};
-    struct stretch result = local_locate(c, seat, SIDE_OUT, 0, from, count);
+    return min_u64(piece_of(c) << log2_ceil(c->local->n_seats), c->window / 2);
+}
+
+struct range local_share(const struct local_call *c, uint32_t seat, uint64_t at)
+{
+    uint64_t from = at & ~(local_round(c) - 1), to = min_u64(from + local_round(c), c->call.count);
+    uint64_t each = div_ceil(to - from, c->local->n_seats * SHARE_GRAIN) * SHARE_GRAIN;
+
+    return (struct range){min_u64(from + seat * each, to), min_u64(from + (seat + 1) * each, to)};
+}
+
+/* The sum goes first where one of its terms has just been read, since this processor now owns those
+ * cache lines. */
+void local_deal(const struct local_call *c, uint32_t seat, const struct user_buffer *user,
+                uint64_t from)
+{
+    struct range share = local_share(c, seat, from);
+    const struct piece p = {c, share.from, share.to - share.from, seat, user};
     uint32_t seats = c->local->n_seats;
     unsigned failures = arena_failures;
+    struct stretch sum = {0};
 
-    fold_inputs(&p, result, NULL, 0, seats, 0, seats);
-    for (uint32_t other = 1; other < seats && arena_failures == failures; other++)
-        copy(c, shared_part(&p, (seat + other) % seats, SIDE_OUT, 0), result);
+    for (uint32_t i = 1; i <= seats && arena_failures == failures; i++) {
+        uint32_t other = (seat + i) % seats;
+        bool returns = other != seat && shared_load(&slot_of(c, other)->stamp) & SLOT_RETURNS;
+        struct stretch result = part(&p, other, returns ? SIDE_IN : SIDE_OUT, 0);
+
+        if (i == 1)
+            fold_inputs(&p, sum = result, NULL, 0, seats, 0, seats);
+        else
+            copy(c, result, sum);
+    }
+    if (arena_failures == failures)
+        shared_store(&slot_of(c, seat)->combine.done,
+                     (from + local_round(c)) >> c->piece_shift << 32);
+}
+
+uint64_t local_dealt(const struct local_call *c)
+{
+    uint64_t lowest = ALL_ELEMENTS;
+
+    for (uint32_t seat = 0; seat < c->local->n_seats; seat++)
+        lowest = min_u64(lowest, work_progress(c, &slot_of(c, seat)->combine, c->call.count));
+    return lowest;
 }
 
 bool local_serve(const struct local_call *c, uint32_t seat)

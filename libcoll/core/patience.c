@@ -17,6 +17,7 @@
 #define SHORT_WAIT_NS (MILLISECOND / 4)
 #define LOOK_NS (MILLISECOND / 5)
 #define SHORTEST_REST_NS (MILLISECOND / 2)
+#define REST_PER_SLEEP_NS (MILLISECOND / 2)
 #define LONGEST_REST_NS (128 * MILLISECOND)
 /* So many good yields make the next bad one count as the first. */
 #define FORGIVING_YIELDS 32
@@ -38,13 +39,16 @@ static bool is_crowded(void)
     return end && strtol(end, NULL, 10) > processors;
 }
 
-/* One bad yield may be chance, so the rest starts short and grows while they go on. */
+/* One bad yield may be chance, so the rest starts short. It grows while they go on, if many waits
+ * gain by it: a few long waits lose little to a slow yield. */
 static void rest(struct patience *patience, uint64_t lost_ns, uint64_t now_ns)
 {
     bool again = patience->rest_ns && patience->good_yields < FORGIVING_YIELDS;
+    uint64_t earned = min_u64(patience->sleeps * REST_PER_SLEEP_NS, LONGEST_REST_NS);
 
-    patience->rest_ns = again ? min_u64(4 * max_u64(patience->rest_ns, lost_ns), LONGEST_REST_NS)
-                              : SHORTEST_REST_NS;
+    patience->rest_ns = max_u64(
+        again ? min_u64(4 * max_u64(patience->rest_ns, lost_ns), earned) : 0, SHORTEST_REST_NS);
+    patience->sleeps = 0;
     patience->rest_until_ns = now_ns + patience->rest_ns;
     patience->good_yields = 0;
 }
@@ -53,8 +57,10 @@ bool patience_yield(struct patience *patience, unsigned so_far)
 {
     uint64_t before = clock_ns();
 
-    if (before < patience->rest_until_ns)
+    if (before < patience->rest_until_ns) {
+        patience->sleeps++;
         return false;
+    }
     if (!so_far)
         patience->began_ns = before;
     sched_yield();

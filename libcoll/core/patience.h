@@ -10,12 +10,14 @@
 
 #include "libcoll/core/clock.h"
 
-/* A zeroed one is ready. */
+/* A zeroed one is ready. Keep one for long transfers and one for short ones: the former make their
+ * own processes slow to yield, which says nothing about the latter. */
 struct patience {
     uint64_t rest_until_ns, rest_ns;
     uint64_t began_ns;    /* this wait */
     uint64_t looked_ns;   /* at how crowded the machine is */
     uint64_t good_yields; /* since the last rest */
+    uint64_t sleeps;      /* in it */
     unsigned vain_yields; /* in a row */
 };
 

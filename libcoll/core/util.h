@@ -50,6 +50,8 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
     return x ^ x >> 29;
 }
 
+#define LINE_BYTES 64
+
 /* Takes the cache line from other processors, ahead of a store. */
 static inline void prefetch_to_write(const char *address)
 {

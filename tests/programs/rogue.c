@@ -101,7 +101,8 @@ static void join(void)
 
     EXPECT(reply.code == COLL_OK);
     handle = reply.id;
-    board = mmap(NULL, board_size(reply.joined.n_seats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    board = mmap(NULL, board_size(reply.joined.n_seats, reply.joined.size), PROT_READ | PROT_WRITE,
+                 MAP_SHARED, fd, 0);
     EXPECT(board != MAP_FAILED);
     for (seat = board->seats; seat->rank != reply.joined.rank;)
         seat++;

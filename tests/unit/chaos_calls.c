@@ -235,7 +235,8 @@ static void fill(struct transfer *transfer, struct layout *layout)
 
 void call_start(struct model_host *host)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release, NULL, NULL};
+    static const struct site_ops ops = {
+        .block_length = block_length, .locate = locate, .progress = progress, .release = release};
     struct flow *flow = group_flow(host->group);
     const struct view *view = flow_next_view(flow);
     uint32_t rank = host->seats[0].number;

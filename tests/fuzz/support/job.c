@@ -68,7 +68,7 @@ void job_open(struct fuzz_job *job, uint32_t uid, const char *placement)
 static void forget_board(struct rank *rank)
 {
     if (rank->board)
-        munmap(rank->board, board_size(rank->n_seats));
+        munmap(rank->board, board_trays_start(rank->n_seats));
     rank->board = NULL;
 }
 
@@ -110,7 +110,8 @@ static void take_board(struct fuzz_job *job, struct rank *rank)
     job->seq = 0;
     rank->handle = reply.id;
     rank->n_seats = reply.joined.n_seats;
-    rank->board = mmap(NULL, board_size(rank->n_seats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    rank->board =
+        mmap(NULL, board_trays_start(rank->n_seats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
     DEMAND(rank->board != MAP_FAILED);
     rank->seat = rank->board->seats;
