@@ -15,6 +15,7 @@ struct workload {
     const struct call_traits *traits;
     const struct kernel *kernel; /* NULL unless the call reduces */
     bool checked;
+    bool combines;   /* a host's input is a partial result */
     uint64_t stride; /* elements from one block to the next */
     char *memory, *reference;
     size_t memory_bytes;
@@ -57,8 +58,8 @@ static struct holding holding_of(const struct view *view, const struct call *cal
 
 static size_t element_size(const struct workload *w, bool result)
 {
-    return w->kernel && (!result || is_scan(w)) ? w->kernel->partial_size
-                                                : type_size(w->errand.call.type);
+    return w->combines && (!result || is_scan(w)) ? w->kernel->partial_size
+                                                  : type_size(w->errand.call.type);
 }
 
 static size_t buffer_bytes(const struct workload *w, uint32_t member, bool result)
@@ -255,9 +256,9 @@ void workload_fill(struct workload *w, struct portion portion)
         const uint32_t *range =
             is_scan(w) ? &view->run_first[batch->block] : &view->first[portion.member];
 
-        if (!w->kernel)
-            generate(w, 0, batch, batch->at);
-        for (uint32_t i = range[0]; w->kernel && i < range[1]; i++)
+        if (!w->combines)
+            generate(w, w->kernel ? view->rank_at[range[0]] : 0, batch, batch->at);
+        for (uint32_t i = range[0]; w->combines && i < range[1]; i++)
             accumulate(w, is_scan(w) ? i : view->rank_at[i], batch, batch->at, i == range[0]);
     }
 }
@@ -334,15 +335,16 @@ struct workload *workload_create(const struct view *view, const struct errand *e
 
     if (!w)
         return NULL;
-    *w =
-        (struct workload){.view = view,
-                          .errand = *errand,
-                          .traits = traits,
-                          .kernel = traits->reduces ? call_kernel(call, view->n_ranks) : NULL,
-                          .checked = checked,
-                          .stride = traits->counts == COUNTS_PAIRED ? errand->longest : call->count,
-                          .memory = MAP_FAILED,
-                          .offsets = calloc(view->n_members, sizeof(*w->offsets))};
+    *w = (struct workload){
+        .view = view,
+        .errand = *errand,
+        .traits = traits,
+        .kernel = traits->reduces ? call_kernel(call, view->n_ranks) : NULL,
+        .checked = checked,
+        .combines = traits->reduces && !call_starts_raw(call, view->n_ranks, view->n_members),
+        .stride = traits->counts == COUNTS_PAIRED ? errand->longest : call->count,
+        .memory = MAP_FAILED,
+        .offsets = calloc(view->n_members, sizeof(*w->offsets))};
     w->errand.in_place &= (call->kind == CALL_REDUCE || call->kind == CALL_ALLREDUCE) &&
                           element_size(w, false) == element_size(w, true);
     if (w->offsets) {

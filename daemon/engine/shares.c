@@ -19,9 +19,14 @@ static struct share share_of(size_t total, unsigned n, unsigned index)
 struct folding {
     const struct kernel *kernel;
     const struct fold *whole;
-    size_t out_size;
+    size_t size;
     unsigned n;
 };
+
+static size_t element_size(const struct folding *folding, bool partial)
+{
+    return partial ? folding->kernel->partial_size : folding->size;
+}
 
 static void fold_share(void *context, unsigned index)
 {
@@ -31,22 +36,23 @@ static void fold_share(void *context, unsigned index)
     const void *inputs[fold.n];
 
     for (unsigned i = 0; i < fold.n; i++)
-        inputs[i] = (const char *)fold.in[i] + share.from * folding->kernel->partial_size;
+        inputs[i] =
+            (const char *)fold.in[i] + share.from * element_size(folding, i < fold.n_partial);
     fold.in = inputs;
-    fold.out = (char *)fold.out + share.from * folding->out_size;
+    fold.out = (char *)fold.out + share.from * element_size(folding, !fold.ranks);
     fold.count = share.count;
     folding->kernel->fold(&fold);
 }
 
 void shared_fold(struct crew *crew, const struct kernel *kernel, const struct fold *fold,
-                 size_t out_size)
+                 size_t size)
 {
     unsigned n = crew_shares(crew, fold->count * kernel->partial_size);
 
     if (n == 1)
         kernel->fold(fold);
     else
-        crew_run(crew, n, fold_share, &(struct folding){kernel, fold, out_size, n});
+        crew_run(crew, n, fold_share, &(struct folding){kernel, fold, size, n});
 }
 
 struct copying {

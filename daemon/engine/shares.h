@@ -5,9 +5,9 @@
 #include "daemon/wire/crew.h"
 #include "libcoll/core/kernel.h"
 
-/* All inputs are partial results. 'out_size' is the size of an element of the output. */
+/* 'size' is that of a raw or final element. */
 void shared_fold(struct crew *crew, const struct kernel *kernel, const struct fold *fold,
-                 size_t out_size);
+                 size_t size);
 
 /* As memmove(). */
 void shared_copy(struct crew *crew, char *to, const char *from, size_t bytes);

@@ -210,16 +210,19 @@ static bool compute_reduce(struct slice *slice, uint32_t s)
     const struct stage *stage = &run->plan->stages[s];
     struct cell *cell = &slice->cells[s];
     const void *inputs[stage->n_inputs + 1];
+    unsigned n_partial = 0;
 
     if (!value_make_room(slice, s))
         return false;
-    for (uint32_t i = 0; i < stage->n_inputs; i++)
+    for (uint32_t i = 0; i < stage->n_inputs; i++) {
         inputs[i] = slice->cells[input_of(run->plan, stage, i)].at;
+        n_partial += run->plan->stages[input_of(run->plan, stage, i)].partial;
+    }
     shared_fold(crew_of(slice), run->kernel,
-                &(struct fold){cell->at, inputs, stage->n_inputs, stage->n_inputs,
+                &(struct fold){cell->at, inputs, stage->n_inputs, n_partial,
                                cell->bytes / element_size(run, stage),
                                stage->partial ? 0 : run->era->view->n_ranks},
-                element_size(run, stage));
+                type_size(run->call.type));
     return true;
 }
 

@@ -136,7 +136,8 @@ static struct stage like(const struct builder *b, enum stage_kind kind, uint32_t
 
 uint32_t builder_own(struct builder *b, struct extent extent)
 {
-    struct stage stage = {.kind = STAGE_OWN, .partial = extent.n && b->job->traits->reduces};
+    struct stage stage = {.kind = STAGE_OWN,
+                          .partial = extent.n && b->job->traits->reduces && !b->job->raw};
 
     return add_stage(b, stage, extent, NULL, 0);
 }
@@ -181,7 +182,16 @@ uint32_t builder_reduce(struct builder *b, const uint32_t *inputs, uint32_t n, b
 {
     struct extent extent = extent_of(b, inputs[0]);
 
-    if (!extent.n || (n == 1 && !final))
+    if (!extent.n || (n == 1 && !final && b->plan.stages[inputs[0]].partial))
         return builder_pick(b, extent, inputs, n);
-    return add_stage(b, (struct stage){.kind = STAGE_REDUCE, .partial = !final}, extent, inputs, n);
+
+    uint32_t stage =
+        add_stage(b, (struct stage){.kind = STAGE_REDUCE, .partial = !final}, extent, inputs, n);
+    uint32_t *ordered = b->plan.inputs + b->plan.stages[stage].first_input;
+
+    for (int partial = true; partial >= false; partial--)
+        for (uint32_t i = 0; i < n; i++)
+            if (b->plan.stages[inputs[i]].partial == partial)
+                *ordered++ = inputs[i];
+    return stage;
 }

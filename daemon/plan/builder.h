@@ -18,7 +18,8 @@ struct builder {
     const struct job *job;
     uint32_t vertex, member; /* the daemon; NO_MEMBER at a router */
     uint32_t step;           /* for the SENDs to come */
-    uint32_t hold;           /* a token that data must wait for, or NO_STAGE */
+    bool last_hop; /* the receiver of the transfers to come passes nothing on; see flow.h */
+    uint32_t hold; /* a token that data must wait for, or NO_STAGE */
 
     struct plan plan;
     uint32_t n_inputs, n_spans;
@@ -50,7 +51,8 @@ uint32_t builder_recv(struct builder *b, uint32_t peer, struct extent extent, bo
 void builder_send(struct builder *b, uint32_t peer, uint32_t value, unsigned ties);
 uint32_t builder_result(struct builder *b, uint32_t value);
 
-/* These two add no stage if their only input is already what is asked for. Tokens reduce too. */
+/* These two add no stage if their only input is already what is asked for. Tokens reduce too.
+ * Raw inputs move behind the partial ones. */
 uint32_t builder_pick(struct builder *b, struct extent extent, const uint32_t *inputs, uint32_t n);
 uint32_t builder_reduce(struct builder *b, const uint32_t *inputs, uint32_t n, bool final);
 

@@ -58,7 +58,7 @@ static const char *input_fault(const struct checker *c, const struct node *node)
         if (input->stage->kind == STAGE_SEND || input->stage->kind == STAGE_RESULT)
             return "an input has no value";
         if (stage->kind == STAGE_REDUCE &&
-            (!input->stage->partial || input->n_units != node->n_units))
+            (!(input->stage->partial || c->job.raw) || input->n_units != node->n_units))
             return "an input is no partial result of its extent";
     }
     if ((stage->kind == STAGE_SEND || stage->kind == STAGE_RESULT) &&
@@ -81,8 +81,8 @@ static const char *role_fault(const struct checker *c, const struct node *node)
         return "a router handles data of variable counts";
     switch (stage->kind) {
     case STAGE_OWN:
-        return stage->partial != (job->traits->reduces && !node_is_token(node))
-                   ? "OWN is partial just in reductions"
+        return stage->partial != (job->traits->reduces && !job->raw && !node_is_token(node))
+                   ? "OWN is partial just in reductions that do not start raw"
                    : NULL;
     case STAGE_RESULT:
         return node_is_token(node) || stage->partial != (job->kind == CALL_SCAN)

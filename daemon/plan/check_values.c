@@ -101,10 +101,14 @@ static const char *run_own(const struct values *v, struct node *node)
 static const char *run_reduce(const struct values *v, struct node *node)
 {
     for (uint32_t k = 0; k < node->stage->n_inputs; k++) {
-        const struct symbol *in = node_input(v->c, node, k)->symbols;
+        const struct node *input = node_input(v->c, node, k);
+        const struct symbol *in = input->symbols;
+
+        if (k && input->stage->partial && !node_input(v->c, node, k - 1)->stage->partial)
+            return "a partial result follows a raw input";
 
         for (struct symbol *out = node->symbols; out < node->symbols + node->n_units; out++, in++) {
-            if (in->unit != out->unit)
+            if (in->unit != out->unit || (!input->stage->partial && in->expression != in->sources))
                 return "an input is no partial result of its extent";
             if (k && v->job->kind == CALL_SCAN && out->end_run != in->first_run)
                 return "it combines runs out of order";

@@ -75,13 +75,15 @@ static uint32_t count_parts(const struct job *job)
     return job->kind == CALL_ALLREDUCE ? job->view->n_members : 1;
 }
 
-/* Long streams from all to all contend for each link, where those of a ring do not. */
+/* Long streams from all to all contend for each link, where those of a ring do not. That is worth
+ * it if they stay raw. */
 static bool direct_is_automatic(const struct job *job)
 {
     uint64_t bytes = job->call.count / count_parts(job) * type_size(job->call.type);
 
-    return job->traits->rooted || (job->traits->counts == COUNTS_EQUAL &&
-                                   bytes <= STANDING_CALL_BYTES && automatic_unless_relayed(job));
+    return job->traits->rooted ||
+           (job->traits->counts == COUNTS_EQUAL && (bytes <= STANDING_CALL_BYTES || job->raw) &&
+            automatic_unless_relayed(job));
 }
 
 static bool shift_is_automatic(const struct job *job)

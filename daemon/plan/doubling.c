@@ -49,7 +49,7 @@ static void build(const struct job *job, struct builder *b)
 {
     const uint32_t *vertex = job->view->members;
     struct extent all = job->kind == CALL_BARRIER ? TOKEN : extent_range(b, 0, 1);
-    uint32_t sum = builder_own(b, all);
+    uint32_t own = builder_own(b, all), sum = builder_reduce(b, &own, 1, false);
     struct cube cube;
 
     cube_init(&cube, job);

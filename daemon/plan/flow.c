@@ -9,7 +9,7 @@ struct transfer {
     uint32_t peer, step;
     struct extent extent;
     uint8_t ties;
-    bool out;
+    bool out, raw;
 };
 
 /* Lists of partial results share their tails, so units with the same list have the same term. */
@@ -41,7 +41,8 @@ static void append(struct builder *b, struct transfer transfer)
 
 static void add(struct builder *b, uint32_t peer, struct extent extent, unsigned ties, bool out)
 {
-    struct transfer transfer = {peer, b->step, extent, (uint8_t)ties, out};
+    struct transfer transfer = {peer,          b->step, extent,
+                                (uint8_t)ties, out,     b->last_hop && b->job->raw};
     uint64_t parts = b->plan.parts;
 
     if (extent.n && !b->job->choice.by_block) {
@@ -178,7 +179,7 @@ static void send_copy(struct flow *flow, const struct transfer *transfer)
 
 static void receive_partial(struct flow *flow, const struct transfer *transfer)
 {
-    uint32_t value = builder_recv(flow->b, transfer->peer, transfer->extent, true);
+    uint32_t value = builder_recv(flow->b, transfer->peer, transfer->extent, !transfer->raw);
 
     list_atoms(flow, transfer->extent);
     for (size_t i = 0; i < flow->n_atoms; i++) {
@@ -194,7 +195,6 @@ static void receive_partial(struct flow *flow, const struct transfer *transfer)
     }
 }
 
-/* OWN comes last, because kernels take raw input only after partial results. */
 static uint32_t reduce_terms(struct flow *flow, struct extent extent, uint32_t term, bool final)
 {
     struct builder *b = flow->b;
@@ -231,6 +231,11 @@ static uint32_t reduce_atoms(struct flow *flow, bool final)
 
 static void send_partial(struct flow *flow, const struct transfer *transfer)
 {
+    if (transfer->raw) {
+        builder_send(flow->b, transfer->peer, builder_own(flow->b, transfer->extent),
+                     transfer->ties);
+        return;
+    }
     list_atoms(flow, transfer->extent);
 
     uint32_t n = reduce_atoms(flow, false);

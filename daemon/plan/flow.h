@@ -12,7 +12,7 @@
 
 /* A daemon lists its transfers so that a unit comes in before it goes out. Both ends name the same
  * units and ties, and list the transfers from one to the other in the same order. An empty extent
- * is no transfer. */
+ * is no transfer. Both also agree on builder.last_hop, which lets raw input come back that way. */
 void flow_in(struct builder *b, uint32_t peer, struct extent extent, unsigned ties);
 void flow_out(struct builder *b, uint32_t peer, struct extent extent, unsigned ties);
 

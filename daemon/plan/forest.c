@@ -32,20 +32,27 @@ static double blocks_toward(const struct job *job, double ranks)
     return (job->view->n_ranks - ranks) * (job->kind == CALL_ALLTOALL ? ranks : 1);
 }
 
+/* Whether the edge above a vertex is the end of its units' way. */
+static bool is_last_hop(const struct tree *tree, uint32_t vertex)
+{
+    return tree->child[vertex] == NO_VERTEX;
+}
+
 static struct path measure_edge(const struct tree *tree, struct meter *meter, uint32_t child)
 {
     const struct job *job = tree->job;
     uint32_t parent = tree->parent[child], below = tree->ranks[child];
     double share = (double)tree->parts / job->choice.parts;
-    struct path down = meter_transfer(
-        meter, (struct traffic){parent, child, tree->ties, blocks_toward(job, below), share, 1});
+    struct path down =
+        meter_transfer(meter, (struct traffic){parent, child, tree->ties, blocks_toward(job, below),
+                                               share, 1, is_last_hop(tree, child)});
 
     if (!floods(job))
         return down;
 
     double blocks = blocks_toward(job, job->view->n_ranks - below);
     return path_then(down, meter_transfer(meter, (struct traffic){child, parent, ~tree->ties & 0xff,
-                                                                  blocks, share, 1}));
+                                                                  blocks, share, 1, 0}));
 }
 
 /* A child also waits for its elder siblings: for their frames, and for their bytes if they all use
@@ -131,10 +138,14 @@ static void spread(const struct tree *tree, struct builder *b, uint32_t part)
         flow_in(b, c, crossing(b, tree, c, false, part), up);
     if (parent != NO_VERTEX && floods(b->job))
         flow_out(b, parent, crossing(b, tree, parent, true, part), up);
+    b->last_hop = is_last_hop(tree, me);
     if (parent != NO_VERTEX)
         flow_in(b, parent, crossing(b, tree, parent, false, part), down);
-    for (uint32_t c = tree->child[me]; c != NO_VERTEX; c = tree->sibling[c])
+    for (uint32_t c = tree->child[me]; c != NO_VERTEX; c = tree->sibling[c]) {
+        b->last_hop = is_last_hop(tree, c);
         flow_out(b, c, crossing(b, tree, c, true, part), down);
+    }
+    b->last_hop = false;
 }
 
 void forest_build(const struct job *job, struct builder *b)

@@ -104,7 +104,7 @@ static void transfer(const struct job *job, struct meter *meter, uint32_t from, 
     if (units > 0)
         meter_transfer(meter, (struct traffic){job->view->members[from], job->view->members[to], 0,
                                                blocks ? units : 1,
-                                               blocks ? 1 : units / job->choice.parts, 1});
+                                               blocks ? 1 : units / job->choice.parts, 1, 0});
 }
 
 static void measure_folds(const struct job *job, struct meter *meter, const struct cube *cube,

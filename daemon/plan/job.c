@@ -57,6 +57,7 @@ void job_init(struct job *job, struct arena *arena, const struct view *view,
     job->call.count = UINT64_C(1) << log2_ceil(job->count);
     job->root = job->traits->rooted ? view->member_of[call->root] : NO_MEMBER;
     job->routers = view->use_routers && job->traits->counts == COUNTS_EQUAL;
+    job->raw = call_starts_raw(call, view->n_ranks, view->n_members);
     job->live = live_init(arena_alloc(arena, 1, live_size(view)), view);
     job->member_at = arena_unset(arena, job->fabric->n_vertices);
     for (uint32_t member = 0; member < view->n_members; member++)

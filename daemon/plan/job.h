@@ -17,6 +17,7 @@ struct job {
     unsigned kind;       /* the base kind */
     uint32_t root;       /* the root's member, or NO_MEMBER */
     bool routers;        /* whether routers may handle this call's data */
+    bool raw;            /* see call_starts_raw() */
     uint32_t *member_at; /* by vertex */
     /* Members, so that neighbours in the list are close in the network: a snake through a grid, and
      * elsewhere switch by switch. For a blind algorithm, in the order of their first ranks. */

@@ -182,7 +182,11 @@ static struct path walk(struct meter *meter, uint32_t from, uint32_t to, unsigne
 static struct path run_one_way(struct meter *meter, struct traffic t, enum direction direction)
 {
     struct work *work = &meter->work;
-    double times = t.times * meter->weight, piece = t.share * meter->element_bytes[direction];
+    double raw = direction == BACKWARD && meter->job->raw ? t.last_hops / t.times : 0;
+    double widest = t.share * meter->element_bytes[raw == 1 ? FORWARD : direction];
+    double piece = t.share * (raw * meter->element_bytes[FORWARD] +
+                              (1 - raw) * meter->element_bytes[direction]);
+    double times = t.times * meter->weight;
     struct burden burden = {
         direction, times * t.blocks * piece, {{times, times * t.blocks}, meter->weight}};
     struct path path = direction == FORWARD ? walk(meter, t.from, t.to, t.ties, &burden)
@@ -193,8 +197,8 @@ static struct path run_one_way(struct meter *meter, struct traffic t, enum direc
 
     add_frames(&work->frames, burden.frames, path.hops);
     raise_to(&work->stream_hops, path.hops);
-    raise_to(&work->largest_chunk[0], t.blocks * piece);
-    raise_to(&work->largest_chunk[1], piece);
+    raise_to(&work->largest_chunk[0], t.blocks * widest);
+    raise_to(&work->largest_chunk[1], widest);
     return (struct path){.streams = t.times,
                          .hops = t.times * path.hops,
                          .seconds = t.times * t.blocks * piece * path.seconds,

@@ -13,6 +13,7 @@ struct traffic {
     uint32_t from, to;
     unsigned ties;
     double blocks, share, times;
+    double last_hops; /* of those times; see builder.last_hop */
 };
 
 /* Transfers that follow one another. */

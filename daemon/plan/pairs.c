@@ -32,6 +32,7 @@ void pairs_out(struct builder *b, uint32_t to)
 {
     uint32_t peer = b->job->view->members[to];
 
+    b->last_hop = true;
     flow_out(b, peer, pairs_extent(b, b->member, to),
              grid_fair_ties(b->job->fabric, b->vertex, peer));
 }
@@ -40,6 +41,7 @@ void pairs_in(struct builder *b, uint32_t from)
 {
     uint32_t peer = b->job->view->members[from];
 
+    b->last_hop = true;
     flow_in(b, peer, pairs_extent(b, from, b->member),
             grid_fair_ties(b->job->fabric, peer, b->vertex));
 }
@@ -61,6 +63,7 @@ static void measure_pair(const struct job *job, struct meter *meter, uint32_t fr
         .blocks = blocks_between(job, job_ranks(job, from), job_ranks(job, to)),
         .share = job->kind == CALL_ALLREDUCE ? 1.0 / job->choice.parts : 1,
         .times = 1,
+        .last_hops = 1,
     };
 
     traffic.ties = grid_fair_ties(job->fabric, traffic.from, traffic.to);

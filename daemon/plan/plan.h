@@ -17,8 +17,9 @@
  * bytes that is not a token is never sent.
  *
  * Ranks of one host exchange among themselves, so a plan treats a host as one party. For a
- * reduction, OWN is the partial result of all the host's ranks. Otherwise RESULT must cover the
- * blocks that come from other hosts, and may cover those of its own host that its ranks receive. */
+ * reduction, OWN is the partial result of all the host's ranks, or their input itself if
+ * call_starts_raw(). Otherwise RESULT must cover the blocks that come from other hosts, and may
+ * cover those of its own host that its ranks receive. */
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
@@ -35,7 +36,8 @@ enum stage_kind {
     STAGE_OWN,
     /* The chunk that 'peer' sends under 'tag'. */
     STAGE_RECV,
-    /* Combines its inputs from left to right. Each is a partial result with the stage's extent. */
+    /* Combines its inputs from left to right. Each has the stage's extent. Partial results come
+     * first, and then any raw inputs. */
     STAGE_REDUCE,
     /* Picks its extent out of its inputs: a selection, a concatenation or both. Where inputs
      * overlap, they hold the same data. Inputs outside the extent are only waited for. */

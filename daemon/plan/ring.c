@@ -139,6 +139,7 @@ static void build_leg(struct builder *b, const struct lattice *lattice, const st
     struct extent extent = holdings(b, lattice, leg, me);
 
     for (uint32_t behind = 1; behind < leg->size; behind++, b->step++) {
+        b->last_hop = leg->phase + 1 == lattice->n_dims && behind + 1 == leg->size;
         flow_out(b, next, extent, leg->ties);
         extent = holdings(b, lattice, leg, ahead(leg, me, leg->size - behind));
         flow_in(b, previous, extent, leg->ties);
@@ -171,6 +172,7 @@ static void measure_leg(struct meter *meter, const struct lattice *lattice, cons
         .blocks = job_has_blocks(job) ? held * job->view->n_ranks : 1,
         .share = (job_has_blocks(job) ? 1 : held) / lattice->n_lanes,
         .times = leg->size - 1,
+        .last_hops = leg->phase + 1 == lattice->n_dims && leg->size > 1,
     };
 
     for (uint32_t index = 0; index < job->view->n_members; index++) {

@@ -97,7 +97,7 @@ static void build_doubling(const struct job *job, struct builder *b)
 
 static void measure_pair(const struct job *job, struct meter *meter, uint32_t from, uint32_t to)
 {
-    struct traffic traffic = {vertex_of(job, from), vertex_of(job, to), 0, 1, 1, 1};
+    struct traffic traffic = {vertex_of(job, from), vertex_of(job, to), 0, 1, 1, 1, 0};
 
     if (traffic.from != traffic.to)
         meter_transfer(meter, traffic);

@@ -85,6 +85,15 @@ static inline const struct kernel *call_kernel(const struct call *call, uint32_t
                                            : NULL;
 }
 
+/* Whether daemons take the ranks' input as it is, where partial results are wider. They do if no
+ * host has several ranks to combine, and input then crosses its first link in the user's type. */
+static inline bool call_starts_raw(const struct call *call, uint32_t size, uint32_t hosts)
+{
+    const struct kernel *kernel = call_is_empty(call) ? NULL : call_kernel(call, size);
+
+    return kernel && kernel->widens && size == hosts && call_traits[call->kind].base != CALL_SCAN;
+}
+
 /* The most blocks that any rank has in one buffer. */
 uint32_t call_blocks(const struct call *call, uint32_t size);
 

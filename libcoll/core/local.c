@@ -83,7 +83,8 @@ static bool needs_combine(const struct local_call *c)
     uint32_t seats = c->local->n_seats;
 
     if (!c->alone)
-        return seats > 1 || c->kernel->widens;
+        return seats > 1 ||
+               (c->kernel->widens && !call_starts_raw(&c->call, c->local->size, c->local->n_hosts));
     return seats > 2 && (c->traits.base == CALL_REDUCE || c->traits.base == CALL_ALLREDUCE) &&
            c->call.count * c->size * seats > SHARED_COMBINE_BYTES;
 }

@@ -55,12 +55,13 @@ static void shares_give_the_bits_of_the_whole(void **state)
         a[i] = (float)i;
         b[i] = 1 / (float)(i + 1);
     }
-    for (uint32_t ranks = 0; ranks <= 2; ranks += 2) {
-        struct fold fold = {whole, (const void *[]){a, b}, 2, 2, COUNT, ranks};
+    for (unsigned form = 0; form < 6; form++) {
+        unsigned n_partial = form / 2, ranks = form % 2 * 2;
+        struct fold fold = {whole, (const void *[]){a, b}, 2, n_partial, COUNT, ranks};
 
         kernel->fold(&fold);
         fold.out = shared;
-        shared_fold(*state, kernel, &fold, ranks ? type_size(COLL_BF16) : kernel->partial_size);
+        shared_fold(*state, kernel, &fold, type_size(COLL_BF16));
         assert_memory_equal(whole, shared, sizeof(whole));
     }
     for (int shift = -1; shift <= 1; shift += 2) {
