@@ -348,13 +348,13 @@ class Cluster:
         do_all(puppets, "init")
         return puppets
 
-    def launch(self, placement, program, *arguments):
+    def launch(self, placement, program, *arguments, **env):
         """Starts a test program. A call that hangs ends with the library's own account of it."""
         return [self.spawn(self.build / "tests" / program, *arguments, env=each)
-                for each in self.environments(placement, {"COLL_TIMEOUT": PATIENCE})]
+                for each in self.environments(placement, {"COLL_TIMEOUT": PATIENCE} | env)]
 
-    def run(self, placement, program, *arguments):
-        expect_success(self.launch(placement, program, *arguments))
+    def run(self, placement, program, *arguments, **env):
+        expect_success(self.launch(placement, program, *arguments, **env))
 
 
 def expect_success(processes):

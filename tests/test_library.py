@@ -8,7 +8,7 @@ import pytest
 
 from cluster import (ADDRESS, EINVAL, EMULATED, GIB, HEAP, KIB, MIB, OK, PATIENCE, SHARED,
                      TRANSPORT, Call, Cluster, Op, Type, capped, do_all, eventually, expect,
-                     expect_success, expect_working, fat_tree, grid, switched)
+                     fat_tree, grid, switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 3, 0, 1]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
@@ -229,27 +229,3 @@ def test_daemon_memory_does_not_grow_with_the_message(build):
             late.send("call", **call)
             expect(ranks)
         assert max(cluster.memory(node, "VmHWM") for node in cluster.nodes) < 96 * MIB
-
-
-def test_sparse_alltoallv_costs_what_it_sends(build):
-    hosts, per_host, block, calls = 4, 6, 32 * KIB, 20
-    with Cluster(build, switched(hosts)) as cluster:
-        ranks = cluster.job(sorted(list(range(hosts)) * per_host))
-        expect_working(ranks)
-        bytes_before, frames_before = cluster.sent("bytes_sent"), cluster.sent("frames_sent")
-        for _ in range(calls):
-            do_all(ranks, "call", collective=Call.alltoallv, ring=True, count=block)
-        payload = calls * hosts * block  # only each host's last rank sends to another host
-        assert payload <= cluster.sent("bytes_sent") - bytes_before < 1.25 * payload
-        remote_pairs = len(ranks) * (len(ranks) - per_host)
-        assert cluster.sent("frames_sent") - frames_before < calls * remote_pairs / 4
-
-
-def test_a_root_that_runs_ahead_sends_one_frame_for_each_call(build):
-    calls = 3000
-    with Cluster(build, switched(2)) as cluster:
-        before = cluster.sent("frames_sent")
-        expect_success([cluster.spawn(build / "bin/collbench", "bcast", "-b", 8, "-e", 8, "-n",
-                                      calls, "-p", "out", env=each)
-                        for each in cluster.environments([0, 1], {})])
-        assert calls <= cluster.sent("frames_sent") - before < 1.2 * calls

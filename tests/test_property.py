@@ -53,6 +53,14 @@ def test_many_ranks_and_many_small_calls(build):
         cluster.run([0, 1, 0], "property", FIRST, 10 * CASES, 20000)
 
 
+@pytest.mark.parametrize("ranks", [2, 3, 7])
+def test_ranks_with_a_processor_each(build, ranks):
+    """They spin, and deal an allreduce into each other's staging."""
+    with Cluster(build, switched(1)) as cluster:
+        cluster.run([0] * ranks, "property", FIRST + ranks, 4 * CASES, 3 * MIB,
+                    TEST_PROCESSORS=ranks)
+
+
 def test_plans_of_a_large_fabric_come_from_another_thread(build):
     """Hosts hold their calls meanwhile, and the router its frames."""
     topology = Topology(3, """kind = "graph"; routers = "n3"; switches = "s[0-69]"; links = (

@@ -25,7 +25,8 @@ struct channel *channel_create(struct transit *transit, uint64_t group, uint32_t
     struct channel *channel = malloc(sizeof(*channel));
 
     if (channel)
-        *channel = (struct channel){.transit = transit, .group = group, .peer = peer};
+        *channel = (struct channel){
+            .transit = transit, .group = group, .peer = peer, .oldest_waiting = UINT64_MAX};
     return channel;
 }
 
@@ -72,18 +73,44 @@ static void transmit_kept(struct channel *channel, struct parcel *parcel)
     }
 }
 
-bool channel_send_standing(struct channel *channel, const struct packet *packet)
+static bool is_worth_returning(uint32_t frames, uint32_t bytes)
+{
+    return frames >= STANDING_FRAMES / 2 || (frames && bytes >= STANDING_BYTES / 2);
+}
+
+static bool earlier_calls_bring_return(const struct channel *channel, uint64_t seq)
+{
+    uint32_t frames = 0, bytes = 0;
+
+    for (; channel->out_first + frames != channel->out_next; frames++) {
+        const struct parcel *parcel =
+            channel->kept[(channel->out_first + frames) % STANDING_FRAMES];
+
+        if (parcel->packet.frame.seq >= seq)
+            break;
+        bytes += parcel->packet.frame.length;
+    }
+    return is_worth_returning(frames, bytes);
+}
+
+enum standing channel_send_standing(struct channel *channel, const struct packet *packet)
 {
     uint32_t length = packet->frame.length;
 
+    if (packet->frame.seq >= channel->oldest_waiting)
+        return STANDING_LATER;
     if (channel->out_next - channel->out_first == STANDING_FRAMES ||
-        channel->out_bytes + length > STANDING_BYTES)
-        return false;
+        channel->out_bytes + length > STANDING_BYTES) {
+        if (!earlier_calls_bring_return(channel, packet->frame.seq))
+            return STANDING_NEVER;
+        channel->oldest_waiting = packet->frame.seq;
+        return STANDING_LATER;
+    }
 
     struct parcel *parcel = parcel_new(channel->transit->pool, &packet->frame);
 
     if (!parcel)
-        return false;
+        return STANDING_NEVER;
     if (packet->payload)
         memcpy(parcel->payload, packet->payload, length);
     parcel->packet.frame.flags |= FRAME_STANDING;
@@ -92,20 +119,19 @@ bool channel_send_standing(struct channel *channel, const struct packet *packet)
     parcel->note = HELD_BY_CHANNEL;
     channel->kept[channel->out_next++ % STANDING_FRAMES] = parcel;
     channel->out_bytes += length;
-    channel->newest_call = max_u64(channel->newest_call, packet->frame.seq);
     transmit_kept(channel, parcel);
-    return true;
+    return STANDING_SENT;
 }
 
 bool channel_heard(struct channel *channel, const struct frame *frame)
 {
     uint32_t returned = frame->returned - channel->out_first;
-    bool awaited = channel->awaited;
+    bool awaited = channel->oldest_waiting != UINT64_MAX;
 
     if (!returned || returned > channel->out_next - channel->out_first)
         return false;
     forget_before(channel, frame->returned);
-    channel->awaited = false;
+    channel->oldest_waiting = UINT64_MAX;
     return awaited;
 }
 
@@ -127,8 +153,7 @@ void channel_done(struct channel *channel, const struct frame *frame)
         channel->in_done >>= 1;
         channel->in_seen >>= 1;
     }
-    if (channel->in_first - channel->in_told >= STANDING_FRAMES / 2 ||
-        (channel->in_first != channel->in_told && channel->in_untold_bytes >= STANDING_BYTES / 2))
+    if (is_worth_returning(channel->in_first - channel->in_told, channel->in_untold_bytes))
         channel_send_header(channel, &(struct frame){.kind = FRAME_RETURN});
 }
 

@@ -8,7 +8,7 @@
 #include "daemon/engine/transit.h"
 
 #define STANDING_FRAMES 64
-#define STANDING_BYTES (128 * KIB)
+#define STANDING_BYTES (256 * KIB)
 
 struct channel {
     struct channel *next; /* of its flow */
@@ -17,8 +17,7 @@ struct channel {
     uint32_t peer; /* NO_VERTEX once it has left the fabric */
 
     uint32_t out_first, out_next, out_bytes;
-    uint64_t newest_call; /* that has had credit */
-    bool awaited;         /* some call waits for a return */
+    uint64_t oldest_waiting; /* the call that waits for a return, or UINT64_MAX */
     struct parcel *kept[STANDING_FRAMES];
 
     uint32_t in_first, in_told, in_untold_bytes;
@@ -34,15 +33,15 @@ void channel_transmit(struct channel *channel, struct packet *packet);
 /* The same for a frame with no payload. False when out of memory. */
 bool channel_send_header(struct channel *channel, const struct frame *frame);
 
-/* Sends a copy under standing credit; false if there is none left. */
-bool channel_send_standing(struct channel *channel, const struct packet *packet);
+enum standing {
+    STANDING_SENT,
+    STANDING_LATER, /* credit will come back without this call's help; see channel_heard() */
+    STANDING_NEVER, /* ask for a grant */
+};
 
-/* After that has failed: whether enough will come back without this call's help. So it will if only
- * earlier calls hold any. */
-static inline bool channel_will_return(const struct channel *channel, uint64_t seq)
-{
-    return channel->newest_call < seq && channel->out_next != channel->out_first;
-}
+/* Sends a copy under standing credit. Calls do not overtake one that waits, since their frames
+ * would hold up its return. */
+enum standing channel_send_standing(struct channel *channel, const struct packet *packet);
 
 /* Takes the credit that any frame from the peer returns. True if a call was waiting for it. */
 bool channel_heard(struct channel *channel, const struct frame *frame);

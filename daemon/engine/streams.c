@@ -157,17 +157,14 @@ static bool try_send(struct slice *slice, uint32_t s)
 
     if (x->standing) {
         struct packet packet = packet_for(slice, s);
+        enum standing outcome = channel_send_standing(partner_at(run, p)->channel, &packet);
 
-        if (channel_send_standing(partner_at(run, p)->channel, &packet)) {
+        if (outcome == STANDING_SENT) {
             slice->cells[s].state = CELL_DONE;
             release_hold(slice);
-            return true;
         }
-        /* A sender that runs ahead would otherwise pay a round trip for every call. */
-        if (channel_will_return(partner_at(run, p)->channel, run->seq)) {
-            partner_at(run, p)->channel->awaited = true;
-            return false;
-        }
+        if (outcome != STANDING_NEVER)
+            return outcome == STANDING_SENT;
         x->standing = false;
         x->asked = true;
         send_credit(run, p, FRAME_ASK);

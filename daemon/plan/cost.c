@@ -18,7 +18,8 @@ static const double felt_share[] = {
  * further blocks of one transfer come along with the first, and count once. */
 #define FRAME_WORK_WEIGHT 4
 
-/* Daemons are never quite in step, so a call loses about this many chunks' time on some link. */
+/* Daemons are never quite in step, so a call loses about this many chunks' time on some link,
+ * though no more than it spends there. */
 #define STALLED_CHUNKS 4
 
 /* Connections that share a link do not keep the slices' order, and lose this much of its time. */
@@ -178,9 +179,9 @@ static double score_of(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
     double work = link_work_seconds(p, slice) + memory_seconds(p) + staging_seconds(job, slice);
-    double lost_bytes =
-        STALLED_CHUNKS * largest_chunk(p, slice) +
-        job->algorithm->contends * CONTENTION_LOSS * p->work.link_bytes * (double)job->call.count;
+    double link_bytes = p->work.link_bytes * (double)job->call.count;
+    double lost_bytes = fmin(STALLED_CHUNKS * largest_chunk(p, slice), link_bytes) +
+                        job->algorithm->contends * CONTENTION_LOSS * link_bytes;
 
     return seconds_for(p, job->call.count, slice) + felt_share[job->fabric->transport] * work +
            lost_bytes / p->work.link_rate;

@@ -6,6 +6,7 @@
 
 /* Where members drift apart, their messages collide at random, and only many at once even out. */
 #define DRIFTING_SENDS 32
+#define SHORT_STREAM_BYTES (32 * KIB)
 
 /* Whether members get through a shift's steps together, with no barrier between them. That takes
  * equal messages, and no partner to skip. */
@@ -82,7 +83,7 @@ static bool direct_is_automatic(const struct job *job)
     uint64_t bytes = job->call.count / count_parts(job) * type_size(job->call.type);
 
     return job->traits->rooted ||
-           (job->traits->counts == COUNTS_EQUAL && (bytes <= STANDING_CALL_BYTES || job->raw) &&
+           (job->traits->counts == COUNTS_EQUAL && (bytes <= SHORT_STREAM_BYTES || job->raw) &&
             automatic_unless_relayed(job));
 }
 

@@ -29,7 +29,7 @@
 #define NO_STAGE UINT32_MAX
 #define SLICES_IN_FLIGHT_MAX 64
 /* A partner that gets one slice of at most this much in all need not grant it; see engine.h. */
-#define STANDING_CALL_BYTES (32 * KIB)
+#define STANDING_CALL_BYTES (64 * KIB)
 
 enum stage_kind {
     /* The host's input. No unit is in two OWN stages. As a token, the host's proof. */

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "libcoll/core/arena.h"
 #include "libcoll/core/clock.h"
 
 #undef fail /* cmocka has its own */
@@ -78,7 +79,8 @@ static void on_done(struct packet *packet)
     assert_false(end->side->sending);
     assert_in_range(++end->done, 1, end->sent);
     /* A transport that still read the payload would now deliver a wrong one. */
-    memset((char *)packet->payload, 0, packet->frame.length);
+    if (!packet->loan.offered)
+        memset((char *)packet->payload, 0, packet->frame.length);
     free(parcel->heap);
     free(parcel);
     reach(end, IN_DONE);
@@ -94,6 +96,8 @@ void end_send(struct end *end, uint32_t length)
     parcel->end = end;
     parcel->packet = (struct packet){
         .frame = {.kind = FRAME_DATA, .length = length}, .payload = payload, .done = on_done};
+    if (side->lends && !parcel->heap && length > FRAME_URGENT_BYTES)
+        parcel->packet.loan = (struct loan){payload - side->arena, side->arena_fd, true};
     parcel->packet.frame.seq = end->numbers_out[length > FRAME_URGENT_BYTES]++;
     parcel->packet.frame.data.proof = hash_mix(length, parcel->packet.frame.seq);
     pattern(payload, &parcel->packet.frame, true);
@@ -203,8 +207,9 @@ static void start_side(struct rig *rig, struct side *side)
     const struct link_handler handler = {on_accepted, on_up, on_down, on_place, on_landed, side};
     struct error err;
 
+    side->arena_fd = sealed_memory_create("rig", RIG_ARENA_BYTES);
     side->arena =
-        mmap(NULL, RIG_ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, RIG_ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, side->arena_fd, 0);
     assert_true(side->arena != MAP_FAILED);
     if (rig->provider->create(rig->base, &handler, &side->transport, &err))
         fail_msg("%s", err.text);
@@ -316,6 +321,7 @@ static void stop_side(struct side *side)
         assert_int_equal(end->whole + end->broken, end->placed);
     }
     munmap(side->arena, RIG_ARENA_BYTES);
+    close(side->arena_fd);
 }
 
 int rig_teardown(void **state)

@@ -48,6 +48,8 @@ struct side {
     struct transport *transport;
     enum memory sends_from, lands_in;
     enum moment close_at; /* for the ends that it accepts */
+    bool lends;           /* what it sends from the arena */
+    int arena_fd;
     char *arena;
     size_t arena_used;
     bool sending;

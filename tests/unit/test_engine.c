@@ -33,6 +33,7 @@ static const struct {
 } reductions[] = {
     {COLL_U32, COLL_SUM}, {COLL_U8, COLL_BXOR}, {COLL_I64, COLL_SUM},
     {COLL_F16, COLL_MAX}, {COLL_I16, COLL_MIN}, {COLL_F32, COLL_SUM_REPRODUCIBLE},
+    {COLL_I8, COLL_AVG},
 };
 
 static struct world *open_world(const struct view *view, struct world_options options)

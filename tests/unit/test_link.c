@@ -115,6 +115,15 @@ static void test_both_ends_flood(void **state)
     flood(rig, 1, 1500);
 }
 
+/* The socket fills up, so writes end within headers and within lent payloads. */
+static void test_loans_among_other_frames(void **state)
+{
+    struct rig *rig = rig_start(state);
+
+    rig->client.lends = true;
+    flood(rig, 1, 1500);
+}
+
 static void test_many_links_flood(void **state)
 {
     flood(rig_start(state), RIG_LINKS, 1500);
@@ -420,6 +429,7 @@ int main(int argc, char **argv)
         EVERYWHERE(test_every_size_in_every_memory),
         EVERYWHERE(test_longest_frame_shows_progress),
         EVERYWHERE(test_both_ends_flood),
+        EVERYWHERE(test_loans_among_other_frames),
         EVERYWHERE(test_many_links_flood),
         EVERYWHERE(test_one_way_streams),
         EVERYWHERE(test_urgent_frame_overtakes),
