@@ -3,7 +3,7 @@ import platform
 from pathlib import Path
 
 from comparison import contestants, report
-from comparison.contest import Result, Rules, measurements, run_rows
+from comparison.contest import Result, Rules, run_rows
 from comparison.contestants import Contestant, Need
 from comparison.report import format_time, table
 from comparison.rows import MIB, Row, choose_rows
@@ -13,8 +13,7 @@ from sweeping import runs
 from sweeping.cells import format_size, sequence
 from sweeping.scenes import SCENES
 from testnet.mpi import FAMILIES
-from testnet.network import BUILD, Network
-from testnet.sandbox import NetworkError
+from testnet.network import BUILD
 
 DEADLINE_SECONDS = 30
 CELLS_SHOWN = 15
@@ -95,28 +94,3 @@ def sweep(context: Context) -> str:
     return (context.picture("sweep", "Every cell against its fastest peer",
                             lambda path: sweep_report.plot(entries, path)).lstrip()
             + "\n" + sweep_report.markdown(entries, CELLS_SHOWN))
-
-
-def _time_and_traffic(network: Network, collective: str, datatype: str,
-                      op: str) -> tuple[float, int]:
-    before = sum(network.bytes_sent().values())
-    outcome = network.run_ranks([f"{BUILD}/bin/collbench", collective, "-d", datatype, "-o", op,
-                                 *"-b 2M -e 2M -p out -n 12 -w 2 --json".split()])
-    if outcome.status:
-        raise NetworkError(f"collbench failed:\n{outcome.stderr}")
-    return (measurements(outcome.stdout)[0]["time_us"] / 1e6,
-            sum(network.bytes_sent().values()) - before)
-
-
-def reproducible(_: Context) -> str:
-    lines = []
-    with Network("torus:4x4", "100Mbit") as network:
-        network.start_daemons(BUILD)
-        for call in [("allreduce", "f32"), ("reduce_scatter", "f32"), ("reduce", "f32"),
-                     ("reduce", "f64")]:
-            plain, plain_bytes = _time_and_traffic(network, *call, "sum")
-            exact, exact_bytes = _time_and_traffic(network, *call, "sum_reproducible")
-            lines.append([", ".join(call), format_time(plain), format_time(exact),
-                          f"{exact / plain:.2f}x", f"{exact_bytes / plain_bytes:.2f}x"])
-    return table(["2 MiB on the 4x4 torus", "`sum`", "`sum_reproducible`", "Cost",
-                  "Bytes on the wire"], lines)

@@ -165,6 +165,17 @@ class Network:
                   if " to" in line]
         self.sandbox.shell("\n".join([f"ip -n n{vertex} -batch - <<END", *lines, "END"]))
 
+    def add_rail(self, number: int) -> str:
+        """A cable straight from host 0 to host 1, shaped like the others. Returns its network."""
+        name = f"rail{number}"
+        lines = [f"ip link add {name} netns n0 type veth peer name {name} netns n1"]
+        for host in 0, 1:
+            lines += [f"ip -n n{host} address add 198.19.{number}.{host + 1}/24 dev {name}",
+                      f"ip -n n{host} link set {name} mtu {MTU} up",
+                      f"tc -n n{host} qdisc add dev {name} root {self._shaper()}"]
+        self.sandbox.shell("\n".join(lines))
+        return f"198.19.{number}.0/24"
+
     def bytes_sent(self) -> dict[Link, int]:
         """The bytes so far on each cable, by (from, to)."""
         lines = self.sandbox.shell("\n".join(f"ip -n n{vertex} -json -stats link"

@@ -1,8 +1,8 @@
 #include "daemon/engine/run.h"
 
 #define STANDING_CALL_FRAMES (STANDING_FRAMES / 2)
-/* A shorter payload is quicker copied along with its neighbours. */
-#define LOAN_MIN_BYTES (32 * KIB)
+/* Short payloads are quicker copied, and so are those of a call that stays in the cache. */
+#define LOAN_MIN_BYTES (64 * KIB)
 
 static const struct partner *partner_at(const struct run *run, uint32_t p)
 {
@@ -139,7 +139,8 @@ static void transmit(struct slice *slice, uint32_t s)
     struct chunk *chunk = &slice->chunks[step->chunk];
 
     *chunk = (struct chunk){packet_for(slice, s), slice, true};
-    if (chunk->packet.frame.length >= LOAN_MIN_BYTES && run->site && run->site->ops->lend)
+    if (chunk->packet.frame.length >= LOAN_MIN_BYTES && run->n_slices > run->window && run->site &&
+        run->site->ops->lend)
         chunk->packet.loan =
             run->site->ops->lend(run->site, chunk->packet.payload, chunk->packet.frame.length);
     slice->holds++;

@@ -136,24 +136,6 @@ static inline bool comm_tray_is_free(coll_comm *comm, uint64_t seq)
     return comm->known_completed + SEAT_TRAYS > seq;
 }
 
-/* The oldest call that a rank of the node, or its daemon, is not done with. */
-uint64_t comm_first_unfinished(const coll_comm *comm);
-
-/* Where the rank's block for itself is in its two buffers, if nobody else needs it. That is not
- * staged. Both are UINT32_MAX if there is none. */
-struct own_block {
-    uint32_t in, out;
-};
-
-struct own_block request_own_block(const coll_request *request);
-
-/* Copies a piece of a block to staging or from it, but for the share that this rank deals. */
-void request_copy_piece(const coll_request *request, char *to, const char *from,
-                        struct range piece);
-
-/* Copies the next piece of input to its staging buffer. */
-void request_stage_piece(coll_request *request);
-
 /* Frees the staging of calls that the whole node is done with. */
 void comm_reclaim(coll_comm *comm);
 
@@ -168,9 +150,6 @@ int request_adopt(coll_request *request);
 /* Tells sleepers and listeners that this rank has completed a call. */
 void comm_announce_completion(coll_comm *comm);
 
-/* Waits for the request, and returns its outcome. */
-int request_finish(coll_request *request);
-
 /* Fails calls from 'seq' on, here and, through the daemon, on all ranks. The lock is held. */
 void comm_fail(coll_comm *comm, uint64_t seq, int code, const struct error *error);
 
@@ -183,8 +162,16 @@ void comm_unlock(coll_comm *comm);
 /* Before the rank leaves. Returns false if the application has unfinished requests. */
 bool comm_settle(coll_comm *comm);
 
+/* Steps each request once, and returns whether any moved. The lock is held. */
+bool comm_advance(coll_comm *comm);
+
 /* Does what can be done at once, unless another thread has the lock. */
 void comm_try_advance(coll_comm *comm);
+
+/* ---- wait.c ---- */
+
+/* Waits for the request, and returns its outcome. */
+int request_finish(coll_request *request);
 
 /* ---- busy.c ---- */
 

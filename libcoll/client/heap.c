@@ -109,9 +109,23 @@ static void count_staging(struct heap *heap, uint64_t change)
     atomic_store_explicit(&heap->staging_bytes, heap->staging_bytes + change, memory_order_relaxed);
 }
 
+static unsigned staging_order(uint64_t bytes)
+{
+    return (unsigned)max_u64(log2_ceil(bytes), MIN_ORDER);
+}
+
+bool heap_has_spare(struct heap *heap, uint64_t bytes)
+{
+    pthread_mutex_lock(&heap->lock);
+    bool has = staging_order(bytes) < HEAP_ORDERS && heap->warm[staging_order(bytes)];
+
+    pthread_mutex_unlock(&heap->lock);
+    return has;
+}
+
 struct extent *heap_take(struct heap *heap, uint64_t bytes)
 {
-    unsigned order = (unsigned)max_u64(log2_ceil(bytes), MIN_ORDER);
+    unsigned order = staging_order(bytes);
 
     if (order >= HEAP_ORDERS)
         return NULL;

@@ -43,6 +43,9 @@ void heap_init(struct heap *heap, int fd,
 /* Staging memory, or NULL. Once a size has been used, taking it again makes no system call. */
 struct extent *heap_take(struct heap *heap, uint64_t bytes);
 
+/* Whether heap_take() would find memory that has been used before. */
+bool heap_has_spare(struct heap *heap, uint64_t bytes);
+
 /* Returns a chain of extents. */
 void heap_give(struct heap *heap, struct extent *chain);
 

@@ -1,8 +1,7 @@
 /* Posting a call: where its buffers go, and when they are free again. */
 #include <string.h>
 
-#include "libcoll/client/comm.h"
-#include "libcoll/core/copy.h"
+#include "libcoll/client/steps.h"
 
 /* Non-blocking calls stage whole buffers while the process holds less than this. */
 #define STAGING_QUOTA GIB
@@ -11,19 +10,10 @@
 /* Staging is reclaimed when this much is held, so that it is reused while still in the cache. */
 #define RECLAIM_BYTES (16 * KIB)
 
-static uint64_t daemon_finished(const coll_comm *comm)
-{
-    return local_alone(&comm->local) ? NO_CALL : shared_load(&comm->local.board->finished);
-}
-
-uint64_t comm_first_unfinished(const coll_comm *comm)
-{
-    return min_u64(local_completed(&comm->local), daemon_finished(comm));
-}
-
 static void reclaim_before(coll_comm *comm, uint64_t end)
 {
-    end = min_u64(end, daemon_finished(comm));
+    if (!local_alone(&comm->local))
+        end = min_u64(end, shared_load(&comm->local.board->finished));
     for (end = min_u64(end, comm->next_seq); comm->held_bytes && comm->reclaimed < end;) {
         struct extent **held = &comm->held[comm->reclaimed++ % BOARD_SLOTS];
 
@@ -106,11 +96,6 @@ static bool hold(coll_request *request, uint64_t bytes, uint64_t *offset)
     return true;
 }
 
-static char *held_at(const coll_request *request, uint64_t offset)
-{
-    return local_at(&request->c, request->comm->seat, offset, 0);
-}
-
 /* Bytes of staging for a buffer that keeps at most 'limit' elements of each block. */
 static uint64_t staging_bytes(const coll_request *request, enum side side, uint32_t blocks,
                               uint64_t limit)
@@ -132,7 +117,7 @@ static bool publish_blocks(coll_request *request, enum side side, uint64_t limit
     if (!hold(request, request->blocks[side] * sizeof(struct block), &table))
         return false;
 
-    struct block *entry = (struct block *)held_at(request, table);
+    struct block *entry = (struct block *)request_at(request, table);
 
     for (uint32_t i = 0; i < request->blocks[side]; i++, entry++) {
         struct user_block block = request->user[side].blocks[i];
@@ -206,22 +191,14 @@ static bool place_directly(coll_request *request, enum side side, uint64_t offse
     return true;
 }
 
-/* Whether the daemon may have to hand this rank its output, and so needs all its input too. */
-static bool may_be_served(const coll_request *request)
-{
-    const struct local_call *c = &request->c;
-
-    return !request->blocking &&
-           (request->length * c->size > CALL_STAGED_BYTES || c->traits.counts == COUNTS_PAIRED);
-}
-
 /* On one node, some inputs are read by their own rank alone. */
 static bool input_is_private(const coll_request *request)
 {
     const struct local_call *c = &request->c;
     uint32_t seat = request->comm->seat;
 
-    if (!c->alone || c->combines || c->traits.counts == COUNTS_PAIRED || may_be_served(request))
+    if (!c->alone || c->combines || c->traits.counts == COUNTS_PAIRED ||
+        request_may_be_served(request))
         return false;
     if (c->traits.base == CALL_REDUCE || c->traits.base == CALL_GATHER)
         return seat == c->root;
@@ -260,7 +237,7 @@ static bool publish_lengths(coll_request *request)
 static bool place_output(coll_request *request)
 {
     bool keeps = local_keeps_result(&request->c, request->comm->seat);
-    bool served = may_be_served(request) && !(request->flags & SLOT_WINDOWED << SIDE_IN);
+    bool served = request_may_be_served(request) && !(request->flags & SLOT_WINDOWED << SIDE_IN);
     uint64_t offset;
 
     if (!request->blocks[SIDE_OUT])
@@ -304,65 +281,6 @@ static bool place_buffers(coll_request *request, struct slot *slot)
             place_in_staging(request, SIDE_PREFIX, 1)) &&
            (c->alone || !c->combines || request->comm->seat != c->keeper ||
             place_in_staging(request, SIDE_PARTIAL, local_partial_blocks(c)));
-}
-
-struct own_block request_own_block(const coll_request *request)
-{
-    const struct local_call *c = &request->c;
-    uint32_t rank = request->comm->rank;
-    bool gathers = c->traits.base == CALL_GATHER;
-    bool reduced_by_others = c->kernel && (!c->alone || may_be_served(request));
-
-    if (!(c->traits.in_blocks || gathers) || c->traits.sparse || reduced_by_others ||
-        !request->blocks[SIDE_IN] || !request->blocks[SIDE_OUT] || (request->flags & SLOT_SERVED))
-        return (struct own_block){UINT32_MAX, UINT32_MAX};
-    return (struct own_block){gathers ? 0 : rank, c->traits.out_blocks ? rank : 0};
-}
-
-void request_copy_piece(const coll_request *request, char *to, const char *from, struct range piece)
-{
-    const struct local_call *c = &request->c;
-    struct range own = {piece.to, piece.to};
-
-    if (request->deals)
-        own = local_share(c, request->comm->seat, piece.from);
-
-    uint64_t head = min_u64(max_u64(own.from, piece.from), piece.to) - piece.from;
-    uint64_t tail = min_u64(max_u64(own.to, piece.from), piece.to) - piece.from;
-
-    payload_copy(to, from, head * c->size);
-    if (piece.from + tail < piece.to)
-        payload_copy(to + tail * c->size, from + tail * c->size,
-                     (piece.to - piece.from - tail) * c->size);
-}
-
-/* The stamp is not there yet when the first piece is staged, so this does its own arithmetic. */
-void request_stage_piece(coll_request *request)
-{
-    const struct local_call *c = &request->c;
-    const struct user_buffer *in = &request->user[SIDE_IN];
-
-    struct slot *slot = request_slot(request);
-    bool windowed = request->flags & SLOT_WINDOWED << SIDE_IN;
-    uint64_t from = request->staged, piece = UINT64_C(1) << c->piece_shift;
-    uint64_t within = (windowed ? from & (c->input_window - 1) : from) * c->size;
-    uint64_t stride = (windowed ? c->input_window : c->call.count) * c->size;
-    char *start = held_at(request, slot->in);
-    uint32_t own = request_own_block(request).in;
-
-    for (uint32_t block = 0; block < request->blocks[SIDE_IN]; block++) {
-        struct stretch source = local_locate_user(c, in, block, from, piece);
-
-        if (source.count && block != own) {
-            char *to = in->blocks ? held_at(request, ((struct block *)start)[block].offset)
-                                  : start + block * stride;
-
-            request_copy_piece(request, to + within, source.at,
-                               (struct range){from, from + source.count});
-        }
-    }
-    request->staged = from + piece < request->length ? from + piece : ALL_ELEMENTS;
-    shared_store(&slot->staged, request->staged);
 }
 
 static void reset_slot(const coll_request *request, struct slot *slot)

@@ -17,7 +17,7 @@
 #define SHORT_WAIT_NS (MILLISECOND / 4)
 #define LOOK_NS (MILLISECOND / 5)
 #define SHORTEST_REST_NS (MILLISECOND / 2)
-#define REST_PER_SLEEP_NS (MILLISECOND / 2)
+#define REST_PER_SLEEP_NS (4 * MILLISECOND)
 #define LONGEST_REST_NS (128 * MILLISECOND)
 /* So many good yields make the next bad one count as the first. */
 #define FORGIVING_YIELDS 32
