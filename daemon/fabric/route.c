@@ -67,18 +67,26 @@ const struct fabric *route_twin(const struct fabric *fabric)
 
 static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
 {
-    uint32_t stride = fabric->n_hosts / fabric->dims[0];
-    unsigned i = 0;
+    unsigned first = ties >> ROUTE_TIE_BITS, i = 0;
+    uint32_t stride = 0;
 
-    while (here / stride == to / stride)
-        stride /= fabric->dims[++i];
+    /* The lowest dimension that differs, from 'first' on if there is one. */
+    for (uint32_t d = 0, step = fabric->n_hosts; d < fabric->n_dims && (!stride || i < first);
+         d++) {
+        step /= fabric->dims[d];
+        if ((!stride || d >= first) &&
+            here / step % fabric->dims[d] != to / step % fabric->dims[d]) {
+            i = d;
+            stride = step;
+        }
+    }
 
     uint32_t side = fabric->dims[i], x = here / stride % side, goal = to / stride % side;
     bool upward = goal > x;
     if (fabric->kind == FABRIC_TORUS) {
         uint32_t ahead = upward ? goal - x : goal + side - x;
 
-        upward = 2 * ahead == side ? !(ties >> i % 8 & 1) : 2 * ahead < side;
+        upward = 2 * ahead == side ? !(ties >> i % ROUTE_TIE_BITS & 1) : 2 * ahead < side;
     }
 
     uint32_t next = upward ? (x + 1 == side ? 0 : x + 1) : (x ? x : side) - 1;

@@ -2,9 +2,9 @@
  * elsewhere. A hop depends only on where the frame is and where it goes. Routes need not be free of
  * cycles, since transit credit has one class for each hop.
  *
- * Grids settle dimension 0 first. On a graph, the shortest path is the one that the fewest daemons
- * relay, and then the one with the fewest arcs. Its tables are cached inside the fabric, so only
- * one thread at a time may route on a graph. Only route_twin() allocates or fails. */
+ * Grids settle their dimensions in turn. On a graph, the shortest path is the one that the fewest
+ * daemons relay, and then the one with the fewest arcs. Its tables are cached inside the fabric, so
+ * only one thread at a time may route on a graph. Only route_twin() allocates or fails. */
 #ifndef FABRIC_ROUTE_H
 #define FABRIC_ROUTE_H
 
@@ -14,8 +14,20 @@
  * 'fabric'. NULL when out of memory. */
 const struct fabric *route_twin(const struct fabric *fabric);
 
-/* The arc to take from vertex 'here' toward daemon 'to', which differs from it. On a torus, when
- * both ways round dimension i are equally long, bit i % 8 of 'ties' picks the downward one. */
+/* A byte of *ties* picks among the shortest routes on a grid. Where both ways round dimension i of
+ * a torus are equally long, bit i % ROUTE_TIE_BITS picks the downward one. The bits above those
+ * name the dimension that is settled first. */
+#define ROUTE_TIE_BITS 5
+#define ROUTE_DOWNWARD ((1u << ROUTE_TIE_BITS) - 1)
+#define ROUTE_FIRST_DIMS (1u << (8 - ROUTE_TIE_BITS))
+
+/* For the way back, on the same side of each ring. */
+static inline unsigned route_back(unsigned ties)
+{
+    return ties ^ ROUTE_DOWNWARD;
+}
+
+/* The arc to take from vertex 'here' toward daemon 'to', which differs from it. */
 uint32_t route_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties);
 
 /* The first daemon after 'here' on that route. */

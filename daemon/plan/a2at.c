@@ -42,7 +42,7 @@ static void build(const struct job *job, struct builder *b)
         unsigned ties = 0;
 
         for (unsigned i = 0; i < job->fabric->n_dims; i++)
-            ties |= (unsigned)(offset->v[i] < 0) << i % 8;
+            ties |= (unsigned)(offset->v[i] < 0) << i % ROUTE_TIE_BITS;
         b->step = k / job->choice.sends_at_once;
         if (job->member_at[to] != NO_MEMBER)
             flow_out(b, to, piece_between(b, b->member, job->member_at[to], offset), ties);

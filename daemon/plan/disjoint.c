@@ -84,7 +84,7 @@ static void grow(struct tree *tree, uint32_t index)
     spiral.downward = starts[index] >= n_dims;
     spiral.dim = starts[index] - (spiral.downward ? n_dims : 0);
     grid_point(job->fabric, root, &spiral.root);
-    tree->ties = spiral.downward ? UINT8_MAX : 0;
+    tree->ties = spiral.downward ? ROUTE_DOWNWARD : 0;
     tree_climb(tree, root, next, &spiral);
 }
 

@@ -60,7 +60,7 @@ static void build(const struct job *job, struct builder *b)
 
             sum = builder_reduce(b, inputs, 2, false);
         } else if (f->giver == b->member) {
-            builder_send(b, vertex[f->taker], sum, UINT8_MAX);
+            builder_send(b, vertex[f->taker], sum, ROUTE_DOWNWARD);
             sum = builder_recv(b, vertex[f->taker], all, false);
         }
     }

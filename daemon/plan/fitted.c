@@ -38,7 +38,7 @@ static void grow(struct tree *tree, uint32_t index)
         tree_follow_routes(tree, anchor(tree->job));
         return;
     }
-    tree->ties = index < fabric->n_dims ? 0 : UINT8_MAX;
+    tree->ties = index < fabric->n_dims ? 0 : ROUTE_DOWNWARD;
     tree_follow_grid(tree, anchor(tree->job), index % fabric->n_dims, fabric->kind == FABRIC_TORUS);
 }
 

@@ -264,7 +264,7 @@ static void run(struct flow *flow, bool backward, bool reduces)
         struct transfer transfer = b->transfers[backward ? b->n_transfers - 1 - i : i];
 
         if (backward)
-            transfer.ties = ~transfer.ties;
+            transfer.ties = route_back(transfer.ties);
         b->step = 2 * transfer.step + backward;
         if (transfer.out != backward)
             (reduces ? send_partial : send_copy)(flow, &transfer);

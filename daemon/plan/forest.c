@@ -51,8 +51,9 @@ static struct path measure_edge(const struct tree *tree, struct meter *meter, ui
         return down;
 
     double blocks = blocks_toward(job, job->view->n_ranks - below);
-    return path_then(down, meter_transfer(meter, (struct traffic){child, parent, ~tree->ties & 0xff,
-                                                                  blocks, share, 1, 0}));
+    return path_then(down,
+                     meter_transfer(meter, (struct traffic){child, parent, route_back(tree->ties),
+                                                            blocks, share, 1, 0}));
 }
 
 /* A child also waits for its elder siblings: for their frames, and for their bytes if they all use
@@ -130,7 +131,7 @@ static struct extent crossing(struct builder *b, const struct tree *tree, uint32
 static void spread(const struct tree *tree, struct builder *b, uint32_t part)
 {
     uint32_t me = b->vertex, parent = tree->parent[me];
-    unsigned down = tree->ties, up = ~down;
+    unsigned down = tree->ties, up = route_back(down);
 
     if (job_has_blocks(b->job))
         find_sides(tree, me, tree->scratch[0]);

@@ -26,7 +26,7 @@ static uint32_t collect(struct builder *b, const struct tree *tree, uint32_t top
     uint32_t sum = builder_reduce(b, tokens, n, false);
     b->step = STEP_UP;
     if (b->vertex != top)
-        builder_send(b, tree->parent[b->vertex], sum, ~tree->ties);
+        builder_send(b, tree->parent[b->vertex], sum, route_back(tree->ties));
     return sum;
 }
 

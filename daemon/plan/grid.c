@@ -56,8 +56,58 @@ unsigned grid_fair_ties(const struct fabric *fabric, uint32_t from, uint32_t to)
         sum += goal.x[i];
     for (unsigned i = 0; i < fabric->n_dims; i++) {
         sum += source.x[i] - goal.x[i];
-        ties ^= sum % 2 << i % 8;
+        ties ^= sum % 2 << i % ROUTE_TIE_BITS;
     }
+    return ties;
+}
+
+/* A bit for each dimension in which two vertices differ. */
+static unsigned dims_apart(const struct fabric *fabric, uint32_t a, uint32_t b)
+{
+    unsigned apart = 0;
+
+    for (unsigned i = fabric->n_dims; i-- > 0; a /= fabric->dims[i], b /= fabric->dims[i])
+        apart |= (unsigned)(a % fabric->dims[i] != b % fabric->dims[i]) << i;
+    return apart;
+}
+
+/* Adds 'ranks' to the least loaded of the root's links that lead to 'to'. A route that is to end in
+ * some dimension starts with the next. */
+static uint8_t take_lightest_link(const struct fabric *fabric, uint32_t root, uint32_t to,
+                                  bool inward, uint32_t ranks, uint32_t *load)
+{
+    unsigned fair = grid_fair_ties(fabric, root, to), apart = dims_apart(fabric, root, to),
+             best = 0;
+    unsigned dims = (unsigned)min_u64(fabric->n_dims, ROUTE_FIRST_DIMS);
+    uint32_t *lightest = NULL;
+
+    for (unsigned dim = 0; dim < dims; dim++) {
+        uint32_t arc = route_arc(fabric, root, to, fair | dim << ROUTE_TIE_BITS);
+        uint32_t *link = &load[arc - fabric->vertices[root].first_arc];
+
+        if ((apart >> dim & 1) && (!lightest || *link < *lightest)) {
+            lightest = link;
+            best = dim;
+        }
+    }
+    if (lightest)
+        *lightest += ranks;
+    return (uint8_t)(fair | (best + inward) % dims << ROUTE_TIE_BITS);
+}
+
+/* Members with the fewest links to choose from choose first. */
+const uint8_t *grid_fan_out(struct arena *arena, const struct view *view, uint32_t root,
+                            bool inward)
+{
+    const struct fabric *fabric = view->fabric;
+    uint32_t from = view->members[root], load[2 * FABRIC_DIMS_MAX] = {0};
+    uint8_t *ties = ARENA_ARRAY(arena, uint8_t, view->n_members);
+
+    for (int choices = 1; choices <= (int)fabric->n_dims; choices++)
+        for (uint32_t m = 0; m < view->n_members; m++)
+            if (__builtin_popcount(dims_apart(fabric, from, view->members[m])) == choices)
+                ties[m] = take_lightest_link(fabric, from, view->members[m], inward,
+                                             view->first[m + 1] - view->first[m], load);
     return ties;
 }
 

@@ -2,6 +2,7 @@
 #ifndef PLAN_GRID_H
 #define PLAN_GRID_H
 
+#include "daemon/fabric/route.h"
 #include "daemon/plan/arena.h"
 #include "daemon/plan/view.h"
 
@@ -26,6 +27,11 @@ void grid_box(const struct view *view, struct point *lo, struct point *hi);
 
 /* Ties for route_arc(), such that half of all pairs of hosts go each way round a torus. */
 unsigned grid_fair_ties(const struct fabric *fabric, uint32_t from, uint32_t to);
+
+/* By member: ties that spread the routes from the member 'root' evenly over the root's links; or
+ * the routes to it, if 'inward', once route_back() has been applied. */
+const uint8_t *grid_fan_out(struct arena *arena, const struct view *view, uint32_t root,
+                            bool inward);
 
 /* Reads distinct keys as coordinates in a box of 'sides', last dimension fastest, and counts the
  * values that each coordinate takes. Returns whether the keys are all combinations of those. */

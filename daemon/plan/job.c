@@ -63,6 +63,8 @@ void job_init(struct job *job, struct arena *arena, const struct view *view,
     for (uint32_t member = 0; member < view->n_members; member++)
         job->member_at[view->members[member]] = member;
     job->order = job->fabric->kind == FABRIC_GRAPH ? graph_order(job) : order_by(job, network_key);
+    if (is_grid(job->fabric) && job->traits->rooted && job_has_blocks(job))
+        job->fan_out = grid_fan_out(arena, view, job->root, job->kind == CALL_GATHER);
 }
 
 struct job job_with(const struct job *job, const struct algorithm *algorithm)

@@ -23,6 +23,8 @@ struct job {
      * elsewhere switch by switch. For a blind algorithm, in the order of their first ranks. */
     const uint32_t *order;
 
+    const uint8_t *fan_out; /* see grid_fan_out(); NULL but for a gather or scatter on a grid */
+
     const struct algorithm *algorithm;
     struct choice choice;
 };

@@ -89,7 +89,7 @@ static struct trail route(struct mender *m, uint32_t from, uint32_t to, unsigned
 static bool is_sound(struct mender *m, uint32_t a, uint32_t b)
 {
     for (unsigned way = 0; way < (m->fabric->kind == FABRIC_TORUS ? 4 : 2); way++) {
-        unsigned ties = way < 2 ? m->tree->ties : ~m->tree->ties;
+        unsigned ties = way < 2 ? m->tree->ties : route_back(m->tree->ties);
         struct trail trail = way % 2 ? route(m, b, a, ties) : route(m, a, b, ties);
 
         if (!live_is_up(m->live, trail))

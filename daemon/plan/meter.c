@@ -189,8 +189,9 @@ static struct path run_one_way(struct meter *meter, struct traffic t, enum direc
     double times = t.times * meter->weight;
     struct burden burden = {
         direction, times * t.blocks * piece, {{times, times * t.blocks}, meter->weight}};
-    struct path path = direction == FORWARD ? walk(meter, t.from, t.to, t.ties, &burden)
-                                            : walk(meter, t.to, t.from, ~t.ties, &burden);
+    struct path path = direction == FORWARD
+                           ? walk(meter, t.from, t.to, t.ties, &burden)
+                           : walk(meter, t.to, t.from, route_back(t.ties), &burden);
 
     work->bytes += path.hops * burden.bytes;
     work->copied_bytes += t.blocks > 1 ? burden.bytes : 0;

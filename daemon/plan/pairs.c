@@ -28,13 +28,19 @@ static struct extent pairs_extent(struct builder *b, uint32_t from, uint32_t to)
     return extent_close(b);
 }
 
+static unsigned pairs_ties(const struct job *job, uint32_t from, uint32_t to)
+{
+    return job->fan_out
+               ? job->fan_out[to]
+               : grid_fair_ties(job->fabric, job->view->members[from], job->view->members[to]);
+}
+
 void pairs_out(struct builder *b, uint32_t to)
 {
     uint32_t peer = b->job->view->members[to];
 
     b->last_hop = true;
-    flow_out(b, peer, pairs_extent(b, b->member, to),
-             grid_fair_ties(b->job->fabric, b->vertex, peer));
+    flow_out(b, peer, pairs_extent(b, b->member, to), pairs_ties(b->job, b->member, to));
 }
 
 void pairs_in(struct builder *b, uint32_t from)
@@ -42,8 +48,7 @@ void pairs_in(struct builder *b, uint32_t from)
     uint32_t peer = b->job->view->members[from];
 
     b->last_hop = true;
-    flow_in(b, peer, pairs_extent(b, from, b->member),
-            grid_fair_ties(b->job->fabric, peer, b->vertex));
+    flow_in(b, peer, pairs_extent(b, from, b->member), pairs_ties(b->job, from, b->member));
 }
 
 static double blocks_between(const struct job *job, double from_ranks, double to_ranks)
@@ -64,9 +69,9 @@ static void measure_pair(const struct job *job, struct meter *meter, uint32_t fr
         .share = job->kind == CALL_ALLREDUCE ? 1.0 / job->choice.parts : 1,
         .times = 1,
         .last_hops = 1,
+        .ties = pairs_ties(job, from, to),
     };
 
-    traffic.ties = grid_fair_ties(job->fabric, traffic.from, traffic.to);
     meter_path(meter, meter_transfer(meter, traffic));
 }
 

@@ -23,6 +23,7 @@
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
+#include "daemon/fabric/route.h"
 #include "daemon/plan/view.h"
 #include "libcoll/core/call.h"
 

@@ -65,7 +65,7 @@ static struct leg leg_of(const struct lattice *lattice, unsigned lane, unsigned 
     return (struct leg){lane,
                         phase,
                         dim,
-                        downward ? UINT8_MAX : 0,
+                        downward ? ROUTE_DOWNWARD : 0,
                         size,
                         lattice->stride[dim],
                         downward ? size - 1 : 1};

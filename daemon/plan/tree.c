@@ -78,7 +78,7 @@ static uint32_t next_on_grid(const void *context, uint32_t vertex)
     uint32_t side = fabric->dims[i], ahead = (at.x[i] + side - paths->root.x[i]) % side;
     bool above = at.x[i] > paths->root.x[i];
     if (paths->wraps)
-        above = 2 * ahead == side ? !(paths->ties >> i % 8 & 1) : 2 * ahead < side;
+        above = 2 * ahead == side ? !(paths->ties >> i % ROUTE_TIE_BITS & 1) : 2 * ahead < side;
     at.x[i] = (at.x[i] + (above ? side - 1 : 1)) % side;
     return grid_vertex(fabric, &at);
 }

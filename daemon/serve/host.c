@@ -14,7 +14,7 @@
 #include "daemon/serve/watch/jobs.h"
 #include "libcoll/core/clock.h"
 
-#define NETWORK_BYTES (128 * KIB) /* for plans, and for small frames on their way */
+#define NETWORK_BYTES (256 * KIB) /* for plans, and for small frames on their way */
 #define RANK_BYTES 32
 
 const char occupant_freed[] = "freed the communicator";

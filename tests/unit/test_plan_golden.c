@@ -145,6 +145,31 @@ static void test_busiest_links(void **state)
     }
 }
 
+/* With variable counts no host forwards, so the routes alone must spread the load. */
+static void test_direct_routes_use_all_of_the_roots_links(void **state)
+{
+    static const struct {
+        const char *shape;
+        uint32_t root;
+        double blocks;
+    } cases[] = {
+        {"torus:4x4", 5, 4}, {"torus:5x5", 0, 6}, {"mesh:3x3", 4, 2}, {"torus:3x3x3", 13, 5}};
+
+    (void)state;
+    for (size_t i = 0; i < 2 * ARRAY_LEN(cases); i++) {
+        struct fabric *fabric = plan_test_fabric(cases[i / 2].shape);
+        struct view *view = plan_test_full_view(fabric, 1);
+        struct call call =
+            plan_test_call(i % 2 ? CALL_GATHER : CALL_SCATTER, MIB, cases[i / 2].root);
+        struct choice choice = plan_test_choice(view, &call, "direct");
+        uint32_t used;
+
+        assert_float_equal(busiest_load(view, &call, &choice, &used), cases[i / 2].blocks, 0.01);
+        view_free(view);
+        fabric_free(fabric);
+    }
+}
+
 static void test_spines_share_the_load(void **state)
 {
     struct fabric *fabric = plan_test_fabric("fat-tree:4x4");
@@ -298,6 +323,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tree_shapes),
         cmocka_unit_test(test_busiest_links),
+        cmocka_unit_test(test_direct_routes_use_all_of_the_roots_links),
         cmocka_unit_test(test_spines_share_the_load),
         cmocka_unit_test(test_offset_schedules),
         cmocka_unit_test(test_u_mesh),

@@ -147,9 +147,15 @@ static void test_torus_order_and_ties(void **state)
         const char *rule;
         uint32_t to, ties, want;
     } cases[] = {
-        {"wraps when that is shorter", 3, 0, 3},   {"a tie goes upward", 2, 0, 1},
-        {"or downward, by its own bit", 2, 2, 3},  {"and by no other bit", 2, 1, 1},
-        {"dimension 0 is settled first", 5, 0, 4}, {"with bit 0 for its ties", 9, 1, 12},
+        {"wraps when that is shorter", 3, 0, 3},
+        {"a tie goes upward", 2, 0, 1},
+        {"or downward, by its own bit", 2, 2, 3},
+        {"and by no other bit", 2, 1, 1},
+        {"dimension 0 is settled first", 5, 0, 4},
+        {"with bit 0 for its ties", 9, 1, 12},
+        {"unless another is named", 5, 1 << ROUTE_TIE_BITS, 1},
+        {"after which the order wraps", 4, 1 << ROUTE_TIE_BITS, 4},
+        {"one that is not there changes nothing", 5, 7 << ROUTE_TIE_BITS, 4},
     };
     struct fabric *fabric = make_shape("torus:4x4");
 
