@@ -1,5 +1,7 @@
 #include "daemon/plan/grid.h"
 
+#define FAN_OUT_ROUNDS 3
+
 void grid_point(const struct fabric *fabric, uint32_t vertex, struct point *point)
 {
     for (unsigned i = fabric->n_dims; i-- > 0; vertex /= fabric->dims[i])
@@ -61,53 +63,61 @@ unsigned grid_fair_ties(const struct fabric *fabric, uint32_t from, uint32_t to)
     return ties;
 }
 
-/* A bit for each dimension in which two vertices differ. */
-static unsigned dims_apart(const struct fabric *fabric, uint32_t a, uint32_t b)
+/* The load on the root's link by which the route with these ties leaves. */
+static uint32_t *load_of(const struct fabric *fabric, uint32_t root, uint32_t to, unsigned ties,
+                         uint32_t *loads)
 {
-    unsigned apart = 0;
-
-    for (unsigned i = fabric->n_dims; i-- > 0; a /= fabric->dims[i], b /= fabric->dims[i])
-        apart |= (unsigned)(a % fabric->dims[i] != b % fabric->dims[i]) << i;
-    return apart;
+    return &loads[route_arc(fabric, root, to, ties) - fabric->vertices[root].first_arc];
 }
 
-/* Adds 'ranks' to the least loaded of the root's links that lead to 'to'. A route that is to end in
- * some dimension starts with the next. */
-static uint8_t take_lightest_link(const struct fabric *fabric, uint32_t root, uint32_t to,
-                                  bool inward, uint32_t ranks, uint32_t *load)
+/* The dimension to start with, toward a member, whose link carries the least. */
+static unsigned lightest_start(const struct fabric *fabric, uint32_t root, uint32_t to,
+                               unsigned dims, uint32_t *loads)
 {
-    unsigned fair = grid_fair_ties(fabric, root, to), apart = dims_apart(fabric, root, to),
-             best = 0;
-    unsigned dims = (unsigned)min_u64(fabric->n_dims, ROUTE_FIRST_DIMS);
-    uint32_t *lightest = NULL;
+    unsigned fair = grid_fair_ties(fabric, root, to), best = 0;
+    struct point from = {{0}}, goal = {{0}};
+    uint32_t least = UINT32_MAX;
 
+    grid_point(fabric, root, &from);
+    grid_point(fabric, to, &goal);
     for (unsigned dim = 0; dim < dims; dim++) {
-        uint32_t arc = route_arc(fabric, root, to, fair | dim << ROUTE_TIE_BITS);
-        uint32_t *link = &load[arc - fabric->vertices[root].first_arc];
+        uint32_t load = *load_of(fabric, root, to, fair | dim << ROUTE_TIE_BITS, loads);
 
-        if ((apart >> dim & 1) && (!lightest || *link < *lightest)) {
-            lightest = link;
+        if (from.x[dim] != goal.x[dim] && load < least) {
+            least = load;
             best = dim;
         }
     }
-    if (lightest)
-        *lightest += ranks;
-    return (uint8_t)(fair | (best + inward) % dims << ROUTE_TIE_BITS);
+    return best;
 }
 
-/* Members with the fewest links to choose from choose first. */
+/* Members choose in turn, and then a few times again, knowing the others' choices. */
 const uint8_t *grid_fan_out(struct arena *arena, const struct view *view, uint32_t root,
                             bool inward)
 {
     const struct fabric *fabric = view->fabric;
-    uint32_t from = view->members[root], load[2 * FABRIC_DIMS_MAX] = {0};
+    unsigned dims = (unsigned)min_u64(fabric->n_dims, ROUTE_FIRST_DIMS);
+    uint32_t from = view->members[root], loads[2 * FABRIC_DIMS_MAX] = {0};
+    uint32_t **chosen = ARENA_ARRAY(arena, uint32_t *, view->n_members);
     uint8_t *ties = ARENA_ARRAY(arena, uint8_t, view->n_members);
 
-    for (int choices = 1; choices <= (int)fabric->n_dims; choices++)
-        for (uint32_t m = 0; m < view->n_members; m++)
-            if (__builtin_popcount(dims_apart(fabric, from, view->members[m])) == choices)
-                ties[m] = take_lightest_link(fabric, from, view->members[m], inward,
-                                             view->first[m + 1] - view->first[m], load);
+    for (uint32_t turn = 0; turn < FAN_OUT_ROUNDS * view->n_members; turn++) {
+        uint32_t m = turn % view->n_members, to = view->members[m];
+        uint32_t ranks = view->first[m + 1] - view->first[m];
+
+        if (m == root)
+            continue;
+        if (chosen[m])
+            *chosen[m] -= ranks;
+
+        unsigned fair = grid_fair_ties(fabric, from, to),
+                 start = lightest_start(fabric, from, to, dims, loads);
+
+        chosen[m] = load_of(fabric, from, to, fair | start << ROUTE_TIE_BITS, loads);
+        *chosen[m] += ranks;
+        /* A route that is to end in that dimension starts with the next. */
+        ties[m] = (uint8_t)(fair | (start + inward) % dims << ROUTE_TIE_BITS);
+    }
     return ties;
 }
 

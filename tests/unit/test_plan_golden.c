@@ -145,8 +145,7 @@ static void test_busiest_links(void **state)
     }
 }
 
-/* With variable counts no host forwards, so the routes alone must spread the load. The choice
- * is greedy, and on 5x5 one block above an even share. */
+/* With variable counts no host forwards, so the routes alone must spread the load. */
 static void test_direct_routes_use_all_of_the_roots_links(void **state)
 {
     static const struct {
@@ -154,7 +153,7 @@ static void test_direct_routes_use_all_of_the_roots_links(void **state)
         uint32_t root;
         double blocks;
     } cases[] = {
-        {"torus:4x4", 5, 4}, {"torus:5x5", 0, 7}, {"mesh:3x3", 4, 2}, {"torus:3x3x3", 13, 5}};
+        {"torus:4x4", 5, 4}, {"torus:5x5", 0, 6}, {"mesh:3x3", 4, 2}, {"torus:3x3x3", 13, 5}};
 
     (void)state;
     for (size_t i = 0; i < 2 * ARRAY_LEN(cases); i++) {
