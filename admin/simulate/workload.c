@@ -58,8 +58,8 @@ static struct holding holding_of(const struct view *view, const struct call *cal
 
 static size_t element_size(const struct workload *w, bool result)
 {
-    return w->combines && (!result || is_scan(w)) ? w->kernel->partial_size
-                                                  : type_size(w->errand.call.type);
+    return w->kernel && (result ? is_scan(w) : w->combines) ? w->kernel->partial_size
+                                                            : type_size(w->errand.call.type);
 }
 
 static size_t buffer_bytes(const struct workload *w, uint32_t member, bool result)

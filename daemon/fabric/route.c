@@ -67,21 +67,23 @@ const struct fabric *route_twin(const struct fabric *fabric)
 
 static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
 {
-    unsigned first = ties >> ROUTE_TIE_BITS, i = 0;
-    uint32_t stride = 0;
+    unsigned i = (unsigned)min_u64(ties >> ROUTE_TIE_BITS, fabric->n_dims);
+    uint32_t stride = fabric->n_hosts, a = here, b = to;
 
-    /* The lowest dimension that differs, from 'first' on if there is one. */
-    for (uint32_t d = 0, step = fabric->n_hosts; d < fabric->n_dims && (!stride || i < first);
-         d++) {
-        step /= fabric->dims[d];
-        if ((!stride || d >= first) &&
-            here / step % fabric->dims[d] != to / step % fabric->dims[d]) {
-            i = d;
-            stride = step;
-        }
+    /* Dimensions before the first are left out while any later one differs. */
+    for (unsigned skipped = 0; skipped < i; skipped++)
+        stride /= fabric->dims[skipped];
+    if (i && here % stride != to % stride) {
+        a %= stride;
+        b %= stride;
+    } else {
+        i = 0;
+        stride = fabric->n_hosts;
     }
+    for (stride /= fabric->dims[i]; a / stride == b / stride;)
+        stride /= fabric->dims[++i];
 
-    uint32_t side = fabric->dims[i], x = here / stride % side, goal = to / stride % side;
+    uint32_t side = fabric->dims[i], x = a / stride % side, goal = x + b / stride - a / stride;
     bool upward = goal > x;
     if (fabric->kind == FABRIC_TORUS) {
         uint32_t ahead = upward ? goal - x : goal + side - x;

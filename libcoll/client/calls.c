@@ -35,6 +35,11 @@ int comm_skip_call(coll_comm *comm, int code)
     return code;
 }
 
+void request_drop_skipped(coll_request *request)
+{
+    free(request);
+}
+
 static int run(coll_comm *comm, const struct arguments *arguments)
 {
     coll_request request;

@@ -9,7 +9,6 @@
 
 #define COMM_MODELS 8
 #define SLEEP_NS (100 * MILLISECOND) /* between looks at the daemon's socket */
-#define QUICK_SPINS 128
 
 #define NO_TOPOLOGY "the communicator has no topology; use coll_cart_create or coll_graph_create"
 
@@ -70,7 +69,6 @@ struct coll_comm {
     bool freed;
 
     coll_request *models; /* COMM_MODELS of them, or NULL; see quick.c */
-
     coll_comm *next_lingering;
 };
 
@@ -93,7 +91,7 @@ struct coll_request {
     bool direct[2]; /* the others use the application's own buffer */
     unsigned flags, node_flags;
     unsigned untold_steps; /* since sleepers were last woken */
-    uint32_t tray_used;
+    uint32_t tray_used;    /* bytes */
     uint64_t staged, dealt, drained, input_freed;
     uint64_t served_to; /* beyond it, a served rank drains for itself */
     uint64_t waiting_since_ns;
@@ -216,5 +214,8 @@ int comm_check(const coll_comm *comm);
 
 /* Takes the place of a collective whose arguments were refused, and returns 'code'. */
 int comm_skip_call(coll_comm *comm, int code);
+
+/* Ends the detached request that such a call left, once it is in no list. */
+void request_drop_skipped(coll_request *request);
 
 #endif

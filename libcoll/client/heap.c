@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define MIN_ORDER 7       /* two cache lines, which processors fetch together */
 #define SLAB_ORDER 20     /* smaller extents share slabs, so that pins stay few */
@@ -159,23 +158,13 @@ void heap_give(struct heap *heap, struct extent *chain)
     pthread_mutex_unlock(&heap->lock);
 }
 
-/* A page of 8-byte entries maps one. */
-static unsigned huge_page_order(void)
-{
-    return 2 * log2_floor((uint64_t)sysconf(_SC_PAGESIZE)) - 3;
-}
-
-/* A socket may still be sending from these pages. Dropping whole ones leaves their data to it, but
- * dropping a part of a huge page would clear that part. */
 void heap_abandon(struct heap *heap, struct extent *chain)
 {
     pthread_mutex_lock(&heap->lock);
     for (struct extent *extent; (extent = pop(&chain));) {
         count_staging(heap, -extent_size(extent));
-        if (extent->order >= huge_page_order())
+        if (extent->order >= SLAB_ORDER)
             release_pages_of(heap, extent);
-        else if (extent->order >= SLAB_ORDER)
-            heap->pin(heap, extent->offset, 0, false);
         free(extent);
     }
     pthread_mutex_unlock(&heap->lock);

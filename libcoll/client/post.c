@@ -256,6 +256,7 @@ static bool place_output(coll_request *request)
     return request->c.traits.counts != COUNTS_PAIRED || publish_lengths(request);
 }
 
+/* Dealing staged input takes each rank one more turn, which is dear if they share processors. */
 static void offer_to_deal(coll_request *request, struct slot *slot)
 {
     const struct local_call *c = &request->c;
@@ -290,7 +291,8 @@ static void reset_slot(const coll_request *request, struct slot *slot)
     shared_store(&slot->length, request->length);
     shared_store(&slot->proof, request->proof);
     local_work_reset(&slot->drain, c->seq, request->blocks[SIDE_OUT]);
-    /* Not the keeper's alone: a rank that disagrees about the root looks in the wrong slot. */
+    /* Not the keeper's alone: each rank that deals has its own, and one that disagrees about the
+     * root looks in the wrong slot. */
     local_work_reset(&slot->combine, c->seq, true);
     shared_store(&slot->delivered, 0);
     shared_store(&slot->consumed, 0);
@@ -324,6 +326,7 @@ bool request_post(coll_request *request)
     slot->call = request->c.call;
     shared_store(&slot->stamp, stamp_make(request->c.seq, request->signature, request->flags));
     request->posted = true;
+    /* Neighbours may still cache the counters of the next slot. */
     prefetch_to_write((char *)&local_slot(&comm->local, comm->seat, request->c.seq + 1)->proof);
     return true;
 }

@@ -1,6 +1,5 @@
 /* Advancing a communicator's requests in order, and telling the node about it. */
 #include <sched.h>
-#include <stdlib.h>
 
 #include "libcoll/client/steps.h"
 
@@ -187,7 +186,7 @@ bool comm_advance(coll_comm *comm)
         if (!request->posted && !request->done)
             break;
         if (request->done && request->detached)
-            free(request);
+            request_drop_skipped(request);
     }
     return moved;
 }
@@ -213,7 +212,7 @@ bool comm_settle(coll_comm *comm)
     if (settled)
         LIST_EACH (request, &comm->unfinished, coll_request, unfinished) {
             list_remove(&request->unfinished);
-            free(request);
+            request_drop_skipped(request);
         }
     comm_unlock(comm);
     return settled;

@@ -7,6 +7,8 @@
 
 #include "libcoll/client/arguments.h"
 
+#define QUICK_SPINS 128
+
 static coll_request *model_for(coll_comm *comm, const struct arguments *a)
 {
     return &comm->models[(a->kind + a->count) % COMM_MODELS];

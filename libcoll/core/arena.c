@@ -59,6 +59,9 @@ static char *map_tier(const struct arena *arena, unsigned tier, void *at, int fl
         return NULL;
     /* A core dump would fill in every hole. */
     madvise(start, tier_size(tier), MADV_DONTDUMP);
+    /* A socket may still send from pages that a rank has dropped. Whole ones keep their data for
+     * it, but dropping a part of a huge page would clear that part. */
+    madvise(start, tier_size(tier), MADV_NOHUGEPAGE);
     return start;
 }
 

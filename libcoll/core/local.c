@@ -202,7 +202,6 @@ struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side
                             uint32_t block, uint64_t from, uint64_t count)
 {
     struct slot *slot = local_slot(c->local, seat, c->seq);
-
     uint64_t flags = shared_load(&slot->stamp), length = c->call.count;
     uint64_t size = local_element_size(c, side);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "libcoll/core/clock.h"
 #include "tests/unit/plan_support.h"
 
 #define TORUS "nodes = \"n[0-15]\"; topology = { kind = \"torus\"; dims = [4, 4]; "
@@ -342,9 +343,11 @@ static void time_all_calls(const char *label, const struct view *view)
         double seconds = planning_seconds(view, &call);
 
         /* A busy machine slows even the thread's own clock, and a graph's first plans fill its
-         * route tables. So a miss gets more tries. */
-        for (unsigned try = 0; try < 8 && seconds > 0.05; try++)
+         * route tables. So a miss gets more tries, spread over some seconds. */
+        for (unsigned try = 0; try < 16 && seconds > 0.05; try++) {
+            nanosleep(&(struct timespec){0, try * 50 * MILLISECOND}, NULL);
             seconds = planning_seconds(view, &call);
+        }
         if (seconds > 0.05)
             fail_msg("%s: %s took %g s", label, call_traits[k / 2].name, seconds);
     }
