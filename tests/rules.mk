@@ -16,7 +16,7 @@ SANITIZED_PYTEST = SANITIZED=1 ASAN_OPTIONS=verify_asan_link_order=0 UBSAN_OPTIO
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
 	$(PYTHON) -m pytest $(PYTEST_FLAGS)
 
-.PHONY: softroce asan tsan fuzz fuzz-programs fuzzers
+.PHONY: softroce asan tsan tsan-programs fuzz fuzz-programs fuzzers
 # The tests that concern links, over RDMA, in one guest. See docs/rdma.md.
 SOFTROCE_TESTS ?= library mismatch property faults survive fault_table
 softroce: $(AFTER_DEPS)
@@ -30,8 +30,10 @@ asan: $(AFTER_DEPS)
 	BUILD=$(abspath $(BUILD)/asan) LDFLAGS='$(SANITIZERS)' $(SANITIZED_PYTEST) $(SIDE_BY_SIDE) \
 		$(SANITIZED_TESTS:%=tests/test_%.py)
 
-tsan: $(AFTER_DEPS)
+tsan-programs: $(AFTER_DEPS)
 	@$(TSAN) $(BUILD)/tsan/bin/collctl $(BUILD)/tsan/tests/node
+
+tsan: tsan-programs
 	BUILD=$(abspath $(BUILD)/tsan) $(SANITIZED_PYTEST) tests/test_threads.py
 
 fuzz-programs: $(AFTER_DEPS)
@@ -63,7 +65,8 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(call objects,admin/im
 $(BUILD)/tests/rogue: $(call objects,libcoll/core/arena.c libcoll/core/protocol.c)
 
 test-programs: $(BUILD)/tests/node
-$(BUILD)/tests/node: $(call objects,tests/threads/node.c tests/programs/support/*.c) \
+# ThreadSanitizer calls sysconf() before it can run instrumented code, so that stays libc's.
+$(BUILD)/tests/node: $(filter-out %/processors.o,$(call objects,tests/threads/node.c tests/programs/support/*.c)) \
 		$(BUILD)/lib/libcoll.a $(BUILD)/obj/daemon.a
 	$(call link,$(DAEMON_LIBS) -pthread -Xlinker --wrap=mmap -Xlinker --wrap=munmap)
 

@@ -17,8 +17,9 @@ def thread_names(process):
 
 
 @pytest.mark.parametrize("topology, ranks",
-                         [(grid("mesh", 1), [3]), (grid("mesh", 2), [3, 2]), (LARGE_GRAPH, [2, 1])],
-                         ids=["one node", "two nodes", "a large graph"])
+                         [(grid("mesh", 1), [2]), (grid("mesh", 1), [3]), (grid("mesh", 2), [3, 2]),
+                          (LARGE_GRAPH, [2, 1])],
+                         ids=["a pair", "one node", "two nodes", "a large graph"])
 def test_ranks_and_daemon_as_threads(build, topology, ranks):
     with Cluster(build, topology, start=False, workers=2) as cluster:
         here = cluster.directory
