@@ -148,7 +148,8 @@ static double memory_seconds(const struct pricing *p)
     return (p->work.folded_bytes + copied) * (double)p->job->call.count / COPY_RATE;
 }
 
-/* A member's mean work on frames and their bytes. */
+/* A member's mean work on frames and their bytes. A pair's first frame finds both ends cold, and
+ * counts once more. */
 static double link_work_seconds(const struct pricing *p, uint64_t slice)
 {
     const struct job *job = p->job;
@@ -157,7 +158,8 @@ static double link_work_seconds(const struct pricing *p, uint64_t slice)
         ((FRAME_WORK_WEIGHT - 1) * n[0] + n[p->by_block]) * slices_of(job->call.count, slice);
     double bytes = p->work.bytes * (double)job->call.count;
 
-    return 2 * (frames * job->fabric->chunk_seconds + bytes / COPY_RATE) / job->view->n_members;
+    return 2 * ((frames + p->work.frames.pairs) * job->fabric->chunk_seconds + bytes / COPY_RATE) /
+           job->view->n_members;
 }
 
 /* The first slice goes from the ranks to the daemon, and the last one back, while links are idle.
