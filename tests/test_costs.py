@@ -1,11 +1,12 @@
 """What calls send and copy on real daemons, counted and not timed."""
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from cluster import (EMULATED, KIB, MIB, Call, Cluster, do_all, expect_success, expect_working,
-                     fat_tree, switched)
+from cluster import (EMULATED, KIB, MIB, OK, Call, Cluster, do_all, expect, expect_success,
+                     expect_working, fat_tree, switched)
 
 
 def collbench(cluster, collective, size, calls, *options):
@@ -63,3 +64,26 @@ def test_staging_is_lent_to_sockets_and_the_programs_memory_is_not(build, memory
         before = lent()
         collbench(cluster, "allreduce", 4 * MIB, calls, "-m", memory)
         assert round((lent() - before) / (4 * MIB * calls), 1) == share
+
+
+@pytest.mark.parametrize("others", [[0] * 24, [0] * 23 + [1]], ids=["one node", "two nodes"])
+def test_a_sleeper_is_not_woken_as_its_neighbours_finish_the_call_before(build, others):
+    def wakings():
+        lines = Path(f"/proc/{sleeper.process.pid}/status").read_text().splitlines()
+        return int(dict(line.split(":", 1) for line in lines)["voluntary_ctxt_switches"])
+
+    with Cluster(build, switched(2)) as cluster:
+        sleeper, *late = ranks = cluster.job([0] + others)
+        for rank in [*late, sleeper]:
+            do_all([rank], "start", slot=0, collective=Call.allreduce, count=1)
+        do_all([sleeper], "wait", slot=0)
+        sleeper.send("call", collective=Call.barrier)
+        assert not sleeper.has_answer(0.2)
+        before, began = wakings(), time.monotonic()
+        for rank in late:
+            do_all([rank], "wait", slot=0)
+        looks_at_the_daemon = (time.monotonic() - began) / 0.1
+        assert wakings() - before < 3 + looks_at_the_daemon
+        do_all(late, "call", collective=Call.barrier)
+        expect([sleeper], OK)
+        expect_working(ranks)

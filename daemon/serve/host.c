@@ -220,7 +220,7 @@ static void publish_failure(void *context, const struct failure *failure)
     /* Padded with zeros, since what follows the sentence is the daemon's memory. */
     strncpy(board->error.text, failure->error.text, ERROR_TEXT_MAX);
     shared_store(&board->fails_from, failure->seq);
-    host_has_news(host);
+    host_has_news(host, NEWS_ANY);
 }
 
 uint64_t host_oldest_call(const struct host *host)
@@ -245,7 +245,7 @@ void host_settle(struct host *host)
         return;
     }
     shared_store(&host->local.board->finished, min_u64(host_oldest_call(host), host->fails_from));
-    host_has_news(host);
+    host_has_news(host, NEWS_ROOM);
     if (!host->n_present)
         group_review(host->group);
 }
@@ -343,7 +343,7 @@ static struct attendance attendance(void *context)
 
     /* A rank that waits on its descriptor must look at COLL_TIMEOUT now and then. */
     if (waiting && host->n_listening)
-        host_has_news(host);
+        host_has_news(host, NEWS_ANY);
     if (waiting && seq != host->awaited)
         host->awaited_since_ns = clock_ns();
     host->awaited = waiting ? seq : NO_SEQ;

@@ -52,7 +52,7 @@ struct host {
     struct past_call
         *history; /* of the last BOARD_SLOTS calls started, whose slots may be reused */
     uint64_t dense[BOARD_SLOTS], n_dense; /* the last calls that were no neighbour collectives */
-    bool has_news;                        /* for the ranks */
+    unsigned news;                        /* that the ranks have yet to hear */
     unsigned idle_passes;
     struct occupant occupants[]; /* by seat */
 };
@@ -102,7 +102,7 @@ bool host_read_call(const struct host *host, uint64_t seq, struct local_call *c,
 void host_rung(struct host *host);
 
 /* The board has changed in a way that ranks may be waiting for. */
-void host_has_news(struct host *host);
+void host_has_news(struct host *host, unsigned news);
 
 /* Takes one piece from a group's budget, or all of it when the boards' turn is over. */
 void host_spend(const struct host *host, unsigned *budget);

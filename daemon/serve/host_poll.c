@@ -33,17 +33,17 @@ void host_rung(struct host *host)
     /* Polling cannot see every step that a listener waits for, so its neighbours keep ringing. */
     if (host->n_listening) {
         set_watched(host, false);
-        host->has_news = true;
+        host->news = NEWS_ANY;
     }
 }
 
-void host_has_news(struct host *host)
+void host_has_news(struct host *host, unsigned news)
 {
     /* The ranks' next call is likely to follow, and then need not ring. */
     if (host->group && list_empty(&host->hot) && !host->n_listening)
         atomic_store_explicit(&host->local.board->watched, true, memory_order_relaxed);
     make_hot(host);
-    host->has_news = true;
+    host->news |= news;
 }
 
 bool host_read_call(const struct host *host, uint64_t seq, struct local_call *c,
@@ -163,10 +163,13 @@ static bool poll_host(struct host *host)
         if (transfer->c.seq < host->fails_from)
             busy |= transfer_feed(transfer, &budget);
     }
+
+    unsigned left = budget;
+
     help_absent_ranks(host, &budget);
     if (arena_failures != failures)
         fail_unmapped(host);
-    host->has_news |= budget < PIECES_AT_ONCE;
+    host->news |= budget < left ? NEWS_STEP : 0;
     host->server->has_backlog |= budget == 0;
     return busy || budget < PIECES_AT_ONCE;
 }
@@ -175,7 +178,7 @@ static bool poll_host(struct host *host)
 static bool rest(struct host *host)
 {
     set_watched(host, false);
-    if (poll_host(host) || host->has_news) {
+    if (poll_host(host) || host->news) {
         host->idle_passes = 0;
         return false;
     }
@@ -233,12 +236,12 @@ bool hosts_wake(struct server *server)
     bool any = false;
 
     LIST_EACH (host, &server->hot_hosts, struct host, hot) {
-        if (!host->has_news)
+        if (!host->news)
             continue;
-        host->has_news = false;
         any = true;
         atomic_thread_fence(memory_order_seq_cst);
-        board_wake(host->local.board);
+        board_wake(host->local.board, host->news);
+        host->news = 0;
         /* A full socket is readable already. */
         for (uint32_t seat = 0; host->n_listening && seat < host->local.n_seats; seat++)
             if (host->occupants[seat].events >= 0)

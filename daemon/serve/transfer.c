@@ -149,15 +149,22 @@ static struct loan lend(struct site *site, const char *at, size_t bytes)
     return (struct loan){0};
 }
 
+static bool is_followed(const struct transfer *transfer)
+{
+    return local_is_followed(&transfer->c, transfer->site.length, transfer->flags);
+}
+
 static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
 {
     struct transfer *transfer = transfer_of(site);
     struct slot *slot = local_slot(transfer->c.local, transfer->c.keeper, transfer->c.seq);
 
+    if (delivered != transfer->delivered || is_followed(transfer))
+        host_has_news(transfer->host, NEWS_STEP);
+    transfer->delivered = delivered;
     transfer->consumed = consumed;
     shared_store(&slot->consumed, consumed);
     shared_store(&slot->delivered, delivered);
-    host_has_news(transfer->host);
 }
 
 static void recycle(struct transfer *transfer)
@@ -239,8 +246,10 @@ bool transfer_feed(struct transfer *transfer, unsigned *budget)
 
     if (transfer->fed == ALL_ELEMENTS)
         return false;
-    while (c->combines && *budget && local_combine(c, transfer->flags))
+    while (c->combines && *budget && local_combine(c, transfer->flags)) {
         host_spend(transfer->host, budget);
+        transfer->host->news |= is_followed(transfer) ? NEWS_STEP : 0;
+    }
 
     uint64_t ready = min_u64(c->combines ? local_combined(c) : local_staged(c),
                              local_result_room(c, transfer->flags));

@@ -13,7 +13,7 @@ struct transfer {
     uint32_t first_position; /* of this node's ranks */
     struct local_call c;
     unsigned flags; /* of all the node's slots */
-    uint64_t fed, consumed;
+    uint64_t fed, delivered, consumed;
     /* With variable counts, the daemon's own copy of each block's length, side after side. A sparse
      * call has them in the order of the halo. */
     uint64_t *lengths;

@@ -77,39 +77,40 @@ static void ring(coll_comm *comm)
         ring_patiently(comm);
 }
 
-/* Tells whoever sleeps about this rank's progress. Until all have posted, none can use it. */
-static void announce(coll_request *request, bool wakes)
+/* Tells whoever sleeps about this rank's progress. Until all have posted, none can use a step. */
+static void announce(coll_request *request, unsigned news)
 {
     coll_comm *comm = request->comm;
     struct board *board = comm->local.board;
 
     atomic_thread_fence(memory_order_seq_cst);
+    news &= atomic_load_explicit(&board->sleep, memory_order_relaxed);
 
-    bool sleepers = wakes && atomic_load_explicit(&board->sleep, memory_order_relaxed) & 1;
     bool listened = atomic_load_explicit(&board->listened, memory_order_relaxed);
     bool watched = atomic_load_explicit(&board->watched, memory_order_relaxed);
-    unsigned flags = request->node_flags;
+    struct roll_call roll = {.complete = true, .any = request->node_flags};
 
-    if (!request->agreed && (sleepers || !watched)) {
-        struct roll_call roll = local_roll_call(&comm->local, request->c.seq);
-
-        /* A complete call's slots may already hold later ones. */
-        if (!roll.complete && !request->done)
-            return;
-        flags = roll.any;
-    }
-    /* Across nodes, a small call's ranks wait for the daemon and not for each other. */
-    if (sleepers && (request->c.alone || request->done || request->agreed ||
-                     request_is_bulk(request) || request->c.traits.counts != COUNTS_EQUAL))
-        board_wake(board);
-    if (!watched && (listened || needs_daemon(request, flags)))
+    if (!request->agreed && ((news & NEWS_STEP) || !watched))
+        roll = local_roll_call(&comm->local, request->c.seq);
+    /* A complete call's slots may already hold later ones. */
+    if (!roll.complete && !request->done)
+        return;
+    if (!roll.complete || !local_is_followed(&request->c, request->length, roll.any))
+        news &= ~NEWS_STEP;
+    if (news)
+        board_wake(board, news);
+    if (!watched && (listened || needs_daemon(request, roll.any)))
         ring(comm);
 }
 
-static void announce_step(coll_request *request, bool goes_on)
+/* While more steps are sure to follow, sleepers hear only of every so many. */
+static void announce_step(coll_request *request, bool moved, bool goes_on)
 {
+    bool untold = moved || request->untold_steps;
+
     request->untold_steps = goes_on ? (request->untold_steps + 1) % STEPS_PER_WAKING : 0;
-    announce(request, !request->untold_steps);
+    announce(request,
+             (untold && !request->untold_steps ? NEWS_STEP : 0) | (request->done ? NEWS_ROOM : 0));
 }
 
 void comm_announce_completion(coll_comm *comm)
@@ -117,7 +118,7 @@ void comm_announce_completion(coll_comm *comm)
     struct board *board = comm->local.board;
 
     atomic_thread_fence(memory_order_seq_cst);
-    board_wake(board);
+    board_wake(board, NEWS_ANY);
     if (atomic_load_explicit(&board->listened, memory_order_relaxed))
         ring(comm);
 }
@@ -164,8 +165,9 @@ static bool advance(coll_request *request)
         return progress == PROGRESS_OWN;
 
     /* Only a call that is waited for is sure to be stepped until it stalls. */
-    announce_step(request, moved && !request->done && request->agreed &&
-                               (request->blocking || request->awaited));
+    announce_step(request, moved,
+                  moved && !request->done && request->agreed &&
+                      (request->blocking || request->awaited));
     return moved || request->done;
 }
 
@@ -229,9 +231,9 @@ void request_start(coll_request *request)
     comm_advance(comm);
     /* Only staging cannot be left to the daemon. */
     while (settle && request->posted && !request->done && request_stage(request))
-        announce_step(request, true);
+        announce_step(request, true, true);
     if (settle && request->untold_steps)
-        announce_step(request, false);
+        announce_step(request, false, false);
     comm_unlock(comm);
 }
 
@@ -243,7 +245,7 @@ int request_adopt(coll_request *request)
     request->staged = ALL_ELEMENTS;
     comm_lock(comm);
     list_add(&comm->unfinished, &request->unfinished);
-    announce(request, true);
+    announce(request, NEWS_STEP);
     comm_unlock(comm);
     return request_finish(request);
 }

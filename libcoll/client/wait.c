@@ -53,12 +53,25 @@ static void check_deadlines(coll_request *request)
     comm_unlock(comm);
 }
 
+/* Requests are posted in order, so the newest shows whether any waits for room. */
+static unsigned awaited_news(const coll_comm *comm)
+{
+    return list_empty(&comm->unfinished) ||
+                   CONTAINER_OF(comm->unfinished.prev, coll_request, unfinished)->posted
+               ? NEWS_STEP
+               : NEWS_ANY;
+}
+
 static void sleep_once(coll_request *request, uint64_t limit_ns)
 {
     coll_comm *comm = request->comm;
-    uint32_t ticket = board_prepare_sleep(comm->local.board);
 
-    if (!step(comm) && !request->done)
+    comm_lock(comm);
+    uint32_t ticket = board_prepare_sleep(comm->local.board, awaited_news(comm));
+    bool moved = comm_advance(comm);
+
+    comm_unlock(comm);
+    if (!moved && !request->done)
         board_sleep(comm->local.board, ticket, limit_ns);
     check_deadlines(request);
 }
@@ -143,7 +156,7 @@ static void let_node_catch_up(const coll_request *request)
     uint64_t deadline_ns = clock_ns() + request->spans[SIDE_IN] * NEW_PAGE_NS_PER_BYTE;
 
     for (uint64_t now; (now = clock_ns()) < deadline_ns;) {
-        uint32_t ticket = board_prepare_sleep(comm->local.board);
+        uint32_t ticket = board_prepare_sleep(comm->local.board, NEWS_ROOM);
 
         if (node_has_caught_up(request))
             return;

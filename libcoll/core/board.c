@@ -6,18 +6,24 @@
 #include <time.h>
 #include <unistd.h>
 
-void board_wake(struct board *board)
+#define WAKE_TRIES 2
+
+void board_wake(struct board *board, unsigned news)
 {
     uint32_t seen = atomic_load_explicit(&board->sleep, memory_order_relaxed);
 
-    /* Adding one clears the bit and outdates every ticket. */
-    if ((seen & 1) && atomic_compare_exchange_strong(&board->sleep, &seen, seen + 1))
-        syscall(SYS_futex, &board->sleep, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    /* The carry clears the bits and outdates every ticket. One exchange may fail because a sleeper
+     * set the other bit. If a second does, someone else has woken them. */
+    for (int tries = 0; (seen & news) && tries < WAKE_TRIES; tries++)
+        if (atomic_compare_exchange_strong(&board->sleep, &seen, (seen | NEWS_ANY) + 1)) {
+            syscall(SYS_futex, &board->sleep, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+            return;
+        }
 }
 
-uint32_t board_prepare_sleep(struct board *board)
+uint32_t board_prepare_sleep(struct board *board, unsigned news)
 {
-    uint32_t ticket = atomic_fetch_or(&board->sleep, 1) | 1;
+    uint32_t ticket = atomic_fetch_or(&board->sleep, news) | news;
 
     atomic_thread_fence(memory_order_seq_cst);
     return ticket;

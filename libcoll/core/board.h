@@ -115,12 +115,19 @@ struct seat {
     struct slot slots[BOARD_SLOTS];
 };
 
+/* What a sleeping rank may be waiting for. */
+enum news {
+    NEWS_STEP = 1 << 0, /* a posted call can go on, or has failed */
+    NEWS_ROOM = 1 << 1, /* slots or staging may be free again */
+    NEWS_ANY = NEWS_STEP | NEWS_ROOM,
+};
+
 struct board {
     /* Calls from this one on fail, with the code and sentence below. Stored after them. */
     shared_word fails_from;
     /* Whoever publishes progress fences and then reads these three. A rank about to sleep, or a
      * daemon that stops polling, writes its word, fences, and looks for progress once more. */
-    _Atomic uint32_t sleep;    /* a futex; bit 0 is set while ranks sleep on it */
+    _Atomic uint32_t sleep;    /* a futex; its low bits are the news that sleepers wait for */
     _Atomic uint32_t watched;  /* the daemon polls this board, or has been rung */
     _Atomic uint32_t listened; /* some rank waits on a descriptor */
 
@@ -156,11 +163,11 @@ static inline uint32_t stamp_signature(uint64_t stamp)
     return (uint32_t)(stamp >> 32);
 }
 
-/* Wakes the ranks that sleep on the board. The caller has fenced. */
-void board_wake(struct board *board);
+/* Wakes the ranks that sleep on the board, if any waits for such news. The caller has fenced. */
+void board_wake(struct board *board, unsigned news);
 
 /* Announces sleep, and returns what board_sleep() needs. Look for progress between the two. */
-uint32_t board_prepare_sleep(struct board *board);
+uint32_t board_prepare_sleep(struct board *board, unsigned news);
 void board_sleep(struct board *board, uint32_t ticket, uint64_t timeout_ns);
 
 #endif

@@ -221,6 +221,13 @@ uint64_t local_result_room(const struct local_call *c, unsigned flags);
 /* How far drains may go. On several nodes this may be asked as soon as one has posted oneself. */
 uint64_t local_drainable(const struct local_call *c);
 
+/* Whether ranks may wait for any step of a call. If not, they wait only for the daemon's results.
+ * 'length' is of the longest block at hand, and 'flags' is roll_call.any. */
+static inline bool local_is_followed(const struct local_call *c, uint64_t length, unsigned flags)
+{
+    return c->alone || length >> c->piece_shift > 0 || (flags & SLOT_HURRIED);
+}
+
 /* ---- Steps. If one raises arena_failures, its piece stays undone: fail the call. ---- */
 
 /* Resets a slot's shared work, before it is posted. */
