@@ -103,6 +103,20 @@ def test_everything_changes_under_a_job(build):
         assert done(cluster, "config", node=4)["alone"]
 
 
+def test_a_job_keeps_its_window_when_the_link_rate_changes(build):
+    def push(rate):
+        done(cluster, "push", write(cluster, rate, f'kind = "switched"; link_rate = "{rate}";'))
+        eventually(lambda: cluster.healthy(0), "the links are back")
+
+    with Cluster(build, switched(2)) as cluster:
+        jobs = []
+        for rate in "1Gbit", "400Gbit", "2Gbit":
+            push(rate)
+            jobs.append(cluster.job([0, 1]))
+            for ranks in jobs:
+                do_all(ranks, "call", collective=Call.allreduce, count=3 * MIB)
+
+
 def test_jobs_start_split_and_straggle_through_a_stream_of_pushes(build):
     def push():
         pushed.append(done(cluster, "push", paths[len(pushed) % len(paths)], node=len(pushed) % 4))

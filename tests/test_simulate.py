@@ -112,6 +112,14 @@ def test_fast_links_get_an_algorithm_near_the_best(ask, tmp_path, op):
     assert ask("simulate", *call)["seconds"] < 1.3 * best
 
 
+@pytest.mark.parametrize("hosts, op", [(2, "allreduce"), (4, "allreduce"), (4, "bcast")])
+def test_few_hosts_fill_fast_links(ask, tmp_path, hosts, op):
+    (tmp_path / "rdma.conf").write_text(f'nodes = "n[1-{hosts}]"; transport = "rdma"; topology = '
+                                        '{ kind = "switched"; link_rate = "200Gbit"; };')
+    result = ask("simulate", f"--op {op} --bytes 64M --fabric", tmp_path / "rdma.conf")
+    assert result["seconds"] < 1.1 * result["bound_seconds"]
+
+
 def test_one_frame_takes_its_latency_and_its_time_on_the_wire(ask):
     answer = ask("simulate", "--topology switched:2 --op reduce --bytes 1000 --latency 7ms "
                  "--algorithm chain", *SLOW)

@@ -131,6 +131,9 @@ uint64_t group_id(const struct group *group);
 uint32_t group_size(const struct group *group);
 uint32_t group_hosts(const struct group *group);
 
+/* Fixed when the group forms, whatever config follows, since its ranks size their buffers by it. */
+uint64_t group_window_bytes(const struct group *group);
+
 /* NULL if the group has one node. */
 struct flow *group_flow(const struct group *group);
 

@@ -25,6 +25,11 @@ uint32_t group_hosts(const struct group *group)
     return group->charter->n_hosts;
 }
 
+uint64_t group_window_bytes(const struct group *group)
+{
+    return group->charter->window_bytes;
+}
+
 uint64_t group_value(const struct group *group)
 {
     return group->charter->value;
@@ -110,6 +115,8 @@ struct view *group_make_view(const struct group *group, bool use_routers)
 
     struct view *view = sound ? view_create(fabric, hosts, size, use_routers) : NULL;
 
+    if (view)
+        view->window_bytes = group->charter->window_bytes;
     free(hosts);
     return view;
 }
@@ -191,7 +198,7 @@ static bool charter_is_sound(const struct cluster *cluster, const struct message
     const struct fabric *fabric = cluster_fabric(cluster);
 
     if (!charter->size || charter->n_hosts > charter->n_parties ||
-        message->bytes != charter_size(charter))
+        !window_is_valid(charter->window_bytes) || message->bytes != charter_size(charter))
         return false;
     for (uint32_t i = 0; i < charter->n_parties; i++)
         if (charter->parties[i].vertex >= fabric->n_daemons ||

@@ -82,7 +82,7 @@ static inline int party_compare(const void *left, const void *right)
  * come each rank's party and, for a group of survivors, each rank's rank in the base group. */
 struct charter {
     struct job job;
-    uint64_t epoch, value;
+    uint64_t epoch, value, window_bytes;
     uint32_t size, n_parties;
     uint32_t n_hosts; /* the other parties are routers */
     uint32_t survivors;

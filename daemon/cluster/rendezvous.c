@@ -214,10 +214,15 @@ static struct charter *draw_charter(struct cluster *cluster, struct gathering *g
     uint32_t routers = n_hosts > 1 && cluster_outlook(cluster)->routers_fit
                            ? fabric->n_daemons - fabric->n_hosts
                            : 0;
-    struct charter head = {gathering->job,    cluster->config.epoch.digest,
-                           UINT64_MAX,        (uint32_t)gathering->n_ranks,
-                           n_hosts + routers, n_hosts,
-                           first->base != 0};
+    uint32_t size = (uint32_t)gathering->n_ranks;
+    struct charter head = {.job = gathering->job,
+                           .epoch = cluster->config.epoch.digest,
+                           .value = UINT64_MAX,
+                           .window_bytes = window_choose(fabric, size, n_hosts),
+                           .size = size,
+                           .n_parties = n_hosts + routers,
+                           .n_hosts = n_hosts,
+                           .survivors = first->base != 0};
     struct seating *seats = seat_ranks(cluster, gathering);
     struct charter *charter = NULL;
 

@@ -204,8 +204,7 @@ static bool too_large(const struct pricing *p, const struct wish *wish, uint64_t
         return largest_chunk(p, slice) > (double)wish->chunk_bytes;
     return mean_chunk(p, slice / 2) > CHUNK_MIN &&
            (largest_chunk(p, slice) > CHUNK_MAX ||
-            (double)slice * p->work.value_bytes >
-                (double)group_window_bytes(p->job->view->n_members));
+            (double)slice * p->work.value_bytes > (double)window_limit(p->job->view->n_members));
 }
 
 static void try_slices(const struct pricing *p, const struct wish *wish, struct choice *best)

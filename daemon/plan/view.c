@@ -55,6 +55,7 @@ struct view *view_create(const struct fabric *fabric, const uint32_t *host_of, u
     view->first = view->members + hosts;
     find_members(view, host_of, keys);
     find_runs(view, host_of);
+    view->window_bytes = window_choose(fabric, n_ranks, view->n_members);
     free(keys);
     return view;
 }

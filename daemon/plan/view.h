@@ -5,7 +5,7 @@
 #ifndef PLAN_VIEW_H
 #define PLAN_VIEW_H
 
-#include "daemon/fabric/fabric.h"
+#include "daemon/plan/window.h"
 #include "libcoll/core/call.h"
 
 #define NO_MEMBER UINT32_MAX
@@ -14,6 +14,8 @@ struct view {
     const struct fabric *fabric; /* outlives the view */
     uint32_t number;
     bool use_routers; /* whether routers know the group, and so may run stages */
+
+    uint64_t window_bytes; /* window_choose()'s, unless the group formed on another fabric */
 
     bool *avoided; /* by arc: down, or at a drained node. NULL if none is. Freed with the view. */
 
@@ -48,7 +50,7 @@ bool view_is_down(const struct view *view, uint32_t arc);
 
 static inline uint64_t view_window(const struct view *view, const struct call *call)
 {
-    return call_window(call, view->n_ranks, view->n_members);
+    return call_window(call, view->n_ranks, view->window_bytes);
 }
 
 #endif

@@ -142,7 +142,8 @@ static struct host *new_host(struct user *user, struct group *group, uint32_t n)
                           .n_waiting = n,
                           .fails_from = NO_CALL,
                           .local = {NULL, n, group_size(group), group_hosts(group),
-                                    calloc(n, sizeof(uint32_t)), calloc(n, sizeof(void *)), NULL}};
+                                    group_window_bytes(group), calloc(n, sizeof(uint32_t)),
+                                    calloc(n, sizeof(void *)), NULL}};
     user->groups++;
     user->bytes += fixed_bytes(n, host->local.size);
     list_add(&server->hosts, &host->in_server);
@@ -193,7 +194,8 @@ static void admit(void *context, struct join *join)
     struct occupant *occupant = &host->occupants[local_seat_of(&host->local, join->granted_rank)];
     struct reply reply = {.id = occupant->handle,
                           .joined = {join->granted_rank, host->local.size, host->local.n_seats,
-                                     host->local.n_hosts, group_value(host->group)}};
+                                     host->local.n_hosts, host->local.window_bytes,
+                                     group_value(host->group)}};
 
     if (!client_reply(client_of(join), &reply, host->board_fd) && is_present(occupant))
         occupant_leave(occupant, "stopped waiting");

@@ -162,6 +162,7 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
     comm->local.size = reply.joined.size;
     comm->local.n_seats = reply.joined.n_seats;
     comm->local.n_hosts = reply.joined.n_hosts;
+    comm->local.window_bytes = reply.joined.window_bytes;
     comm->value = reply.joined.value;
     code = map_board(comm, board, request->handle);
     close(board);

@@ -4,16 +4,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-/* The least window covers a link's bandwidth-delay product many times over, and still fits a cache.
- * More hosts make deeper pipelines, which take more to fill. */
-#define WINDOW_MIN_BYTES (4 * MIB)
-#define WINDOW_MAX_BYTES (32 * MIB)
-#define WINDOW_BYTES_PER_HOST (256 * KIB)
-/* A few ranks have a short pipeline, and are quicker with staging that stays in the cache. */
-#define WINDOW_BYTES_PER_RANK (512 * KIB)
-/* On one node there is no network latency to cover at all. */
-#define ALONE_BYTES_PER_RANK (256 * KIB)
-#define ALONE_MAX_BYTES MIB
 #define BLOCK_WINDOW_MIN_BYTES (8 * KIB)
 
 #define SPARSE CALL_ALLTOALL, COUNTS_PAIRED, .in_blocks = true, .out_blocks = true, .sparse = true
@@ -92,18 +82,10 @@ bool call_valid(const struct call *call, uint32_t size)
     return call_fits(call, size);
 }
 
-uint64_t group_window_bytes(uint32_t hosts)
+uint64_t call_window(const struct call *call, uint32_t size, uint64_t window_bytes)
 {
-    return min_u64(max_u64(WINDOW_BYTES_PER_HOST << log2_ceil(hosts), WINDOW_MIN_BYTES),
-                   WINDOW_MAX_BYTES);
-}
-
-uint64_t call_window(const struct call *call, uint32_t size, uint32_t hosts)
-{
-    uint64_t all =
-        hosts == 1 ? min_u64(ALONE_BYTES_PER_RANK << log2_ceil(size), ALONE_MAX_BYTES)
-                   : min_u64(WINDOW_BYTES_PER_RANK << log2_ceil(size), group_window_bytes(hosts));
-    uint64_t bytes = max_u64(all >> log2_ceil(call_blocks(call, size)), BLOCK_WINDOW_MIN_BYTES);
+    uint64_t bytes =
+        max_u64(window_bytes >> log2_ceil(call_blocks(call, size)), BLOCK_WINDOW_MIN_BYTES);
 
     return bytes >> log2_floor(type_size(call->type));
 }

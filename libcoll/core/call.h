@@ -103,11 +103,9 @@ bool call_fits(const struct call *call, uint32_t size);
 /* Whether a call from an untrusted source is well formed for a group of 'size' ranks. */
 bool call_valid(const struct call *call, uint32_t size);
 
-/* The most that a rank keeps in flight between nodes, in a group that spans this many. */
-uint64_t group_window_bytes(uint32_t hosts);
-
-/* What it keeps in flight in this call, in elements of each block: a power of two. */
-uint64_t call_window(const struct call *call, uint32_t size, uint32_t hosts);
+/* What a rank keeps in flight in this call, in elements of each block. Like the group's window, it
+ * is a power of two. */
+uint64_t call_window(const struct call *call, uint32_t size, uint64_t window_bytes);
 
 /* Writes, say, "allreduce(count 8, f32, sum)". Any bytes are accepted as 'call'. */
 void call_describe(const struct call *call, char *text, size_t size);

@@ -106,7 +106,7 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
     unsigned size_shift = log2_floor(c->size);
     uint64_t piece = PIECE_BYTES >> log2_ceil(call_blocks(call, local->size));
 
-    c->window = call_window(call, local->size, local->n_hosts);
+    c->window = call_window(call, local->size, local->window_bytes);
     c->piece_shift = (uint8_t)log2_floor(
         min_u64(max_u64(piece, STRETCH_BYTES) >> size_shift, c->window / WINDOW_MIN_PIECES));
     c->input_window = c->window;

@@ -32,6 +32,7 @@ struct edges {
 struct local {
     struct board *board;
     uint32_t n_seats, size, n_hosts;
+    uint64_t window_bytes;
     uint32_t *ranks;       /* by seat */
     struct arena **arenas; /* by seat */
     struct edges *edges;   /* by seat, though a rank knows only its own; NULL without a topology */

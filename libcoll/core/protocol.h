@@ -86,11 +86,11 @@ struct reply {
     uint64_t id;
     struct {
         uint32_t rank, size, n_seats, n_hosts;
-        uint64_t value;
+        uint64_t window_bytes, value;
     } joined;
     uint64_t wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */
 };
-_Static_assert(sizeof(struct reply) == 48 + ERROR_TEXT_MAX,
+_Static_assert(sizeof(struct reply) == 56 + ERROR_TEXT_MAX,
                "padding would carry the daemon's stack");
 
 /* Sends one message, and descriptor 'fd' with it unless that is -1. Returns 0 or -errno. */
