@@ -198,20 +198,12 @@ bool local_shares_result(const struct local_call *c)
             c->traits.base == CALL_ALLGATHER);
 }
 
-struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side side,
-                            uint32_t block, uint64_t from, uint64_t count)
+struct stretch local_locate_apart(const struct local_call *c, uint32_t seat, enum side side,
+                                  uint32_t block, uint64_t from, uint64_t count)
 {
     struct slot *slot = local_slot(c->local, seat, c->seq);
     uint64_t flags = shared_load(&slot->stamp), length = c->call.count;
     uint64_t size = local_element_size(c, side);
-
-    if (side == SIDE_IN && (flags & SLOT_INLINE)) {
-        bool fits = from == 0 && (block + UINT64_C(1)) * length * size <= SLOT_INLINE_BYTES;
-
-        return (struct stretch){fits ? (char *)slot->data + block * length * size : NULL,
-                                min_u64(count, length)};
-    }
-
     bool windowed = flags & SLOT_WINDOWED << side;
     uint64_t offset = shared_load(slot_offset(slot, side));
 

@@ -174,10 +174,26 @@ static inline char *local_at(const struct local_call *c, uint32_t seat, uint64_t
                : NULL;
 }
 
+/* local_locate(), for a buffer that is not in the slot. */
+struct stretch local_locate_apart(const struct local_call *c, uint32_t seat, enum side side,
+                                  uint32_t block, uint64_t from, uint64_t count);
+
 /* Up to 'count' elements of a block from element 'from' on, fewer if the block ends first. In a
  * windowed buffer they must not cross a multiple of the window. */
-struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side side,
-                            uint32_t block, uint64_t from, uint64_t count);
+static inline struct stretch local_locate(const struct local_call *c, uint32_t seat, enum side side,
+                                          uint32_t block, uint64_t from, uint64_t count)
+{
+    struct slot *slot = local_slot(c->local, seat, c->seq);
+    uint64_t bytes = c->call.count * c->size;
+
+    if (side != SIDE_IN || !(shared_load(&slot->stamp) & SLOT_INLINE))
+        return local_locate_apart(c, seat, side, block, from, count);
+
+    bool fits = from == 0 && (block + UINT64_C(1)) * bytes <= SLOT_INLINE_BYTES;
+
+    return (struct stretch){fits ? (char *)slot->data + block * bytes : NULL,
+                            min_u64(count, c->call.count)};
+}
 
 /* Elements in a block of a buffer that the rank has published. */
 static inline uint64_t local_block_length(const struct local_call *c, uint32_t seat, enum side side,

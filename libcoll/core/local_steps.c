@@ -105,6 +105,9 @@ uint64_t local_drainable(const struct local_call *c)
     return stamp_is_for(shared_load(&keeper->stamp), c->seq) ? shared_load(&keeper->delivered) : 0;
 }
 
+/* In a call of a few elements, finding them takes longer than folding them. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 /* A piece of one rank's input or output: the application's own where that is at hand. */
 struct piece {
     const struct local_call *c;
@@ -113,13 +116,14 @@ struct piece {
     const struct user_buffer *user;
 };
 
-static struct stretch shared_part(const struct piece *p, uint32_t seat, enum side side,
-                                  uint32_t block)
+static ALWAYS_INLINE struct stretch shared_part(const struct piece *p, uint32_t seat,
+                                                enum side side, uint32_t block)
 {
     return local_locate(p->c, seat, side, block, p->from, p->count);
 }
 
-static struct stretch part(const struct piece *p, uint32_t seat, enum side side, uint32_t block)
+static ALWAYS_INLINE struct stretch part(const struct piece *p, uint32_t seat, enum side side,
+                                         uint32_t block)
 {
     if (p->user && seat == p->seat)
         return local_locate_user(p->c, &p->user[side], block, p->from, p->count);
@@ -127,8 +131,9 @@ static struct stretch part(const struct piece *p, uint32_t seat, enum side side,
 }
 
 /* Folds one block of the inputs of seats [first, end), after the partial result 'before' if any. */
-static void fold_inputs(const struct piece *p, struct stretch out, const struct stretch *before,
-                        uint32_t first, uint32_t end, uint32_t block, uint32_t ranks)
+static ALWAYS_INLINE void fold_inputs(const struct piece *p, struct stretch out,
+                                      const struct stretch *before, uint32_t first, uint32_t end,
+                                      uint32_t block, uint32_t ranks)
 {
     const void *inputs[end - first + 1];
     struct fold fold = {out.at, inputs, 0, before != NULL, out.count, ranks};

@@ -22,6 +22,8 @@
 /* So many good yields make the next bad one count as the first. */
 #define FORGIVING_YIELDS 32
 #define GOOD_YIELDS_PER_WAIT 4
+#define SHORTEST_STAY_NS (MILLISECOND / 4)
+#define LONGEST_STAY_NS (64 * MILLISECOND)
 
 /* Whether more processes could run now than there are processors. */
 static bool is_crowded(void)
@@ -53,6 +55,18 @@ static void rest(struct patience *patience, uint64_t lost_ns, uint64_t now_ns)
     patience->good_yields = 0;
 }
 
+/* For a waiter that shares its processor. Tries grow rare for as long as that goes on. */
+static void consider_moving(struct patience *patience, uint64_t now_ns)
+{
+    if (now_ns < patience->move_at_ns)
+        return;
+    patience->stay_ns = now_ns - patience->move_at_ns > LONGEST_STAY_NS
+                            ? SHORTEST_STAY_NS
+                            : min_u64(2 * patience->stay_ns, LONGEST_STAY_NS);
+    patience->move_at_ns = now_ns + patience->stay_ns;
+    patience->moves = true;
+}
+
 bool patience_yield(struct patience *patience, unsigned so_far)
 {
     uint64_t before = clock_ns();
@@ -61,6 +75,8 @@ bool patience_yield(struct patience *patience, unsigned so_far)
         patience->sleeps++;
         return false;
     }
+    if (patience->moves)
+        return patience->moves = false;
     if (!so_far)
         patience->began_ns = before;
     sched_yield();
@@ -71,6 +87,8 @@ bool patience_yield(struct patience *patience, unsigned so_far)
 
     patience->vain_yields = vain ? patience->vain_yields + 1 : 0;
     patience->good_yields += !vain && so_far < GOOD_YIELDS_PER_WAIT;
+    if (!vain)
+        consider_moving(patience, after);
     if (after - before >= SLOW_YIELD_NS) {
         rest(patience, after - before, after);
     } else if ((patience->vain_yields >= VAIN_YIELDS || so_far >= FRUITLESS_YIELDS) &&

@@ -4,7 +4,10 @@
  * - Beside a process that computes, a yield costs a whole time slice, whereas a sleeper runs as
  * soon as it is woken.
  * - A yield does not reach other scheduling groups, as of a daemon and a job. It returns at once,
- *   or goes round the job's other waiters, while the awaited process has no processor. */
+ *   or goes round the job's other waiters, while the awaited process has no processor.
+ *
+ * Processes that yield to each other may also stay on one processor for tens of milliseconds, while
+ * others are idle. So such a waiter sleeps now and then, and is woken on an idle one. */
 #ifndef CORE_PATIENCE_H
 #define CORE_PATIENCE_H
 
@@ -18,7 +21,9 @@ struct patience {
     uint64_t looked_ns;   /* at how crowded the machine is */
     uint64_t good_yields; /* since the last rest */
     uint64_t sleeps;      /* in it */
+    uint64_t move_at_ns, stay_ns;
     unsigned vain_yields; /* in a row */
+    bool moves;
 };
 
 static inline void relax(void)
