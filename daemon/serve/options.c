@@ -187,7 +187,8 @@ enum options_outcome options_read(int argc, char **argv, struct options *options
                                 .user_connections = default_user_connections(),
                                 .admin_gid = find_group(DEFAULT_ADMIN_GROUP)};
     opterr = 0;
-    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+    for (int flag, at = optind; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;
+         at = optind) {
         if (flag < N_TEXTS) {
             given[flag] = optarg;
         } else if (flag == 'c') {
@@ -196,7 +197,9 @@ enum options_outcome options_read(int argc, char **argv, struct options *options
             fputs(flag == 'h' ? usage : "colld " COLL_VERSION "\n", stdout);
             return OPTIONS_DONE;
         } else {
-            return fail(err, OPTIONS_USAGE, "option %s %s; see colld --help", argv[optind - 1],
+            /* Within a word of several letters, such as "-node", optind has yet to move on. */
+            return fail(err, OPTIONS_USAGE, "option %s %s; see colld --help",
+                        argv[optind == at ? at : optind - 1],
                         flag == ':' ? "needs a value" : "is unknown");
         }
     }
