@@ -7,11 +7,12 @@
 #include "daemon/serve/store.h"
 #include "daemon/serve/watch/answers.h"
 #include "daemon/system/log.h"
+#include "daemon/system/timer.h"
 #include "libcoll/core/clock.h"
 
 /* How long a switch waits for a neighbour to take the record, and how often it looks. */
 #define SWITCH_PATIENCE_NS (500 * MILLISECOND)
-#define SWITCH_POLL_US 5000
+#define SWITCH_POLL_NS (5 * MILLISECOND)
 #define STORE_RETRY_NS (10 * SECOND)
 
 /* Reading or storing one record. The options are a copy, as the errand may outlive the server. */
@@ -117,7 +118,7 @@ static void try_switch(evutil_socket_t fd, short what, void *context)
         return;
     if ((!peers_have_news(configs->server->peers) && clock_ns() < configs->switch_by_ns) ||
         !server_switch(configs->server, next)) {
-        event_add(configs->switching, &(struct timeval){.tv_usec = SWITCH_POLL_US});
+        timer_start(configs->switching, SWITCH_POLL_NS);
         return;
     }
     list_add(&configs->editions, &next->in_configs);

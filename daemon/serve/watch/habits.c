@@ -5,6 +5,7 @@
 
 #include "daemon/serve/watch/health.h"
 #include "daemon/serve/watch/jobs.h"
+#include "daemon/system/timer.h"
 #include "libcoll/core/clock.h"
 
 #define SAMPLES_KEPT 512 /* then the older half is forgotten */
@@ -62,7 +63,7 @@ static void on_sampler(evutil_socket_t fd, short what, void *context)
     uint64_t rest = (clock_ns() - start) * REST_PER_WORK + WATCHED_PERIOD_NS / 2 +
                     randombytes_uniform(WATCHED_PERIOD_NS);
 
-    event_add(server->watch.sampler, &(struct timeval){0, min_u64(rest, CLUSTER_TICK_NS) / 1000});
+    timer_start(server->watch.sampler, min_u64(rest, CLUSTER_TICK_NS));
 }
 
 struct event *habits_sampler(struct server *server)
