@@ -302,7 +302,7 @@ static int answer(struct client *client, struct request *request, size_t size, s
 
     struct member *member = table_get(&client->server->sessions, request->session);
 
-    if (!member || member->uid != client->uid)
+    if (!member || member->user->uid != client->uid)
         return fail(err, COLL_ENODAEMON,
                     "the daemon does not know this process; it has restarted, or the process "
                     "changed its user");

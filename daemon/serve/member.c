@@ -40,8 +40,7 @@ struct member *member_create(struct user *user, int pid, struct error *err)
         free(member);
         return NULL;
     }
-    *member = (struct member){
-        .server = user->server, .user = user, .uid = user->uid, .pid = pid, .references = 1};
+    *member = (struct member){.server = user->server, .user = user, .pid = pid, .references = 1};
     randombytes_buf(&member->id, sizeof(member->id));
     arena_open(&member->arena, fd);
     member->arena.address_room = &user->address_room;

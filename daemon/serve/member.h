@@ -12,7 +12,6 @@ struct member {
     struct user *user;
     struct list in_user;
     uint64_t id; /* random, so that only those who were told it can name it */
-    uint32_t uid;
     int pid;
     unsigned references;
     bool aborted; /* by collctl, so it joins no more groups */

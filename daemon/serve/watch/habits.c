@@ -136,10 +136,10 @@ json_t *habits_jobs(struct server *server, const struct inquiry *inquiry)
     const struct member *member;
 
     for (size_t at = 0; (member = table_next(&server->sessions, &at));)
-        if (!list_empty(&member->occupants) && inquiry_may_see(inquiry, member->uid))
+        if (!list_empty(&member->occupants) && inquiry_may_see(inquiry, member->user->uid))
             add_process(jobs, member);
     LIST_EACH (host, &server->hosts, struct host, in_server)
-        if (host->n_present && inquiry_may_see(inquiry, host->occupants[0].member->uid))
+        if (host->n_present && inquiry_may_see(inquiry, host->user->uid))
             add_group(jobs, host);
     return jobs;
 }

@@ -35,22 +35,17 @@ static struct id job_id(uint32_t uid, const struct label *label)
     return make_id(uid, label->text, note ? (size_t)(note - label->text) : strlen(label->text));
 }
 
-static uint32_t owner_of(const struct host *host)
-{
-    return host->occupants[0].member->uid;
-}
-
 static struct id id_of(const struct host *host)
 {
     uint64_t id = group_id(host->group);
 
-    return make_id(owner_of(host), &id, sizeof(id));
+    return make_id(host->user->uid, &id, sizeof(id));
 }
 
 json_t *jobs_identify(const struct host *host)
 {
-    return json_pack("{s:s,s:o,s:I}", "id", job_id(owner_of(host), &host->label).text, "label",
-                     answer_text(host->label.text), "uid", (json_int_t)owner_of(host));
+    return json_pack("{s:s,s:o,s:I}", "id", job_id(host->user->uid, &host->label).text, "label",
+                     answer_text(host->label.text), "uid", (json_int_t)host->user->uid);
 }
 
 static json_t *seconds_since(uint64_t then_ns)
@@ -126,7 +121,7 @@ static json_t *describe_host(const struct host *host)
         json_array_append_new(ranks, describe_rank(host, seat));
 
     json_t *group =
-        describe_group(id_of(host), owner_of(host), &host->label, host->local.size, ranks);
+        describe_group(id_of(host), host->user->uid, &host->label, host->local.size, ranks);
 
     if (failure->seq != NO_SEQ)
         json_object_set_new(group, "failure",
@@ -254,7 +249,7 @@ static json_t *find_stopped(const struct server *server, const struct inquiry *i
     const struct member *member;
 
     for (size_t at = 0; (member = table_next(&server->sessions, &at));)
-        if (inquiry_may_see(inquiry, member->uid) && is_stopped(member->pid))
+        if (inquiry_may_see(inquiry, member->user->uid) && is_stopped(member->pid))
             json_array_append_new(pids, json_integer(member->pid));
     return pids;
 }
@@ -270,7 +265,7 @@ json_t *jobs_describe(struct server *server, const struct inquiry *inquiry)
             json_array_append_new(groups, describe_join(client));
     }
     LIST_EACH (host, &server->hosts, struct host, in_server) {
-        if (host->n_waiting || !inquiry_may_see(inquiry, owner_of(host)))
+        if (host->n_waiting || !inquiry_may_see(inquiry, host->user->uid))
             continue;
         if ((told += host->local.n_seats) > RANKS_TOLD_MAX)
             omitted++;
@@ -342,7 +337,7 @@ static json_t *describe_planning(const struct host *host, const struct view *vie
 json_t *jobs_view(struct server *server, const struct inquiry *inquiry)
 {
     LIST_EACH (host, &server->hosts, struct host, in_server)
-        if (view_to_tell(host) && inquiry_may_see(inquiry, owner_of(host)) &&
+        if (view_to_tell(host) && inquiry_may_see(inquiry, host->user->uid) &&
             strcmp(id_of(host).text, inquiry_operand(inquiry)) == 0)
             return describe_planning(host, view_to_tell(host));
     return json_object();
@@ -374,7 +369,7 @@ json_t *jobs_abort(struct server *server, const struct inquiry *inquiry)
         }
     }
     LIST_EACH (host, &server->hosts, struct host, in_server) {
-        if (!is_meant(inquiry, owner_of(host), &host->label))
+        if (!is_meant(inquiry, host->user->uid, &host->label))
             continue;
         for (uint32_t seat = 0; seat < host->local.n_seats; seat++)
             host->occupants[seat].member->aborted |= !host->occupants[seat].left;
