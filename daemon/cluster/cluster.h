@@ -97,8 +97,8 @@ void cluster_free(struct cluster *cluster);
 
 /* Moves to another epoch, under running groups. All links are down, and have finished their packets
  * and landings. Daemons are the same if their names are, and one that leaves is lost to its groups.
- * The earlier fabric must last while cluster_uses() it. False, with no change, when out of memory.
- */
+ * The earlier fabric must last while cluster_uses() it. Open queries end. False, with no other
+ * change, when out of memory. */
 bool cluster_reconfigure(struct cluster *cluster, const struct epoch *epoch);
 bool cluster_uses(const struct cluster *cluster, const struct fabric *fabric);
 

@@ -196,7 +196,7 @@ void group_renumber(struct group *group, const uint32_t *renumbered);
 /* The index in the charter, or NO_PARTY. */
 uint32_t group_party(const struct group *group, uint32_t vertex);
 
-/* A view of today's fabric, or NULL when out of memory. */
+/* A view of today's fabric, or NULL when out of memory or if a rank's node is no host in it. */
 struct view *group_make_view(const struct group *group, bool use_routers);
 
 static inline bool group_party_is_host(const struct group *group, uint32_t party)

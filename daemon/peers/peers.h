@@ -32,7 +32,7 @@ struct peers_config {
 };
 
 struct peer_status {
-    bool wanted; /* a neighbour, or used since the daemon started */
+    bool wanted; /* a neighbour, or used under this config */
     bool up;
     bool other_config;     /* it last answered with the key, but with another config */
     bool degraded;         /* both ends have active RDMA ports, yet it runs over TCP */

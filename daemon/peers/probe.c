@@ -190,7 +190,6 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         probe->ping_rounds--;
         ping_all(peers);
     } else if (probe->target) {
-
         conclude(probe, PROBE_STALLED);
     } else {
         claim_next(peers);

@@ -23,7 +23,8 @@ json_t *changes_claim(struct server *server, const struct inquiry *inquiry);
 json_t *changes_unclaim(struct server *server, const struct inquiry *inquiry);
 
 /* Topic "keys [FINGERPRINT]": the fingerprint of the "key" in the key file, and whether an "older"
- * one is still accepted. If the given fingerprint is that of the file, the older key is retired. */
+ * one is still accepted. If the given fingerprint is that of the file, the older key is retired. A
+ * file that cannot be loaded gives only a "problem". */
 json_t *changes_keys(struct server *server, const struct inquiry *inquiry);
 
 /* Request "config": configs_describe() with the drained nodes, this "node" and its "file", and how

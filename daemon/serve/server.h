@@ -32,7 +32,7 @@ struct server {
     bool stopping, pin_failed;
     struct packet_queue unsent; /* while shutting down */
 
-    /* clients.c */
+    /* clients.c and clients_socket.c */
     int listener, spare_fd;
     struct event *accepting;
     struct doorstep doorstep;

@@ -15,8 +15,7 @@ struct user {
     struct list members;
 };
 
-/* Finds or makes the user, for a new socket. NULL with a sentence if it has too many.
- */
+/* Finds or makes the user, for a new socket. NULL with a sentence if it has too many. */
 struct user *user_add_socket(struct server *server, uint32_t uid, struct error *err);
 
 /* Counts one more connection. False with a sentence if the user has too many. */

@@ -10,7 +10,8 @@
  * "receiving", and as "links" only the faulty and the busiest. */
 json_t *health_describe(struct server *server, const struct inquiry *inquiry);
 
-/* All "links", if this node's name starts with the operand. The inquiry may be NULL. */
+/* All "links", if this node's name starts with the operand, and any "rdma" counters. The inquiry
+ * may be NULL. */
 json_t *health_links(struct server *server, const struct inquiry *inquiry);
 
 /* Whether the daemon always stays connected to the peer. */
