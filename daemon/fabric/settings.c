@@ -1,6 +1,5 @@
 #include "daemon/fabric/settings.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,7 +1,5 @@
 #include "daemon/map/anneal.h"
 
-#include <string.h>
-
 #define STAGES 40
 #define STEPS_A_MOVE 4 /* besides one for each edge that it looks at */
 

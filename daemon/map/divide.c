@@ -1,7 +1,6 @@
 #include "daemon/map/divide.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "daemon/map/bisect.h"
 #include "daemon/plan/sort.h"

@@ -1,7 +1,6 @@
 #include "daemon/map/pick.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/plan/sort.h"
 

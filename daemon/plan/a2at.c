@@ -1,7 +1,6 @@
 /* All-to-all by a list of offsets: A2AT, and its baseline A2AND. A2AT is claimed in US patent
  * 10,430,375, so it runs only when someone names it. */
 #include "daemon/plan/flow.h"
-#include "daemon/plan/grid.h"
 #include "daemon/plan/meter.h"
 #include "daemon/plan/offsets.h"
 #include "daemon/plan/pairs.h"

@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "daemon/fabric/route.h"
-#include "daemon/plan/grid.h"
 
 #define RELAYED_MEMBERS_MAX 256
 #define LARGE_BYTES (4 * KIB)

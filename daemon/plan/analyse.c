@@ -7,7 +7,6 @@
 
 struct survey {
     const struct view *view;
-    const struct fabric *fabric;
     struct live *live;
     const struct call *call;
     double *bytes; /* by arc */
@@ -20,10 +19,10 @@ struct survey {
 typedef int visit_send(struct survey *survey, uint32_t vertex, const struct plan *plan,
                        const struct stage *send, const struct stage *previous);
 
-static int visit_sends(struct survey *survey, const struct view *view, const struct choice *choice,
-                       visit_send *visit)
+static int visit_sends(struct survey *survey, const struct choice *choice, visit_send *visit)
 {
-    survey->view = view;
+    const struct view *view = survey->view;
+
     survey->live = live_create(view);
 
     int rc = survey->live ? 0 : -ENOMEM;
@@ -82,10 +81,10 @@ static int add_bytes(struct survey *survey, uint32_t vertex, const struct plan *
 int choice_loads(const struct view *view, const struct call *call, const struct choice *choice,
                  double *bytes)
 {
-    struct survey survey = {.fabric = view->fabric, .call = call, .bytes = bytes};
+    struct survey survey = {.view = view, .call = call, .bytes = bytes};
 
     memset(bytes, 0, view->fabric->n_arcs * sizeof(*bytes));
-    return visit_sends(&survey, view, choice, add_bytes);
+    return visit_sends(&survey, choice, add_bytes);
 }
 
 static uint16_t *row_of(struct survey *survey, uint32_t step)
@@ -101,7 +100,7 @@ static uint16_t *row_of(struct survey *survey, uint32_t step)
         survey->pairs = pairs;
     }
     if (!survey->pairs[step])
-        survey->pairs[step] = calloc(survey->fabric->n_arcs, sizeof(uint16_t));
+        survey->pairs[step] = calloc(survey->view->fabric->n_arcs, sizeof(uint16_t));
     return survey->pairs[step];
 }
 
@@ -130,8 +129,8 @@ static int add_pair(struct survey *survey, uint32_t vertex, const struct plan *p
 int choice_hot_spot(const struct view *view, const struct call *call, const struct choice *choice,
                     uint32_t *degree)
 {
-    struct survey survey = {.fabric = view->fabric, .call = call};
-    int rc = visit_sends(&survey, view, choice, add_pair);
+    struct survey survey = {.view = view, .call = call};
+    int rc = visit_sends(&survey, choice, add_pair);
 
     for (uint32_t step = 0; step < survey.n_steps; step++)
         free(survey.pairs[step]);

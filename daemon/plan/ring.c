@@ -17,7 +17,7 @@ struct lattice {
 
 /* One lane's trip along one dimension. */
 struct leg {
-    unsigned lane, phase, dim, ties;
+    unsigned lane, phase, ties;
     uint32_t size, stride;
     uint32_t forward; /* 1, or size - 1 */
 };
@@ -64,7 +64,6 @@ static struct leg leg_of(const struct lattice *lattice, unsigned lane, unsigned 
 
     return (struct leg){lane,
                         phase,
-                        dim,
                         downward ? ROUTE_DOWNWARD : 0,
                         size,
                         lattice->stride[dim],
@@ -172,7 +171,7 @@ static void measure_leg(struct meter *meter, const struct lattice *lattice, cons
         .blocks = job_has_blocks(job) ? held * job->view->n_ranks : 1,
         .share = (job_has_blocks(job) ? 1 : held) / lattice->n_lanes,
         .times = leg->size - 1,
-        .last_hops = leg->phase + 1 == lattice->n_dims && leg->size > 1,
+        .last_hops = leg->phase + 1 == lattice->n_dims,
     };
 
     for (uint32_t index = 0; index < job->view->n_members; index++) {

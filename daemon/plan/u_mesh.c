@@ -2,7 +2,6 @@
  * are sorted as routes settle dimensions, and each step halves a stretch of that chain, so messages
  * of one step keep to different links of a mesh. */
 #include "daemon/plan/algorithm.h"
-#include "daemon/plan/grid.h"
 #include "daemon/plan/tree.h"
 
 static uint32_t chain_vertex(const struct tree *tree, uint32_t start, uint32_t i)
