@@ -77,7 +77,7 @@ bool automatic_unless_relayed(const struct job *job)
 
 bool automatic_if_large(const struct job *job)
 {
-    uint64_t blocks = job_has_blocks(job) ? job->view->n_ranks : 1;
+    uint64_t blocks = call_blocks(&job->call, job->view->n_ranks);
 
     return job->call.count > LARGE_BYTES / type_size(job->call.type) / blocks;
 }

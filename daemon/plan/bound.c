@@ -41,7 +41,7 @@ static double blocks_across(const struct view *view, unsigned kind, const struct
 static void add_member(struct side *side, const struct view *view, const struct call *call,
                        uint32_t member)
 {
-    side->ranks += view->first[member + 1] - view->first[member];
+    side->ranks += view_member_ranks(view, member);
     side->has_root |= call_traits[call->kind].rooted && view->member_of[call->root] == member;
 }
 

@@ -56,7 +56,7 @@ static inline bool node_is_token(const struct node *node)
 /* Blocks in the call; see plan.h. */
 static inline uint64_t checker_blocks(const struct checker *c)
 {
-    uint64_t n = job_has_blocks(&c->job) ? c->job.view->n_ranks : 1;
+    uint64_t n = call_blocks(&c->job.call, c->job.view->n_ranks);
 
     return c->job.kind == CALL_ALLTOALL ? n * n : n;
 }

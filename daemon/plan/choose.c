@@ -100,7 +100,7 @@ static uint64_t rule_bytes(const struct job *job)
     if (job->kind == CALL_BARRIER || job->traits->counts == COUNTS_PAIRED)
         return 0;
     if (__builtin_mul_overflow(job->call.count * type_size(job->call.type),
-                               job_has_blocks(job) ? job->view->n_ranks : 1, &bytes))
+                               call_blocks(&job->call, job->view->n_ranks), &bytes))
         return UINT64_MAX;
     return bytes;
 }

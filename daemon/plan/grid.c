@@ -103,7 +103,7 @@ const uint8_t *grid_fan_out(struct arena *arena, const struct view *view, uint32
 
     for (uint32_t turn = 0; turn < FAN_OUT_ROUNDS * view->n_members; turn++) {
         uint32_t m = turn % view->n_members, to = view->members[m];
-        uint32_t ranks = view->first[m + 1] - view->first[m];
+        uint32_t ranks = view_member_ranks(view, m);
 
         if (m == root)
             continue;

@@ -168,7 +168,7 @@ static void choose_slices(const struct view *view, const struct call *call, stru
     uint64_t seats = 1, size = type_size(call->type), window = view_window(view, call);
 
     for (uint32_t member = 0; member < view->n_members; member++)
-        seats = max_u64(seats, view->first[member + 1] - view->first[member]);
+        seats = max_u64(seats, view_member_ranks(view, member));
 
     unsigned blocks_shift = log2_ceil(seats * call_blocks(call, view->n_ranks));
     uint64_t bytes =

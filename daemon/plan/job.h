@@ -51,7 +51,7 @@ static inline uint32_t job_vertex(const struct job *job, uint32_t place)
 
 static inline uint32_t job_ranks(const struct job *job, uint32_t member)
 {
-    return job->view->first[member + 1] - job->view->first[member];
+    return view_member_ranks(job->view, member);
 }
 
 /* Whether the call has a block for each rank, and not one vector. */

@@ -38,6 +38,11 @@ struct view *view_create(const struct fabric *fabric, const uint32_t *host_of, u
                          bool use_routers);
 void view_free(struct view *view);
 
+static inline uint32_t view_member_ranks(const struct view *view, uint32_t member)
+{
+    return view->first[member + 1] - view->first[member];
+}
+
 /* NO_MEMBER if the vertex has no ranks. */
 uint32_t view_member(const struct view *view, uint32_t vertex);
 
