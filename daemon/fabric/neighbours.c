@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "daemon/fabric/build.h"
+#include "daemon/fabric/sort.h"
 
 struct segments {
     uint32_t *of;      /* by passive switch: its segment, which is named by its lowest switch */
-    uint64_t *members; /* member(segment, daemon), ascending and without repeats */
+    uint64_t *members; /* sort_key(segment, daemon), ascending and without repeats */
     uint32_t n_members;
 };
 
@@ -16,11 +17,6 @@ struct selection {
     uint32_t count, max;
     int64_t floor;
 };
-
-static uint64_t member(uint32_t segment, uint32_t daemon)
-{
-    return (uint64_t)segment << 32 | daemon;
-}
 
 uint32_t find_root(uint32_t *of, uint32_t vertex)
 {
@@ -51,13 +47,6 @@ uint32_t *fabric_parts(const struct fabric *fabric, uint32_t first)
     return of;
 }
 
-static int compare_members(const void *a, const void *b)
-{
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-
-    return (x > y) - (x < y);
-}
-
 static void list_members(const struct fabric *fabric, struct segments *segments)
 {
     uint64_t *members = segments->members;
@@ -65,11 +54,8 @@ static void list_members(const struct fabric *fabric, struct segments *segments)
 
     for (uint32_t i = 0; i < fabric->n_arcs && fabric->arcs[i].from < fabric->n_daemons; i++)
         if (fabric->arcs[i].to >= fabric->n_daemons)
-            members[count++] = member(segments->of[fabric->arcs[i].to], fabric->arcs[i].from);
-    qsort(members, count, sizeof(*members), compare_members);
-    for (uint32_t i = 0; i < count; i++)
-        if (i == 0 || members[i] != members[i - 1])
-            members[segments->n_members++] = members[i];
+            members[count++] = sort_key(segments->of[fabric->arcs[i].to], fabric->arcs[i].from);
+    segments->n_members = sort_distinct(members, count);
 }
 
 struct segments *segments_create(const struct fabric *fabric)
@@ -97,27 +83,17 @@ void segments_free(struct segments *segments)
     free(segments);
 }
 
-/* The index of the first member that is not below 'key'. */
-static uint32_t rank_of(const struct segments *segments, uint64_t key)
+/* Where a daemon is among the members, or would be. */
+static uint32_t rank_of(const struct segments *segments, uint32_t segment, uint32_t daemon)
 {
-    uint32_t low = 0, high = segments->n_members;
-
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-
-        if (segments->members[middle] < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return sort_rank(segments->members, segments->n_members, sort_key(segment, daemon));
 }
 
 static bool on_segment(const struct segments *segments, uint32_t segment, uint32_t daemon)
 {
-    uint32_t at = rank_of(segments, member(segment, daemon));
+    uint32_t at = rank_of(segments, segment, daemon);
 
-    return at < segments->n_members && segments->members[at] == member(segment, daemon);
+    return at < segments->n_members && segments->members[at] == sort_key(segment, daemon);
 }
 
 bool fabric_adjacent(const struct fabric *fabric, uint32_t a, uint32_t b)
@@ -191,11 +167,11 @@ static void offer_neighbours(const struct fabric *fabric, uint32_t daemon,
         if (next < fabric->n_daemons) {
             offer(selection, next);
         } else if (!fabric->overlay) {
-            uint32_t segment = segments->of[next], first = rank_of(segments, member(segment, 0));
+            uint32_t segment = segments->of[next], first = rank_of(segments, segment, 0);
 
             offer_chords(selection, segments->members + first,
-                         rank_of(segments, member(segment + 1, 0)) - first,
-                         rank_of(segments, member(segment, daemon)) - first);
+                         rank_of(segments, segment + 1, 0) - first,
+                         rank_of(segments, segment, daemon) - first);
         }
     }
 }

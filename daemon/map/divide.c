@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "daemon/fabric/sort.h"
 #include "daemon/map/bisect.h"
-#include "daemon/plan/sort.h"
 
 #define SAMPLES 4 /* hosts that stand for a part of a graph */
 

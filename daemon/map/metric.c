@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/fabric/route.h"
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 #define CELLS_MAX 2048
 #define STEPS_A_ROUTE 16

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 #define SHAPES_MAX 4096
 #define CENTRES_MAX 256

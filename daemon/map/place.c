@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "daemon/fabric/route.h"
+#include "daemon/fabric/sort.h"
 #include "daemon/map/pick.h"
-#include "daemon/plan/sort.h"
 
 struct placer {
     const struct place_request *request;

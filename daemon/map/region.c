@@ -1,6 +1,6 @@
 #include "daemon/map/region.h"
 
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 #define VISITS_MAX 96 /* vertices that the search for one host's near ones may see */
 

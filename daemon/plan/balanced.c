@@ -5,9 +5,9 @@
 #include <math.h>
 
 #include "daemon/fabric/route.h"
+#include "daemon/fabric/sort.h"
 #include "daemon/plan/grid.h"
 #include "daemon/plan/pairs.h"
-#include "daemon/plan/sort.h"
 
 /* The next message is the best of this many, judged by this many arcs of its route. */
 #define CANDIDATES 16

@@ -1,10 +1,10 @@
 /* Bruck's schedules: in step s, every member sends one message to the member 2^s places on. They
  * take the fewest steps for any number of members. In an all-to-all, a block moves in the steps
  * that are bits of the distance from its sender to its receiver. */
+#include "daemon/fabric/sort.h"
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/flow.h"
 #include "daemon/plan/meter.h"
-#include "daemon/plan/sort.h"
 
 /* An all-to-all's plan grows with the square of the ranks on a host. */
 #define ALLTOALL_RANKS_MAX 16384

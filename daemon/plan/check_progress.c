@@ -1,8 +1,8 @@
 /* Every stream has two matching ends, and no stage waits for itself. */
 #include <stdlib.h>
 
+#include "daemon/fabric/sort.h"
 #include "daemon/plan/checker.h"
-#include "daemon/plan/sort.h"
 
 struct stream_end {
     uint64_t daemons, tag; /* (sender, receiver) and (tag, whether it receives) */

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/fabric/sort.h"
 #include "daemon/plan/checker.h"
-#include "daemon/plan/sort.h"
 
 #define TOKEN_UNIT UINT64_MAX
 

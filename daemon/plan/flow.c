@@ -1,6 +1,6 @@
 #include "daemon/plan/flow.h"
 
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 #define NO_TERM 0
 #define TERMS_SENT UINT32_MAX

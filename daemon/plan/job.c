@@ -1,8 +1,8 @@
 #include "daemon/plan/job.h"
 
+#include "daemon/fabric/sort.h"
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/grid.h"
-#include "daemon/plan/sort.h"
 #include "daemon/plan/tree.h"
 
 static uint32_t *graph_order(const struct job *job)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/fabric/route.h"
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 /* Detours start at few daemons, so their searches are kept. */
 #define SEARCHES 8

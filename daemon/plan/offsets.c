@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/fabric/sort.h"
 #include "daemon/plan/grid.h"
-#include "daemon/plan/sort.h"
 
 /* Offsets that are scheduled as one, with the load that they put on each dimension. */
 struct bundle {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 static void find_members(struct view *view, const uint32_t *host_of, uint64_t *keys)
 {

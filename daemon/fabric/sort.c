@@ -1,4 +1,4 @@
-#include "daemon/plan/sort.h"
+#include "daemon/fabric/sort.h"
 
 #include <stdlib.h>
 

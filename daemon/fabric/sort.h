@@ -1,6 +1,6 @@
 /* Sorted sets of 64-bit keys. */
-#ifndef PLAN_SORT_H
-#define PLAN_SORT_H
+#ifndef FABRIC_SORT_H
+#define FABRIC_SORT_H
 
 #include "libcoll/core/util.h"
 
