@@ -13,7 +13,7 @@
 
 struct choice {
     const char *algorithm;
-    unsigned variant;               /* a tree's radix, or a ring's directions; otherwise 0 */
+    unsigned variant;               /* a radix, or the directions of rings or trees; otherwise 0 */
     const struct policy_tree *tree; /* for "drawn" */
     const struct policy_rule *rule; /* the rule that applied, or NULL */
     bool automatic;                 /* whether the planner weighs this algorithm unasked */

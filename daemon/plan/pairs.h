@@ -9,7 +9,7 @@
 #define KINDS_ALLTOALL (KIND(ALLTOALL) | KIND(ALLTOALLV))
 #define GOLDEN_SECTION 0.6180339887498949
 
-/* Transfers with fair ties, between this daemon and another member. */
+/* Transfers between this daemon and another member, with fair ties or those of job->fan_out. */
 void pairs_out(struct builder *b, uint32_t to);
 void pairs_in(struct builder *b, uint32_t from);
 
