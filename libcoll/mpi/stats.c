@@ -1,9 +1,9 @@
 #include "libcoll/mpi/stats.h"
 
 #include <inttypes.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "libcoll/core/clock.h"
 #include "libcoll/mpi/report.h"
 
 static const char *const reasons[REASONS] = {
@@ -33,10 +33,7 @@ void stats_start(void)
 
 uint64_t stats_clock(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return clock_ns();
 }
 
 void stats_add_time(enum kind kind, uint64_t since)
