@@ -1,16 +1,28 @@
-"""The command that measures points, and replaces their tables in a page of the manual."""
+"""A page of the manual with marked sections that are replaced, while its prose stays."""
 import argparse
 import re
-import subprocess
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from comparison.command import guarded
 from comparison.report import machine
 from testnet.network import ROOT
-from testnet.sandbox import NetworkError
 
 Points = Mapping[str, Callable[[], str]]  # each returns Markdown
+
+
+def _marked(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def require(page: Path, name: str) -> None:
+    if not _marked(name).search(page.read_text()):
+        raise ValueError(f"{page} has no place for '{name}'; add the lines <!-- {name} --> and "
+                         "<!-- end -->")
+
+
+def replace(page: Path, name: str, text: str) -> None:
+    page.write_text(_marked(name).sub(lambda old: f"{old[1]}\n{text}\n{old[2]}", page.read_text()))
 
 
 def _parse_arguments(points: Points, page: str, description: str) -> argparse.Namespace:
@@ -26,28 +38,17 @@ def _parse_arguments(points: Points, page: str, description: str) -> argparse.Na
     return options
 
 
-def _around_table(page: Path, tool: str, name: str) -> tuple[str, str]:
-    """The page's text before and after one point's table."""
-    parts = re.fullmatch(rf"(.*<!-- {tool} {name} -->\n).*?(<!-- end -->.*)", page.read_text(),
-                         re.DOTALL)
-    if not parts:
-        raise ValueError(f"{page} needs the lines '<!-- {tool} {name} -->' and '<!-- end -->'")
-    return parts[1], parts[2]
-
-
 def regenerate(tool: str, points: Points, page: str, description: str) -> int:
-    """Returns the exit status of bench/TOOL."""
+    """The whole of bench/TOOL: measures points, replaces their tables, and gives the status."""
     options = _parse_arguments(points, page, description)
-    try:
+
+    def work() -> int:
         for name in options.points:  # a wrong page is refused before the long runs
-            _around_table(options.page, tool, name)
+            require(options.page, f"{tool} {name}")
         for name in options.points:
             text = f"{points[name]()}\nMeasured by `bench/{tool} {name}` on {machine()}.\n"
             print(text, flush=True)
-            options.page.write_text(f"\n{text}\n".join(_around_table(options.page, tool, name)))
-    except (ValueError, OSError, NetworkError, subprocess.SubprocessError) as error:
-        print(f"{tool}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, ValueError) else 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+            replace(options.page, f"{tool} {name}", text)
+        return 0
+
+    return guarded(work)
