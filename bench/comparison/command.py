@@ -1,10 +1,11 @@
-"""What the comparing commands share."""
+"""What the benchmarks' commands share."""
 import argparse
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from applications import WrongResult
 from comparison.contestants import build_mpibench
 from testnet.mpi import Mpi, debian_mpis, find_mpi
 from testnet.sandbox import NetworkError
@@ -44,7 +45,8 @@ def guarded(work: Callable[[], int]) -> int:
     """The exit status of the work, with a sentence in place of a traceback."""
     try:
         return work()
-    except (ValueError, OSError, NetworkError, GuestError, subprocess.SubprocessError) as error:
+    except (ValueError, OSError, NetworkError, GuestError, WrongResult,
+            subprocess.SubprocessError) as error:
         print(f"{Path(sys.argv[0]).name}: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError) else 1
     except KeyboardInterrupt:

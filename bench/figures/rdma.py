@@ -6,6 +6,7 @@ from comparison.report import table
 from comparison.rows import MIB
 from figures.context import Context
 from testnet import vm
+from testnet.network import BUILD
 from testnet.vm_fabric import GuestFabric
 from testnet.vm_image import GuestError
 
@@ -98,8 +99,7 @@ def _counts(fabric: GuestFabric) -> str:
 
 
 def rdma(context: Context) -> str:
-    with vm.boot(vm.BUILD, 2) as guests, \
-            GuestFabric(vm.BUILD, guests, 'transport = "rdma";') as fabric:
+    with vm.boot(BUILD, 2) as guests, GuestFabric(BUILD, guests, 'transport = "rdma";') as fabric:
         fabric.await_healthy()
         counts = _counts(fabric)  # first, which also has the emulator translate the code
         return _ratios(fabric, context.rounds or 3) + "\n" + counts

@@ -16,7 +16,6 @@ from pathlib import Path
 
 from .vm_image import GuestError, Image, find_tool, prepare_image
 
-BUILD = Path(os.environ.get("BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 NETWORK = "192.0.2.0/24"
 BOOT_SECONDS = 120
 KVM_PROBE_SECONDS = 10
