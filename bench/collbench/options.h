@@ -31,7 +31,7 @@ struct options {
 /* Exits after --help, or with a message on wrong usage. */
 void options_parse(int argc, char **argv, struct options *options);
 
-/* Where a rank stands in the order, or -1 unless the order has each of 'size' ranks once. */
+/* Where a rank stands in the order. Some rank gets -1 unless it has each of 'size' ranks once. */
 int options_position(const struct options *options, int rank, int size);
 
 static inline bool chosen(uint32_t set, unsigned member)

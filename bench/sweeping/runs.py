@@ -153,7 +153,6 @@ def verdicts(role: str, cells: list[Cell], outcome: Outcome) -> list[float | str
             found.append("wrong results")
         elif limit >= BELIEVABLE_SECONDS and seconds < limit / 2:
             found.append("bypassed the links")
-        # Operations that MPI lacks are user-defined there, and the adapter passes those on.
         elif role == "offload" and finished and offloaded_calls(outcome.stderr) < calls / 2:
             found.append("not offloaded")
         else:

@@ -13,9 +13,8 @@
 #define WEIGHTS 512
 #define BATCH 32
 #define RATE 0.01
-#define UNIT                                                                                       \
-    0x1p-32 /* gradients are integers, so their sum is the same however it is shared out           \
-             */
+/* Gradients are whole numbers of this, so their sum is the same however it is shared out. */
+#define UNIT 0x1p-32
 
 struct model {
     int64_t step;

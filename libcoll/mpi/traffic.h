@@ -1,5 +1,5 @@
-/* What the adapter tells the profile. Everything but traffic_start() is called only if profile_on,
- * and only for a call that has succeeded, so its handles are sound. */
+/* What the adapter tells the profile. Between its start and finish, it is told only if profile_on,
+ * and only of a call that has succeeded, so that the handles are sound. */
 #ifndef MPI_TRAFFIC_H
 #define MPI_TRAFFIC_H
 
