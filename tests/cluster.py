@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -74,21 +75,21 @@ def eventually(condition, what):
 
 @contextlib.contextmanager
 def repeating(step):
-    """Takes the step again and again on another thread, while the block runs."""
+    """Takes the step again and again on another thread, while the block runs. Raises what a step
+    raised."""
     stop = threading.Event()
 
     def repeat():
         while not stop.is_set():
             step()
 
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-        assert thread.is_alive()
-    finally:
-        stop.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        steps = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            stop.set()
+            steps.result()
 
 
 def own_ports():

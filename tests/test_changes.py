@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -69,21 +68,14 @@ def start_patiently(cluster):
 @contextlib.contextmanager
 def working(puppets):
     """Keeps checked calls of many kinds and sizes running."""
-    def work():
-        draw = random.Random(1)
-        while not stop.is_set():
-            do_all(puppets, "call", count=draw.choice([1, 3000, 200000]), collective=draw.choice(
-                [Call.allreduce, Call.bcast, Call.alltoall, Call.gather, Call.reduce_scatter]))
-        expect_working(puppets)
+    def call():
+        do_all(puppets, "call", count=draw.choice([1, 3000, 200000]), collective=draw.choice(
+            [Call.allreduce, Call.bcast, Call.alltoall, Call.gather, Call.reduce_scatter]))
 
-    stop = threading.Event()
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        worker = pool.submit(work)
-        try:
-            yield
-        finally:
-            stop.set()
-        worker.result()
+    draw = random.Random(1)
+    with repeating(call):
+        yield
+    expect_working(puppets)
 
 
 def test_everything_changes_under_a_job(build):
