@@ -349,13 +349,19 @@ class Cluster:
         do_all(puppets, "init")
         return puppets
 
-    def launch(self, placement, program, *arguments, **env):
-        """Starts a test program. A call that hangs ends with the library's own account of it."""
-        return [self.spawn(self.build / "tests" / program, *arguments, env=each)
+    def launch(self, placement, program, *arguments, stdout=None, stderr=None, **env):
+        """Starts a test program, or one with an absolute path. A call that hangs ends with the
+        library's own account of it."""
+        return [self.spawn(self.build / "tests" / program, *arguments, env=each, stdout=stdout,
+                           stderr=stderr)
                 for each in self.environments(placement, {"COLL_TIMEOUT": PATIENCE} | env)]
 
     def run(self, placement, program, *arguments, **env):
         expect_success(self.launch(placement, program, *arguments, **env))
+
+    def collbench(self, placement, *arguments, **env):
+        self.run(placement, self.build / "bin/collbench", *arguments, "-p", "out",
+                 stdout=subprocess.DEVNULL, **env)
 
 
 def expect_success(processes):

@@ -2,12 +2,11 @@
 import collections
 import json
 import re
-import subprocess
 import time
 
 import pytest
 
-from cluster import KIB, PATIENCE, Cluster, expect_success, fat_tree, grid, switched
+from cluster import KIB, Cluster, fat_tree, grid, switched
 
 CALLS = 2  # collbench's first, and one that it times
 NOISE = 24 * KIB  # headers, credit, heartbeats and collbench's own small calls
@@ -60,10 +59,7 @@ def counters(cluster):
 def traffic(cluster, collective, size):
     """Each link's bytes for one call, whose results collbench checks."""
     before = counters(cluster)
-    expect_success([
-        cluster.spawn(cluster.build / "bin/collbench", collective, "-b", size, "-e", size, "-n", 1,
-                      "-p", "out", env=env, stdout=subprocess.DEVNULL)
-        for env in cluster.environments(range(cluster.topology.hosts), {"COLL_TIMEOUT": PATIENCE})])
+    cluster.collbench(range(cluster.topology.hosts), collective, "-b", size, "-e", size, "-n", 1)
     return {link: sent / CALLS for link, sent in (counters(cluster) - before).items()}
 
 

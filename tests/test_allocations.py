@@ -1,10 +1,9 @@
 """A repeated call allocates nothing, in a rank or in a daemon."""
 import os
-import subprocess
 
 import pytest
 
-from cluster import PATIENCE, Cluster, expect_success, fat_tree
+from cluster import Cluster, fat_tree
 
 # In these no rank runs ahead, which would take more staging on some runs than on others.
 COLLECTIVES = "barrier allreduce allgather alltoall reduce_scatter allgatherv alltoallv"
@@ -20,11 +19,8 @@ def test_more_calls_take_no_more_allocations(build, tmp_path, options):
 
     def allocations(calls):
         before = tally.stat().st_size
-        expect_success([
-            cluster.spawn(build / "bin/collbench", *COLLECTIVES.split(), "-b", 64, "-e", "64K",
-                          "-f", 1024, "-p", "out", "-n", calls, *options, env=env,
-                          stdout=subprocess.DEVNULL)
-            for env in cluster.environments([0, 1, 1], counting | {"COLL_TIMEOUT": PATIENCE})])
+        cluster.collbench([0, 1, 1], *COLLECTIVES.split(), "-b", 64, "-e", "64K", "-f", 1024,
+                          "-n", calls, *options, **counting)
         return tally.stat().st_size - before
 
     with Cluster(build, fat_tree(2, [2], [1], routers=1), start=False) as cluster:

@@ -1,20 +1,17 @@
 """What calls send and copy on real daemons, counted and not timed."""
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from cluster import (EMULATED, KIB, MIB, OK, Call, Cluster, do_all, expect, expect_success,
-                     expect_working, fat_tree, switched)
+from cluster import (EMULATED, KIB, MIB, OK, Call, Cluster, do_all, expect, expect_working,
+                     fat_tree, switched)
 
 
 def collbench(cluster, collective, size, calls, *options):
     """One rank on each host. It makes one more call than it times, and a few small ones."""
-    expect_success([
-        cluster.spawn(cluster.build / "bin/collbench", collective, "-b", size, "-e", size,
-                      "-n", calls - 1, "-p", "out", *options, env=env, stdout=subprocess.DEVNULL)
-        for env in cluster.environments(range(cluster.topology.hosts), {})])
+    cluster.collbench(range(cluster.topology.hosts), collective, "-b", size, "-e", size,
+                      "-n", calls - 1, *options)
 
 
 def test_sparse_alltoallv_costs_what_it_sends(build):

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, PATIENCE,
-                     SLOWNESS, Call, Cluster, do_all, eventually, expect, expect_success,
-                     expect_survivors, expect_working, fat_tree, grid, send_all, shrink, switched)
+from cluster import (DEAD_AFTER, EABORTED, EMULATED, EPEER, ETIMEOUT, KIB, MIB, SLOWNESS, Call,
+                     Cluster, do_all, eventually, expect, expect_success, expect_survivors,
+                     expect_working, fat_tree, grid, send_all, shrink, switched)
 from shaped_cluster import ShapedCluster
 from testnet import sandbox
 
@@ -103,8 +103,7 @@ def link_is_unplugged(build, timing):
 
 def link_goes_silent_under_neighbour_calls(build, timing):
     with ShapedCluster(build, "torus:2x2") as cluster:
-        ranks = [cluster.spawn(build / "tests/neighbours", 1, 60, env=env)
-                 for env in cluster.environments([0, 1, 2, 3, 0], {"COLL_TIMEOUT": PATIENCE})]
+        ranks = cluster.launch([0, 1, 2, 3, 0], "neighbours", 1, 60)
         await_traffic(cluster, (0, 1))
         cluster.network.cut(0, 1)
         assert all(rank.poll() is None for rank in ranks), "no call met the cut"

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from cluster import (EABORTED, EMISMATCH, EPEER, ETIMEOUT, OK, PATIENCE, Call, do_all, eventually,
-                     expect, expect_survivors, expect_working, numbers, send_all, shrink)
+from cluster import (EABORTED, EMISMATCH, EPEER, ETIMEOUT, OK, Call, do_all, eventually, expect,
+                     expect_survivors, expect_working, numbers, send_all, shrink)
 from test_launchers import mpirun
 
 SEEDS = range(int(os.environ.get("SURVIVAL_SEEDS", 5)))
@@ -117,9 +117,8 @@ def undisturbed(collrun, build):
 def train(cluster, placement, kills):
     """'kills' lists (step, rank). Gives the ranks and all their output."""
     reading, writing = os.pipe()
-    ranks = [cluster.spawn(cluster.build / "examples/train", STEPS, env=env, stdout=writing,
+    ranks = cluster.launch(placement, cluster.build / "examples/train", STEPS, stdout=writing,
                            stderr=writing)
-             for env in cluster.environments(placement, {"COLL_TIMEOUT": PATIENCE})]
     os.close(writing)
     output = ""
     with open(reading) as lines:
@@ -145,9 +144,8 @@ def test_training_ends_with_the_same_weights_whoever_is_killed(cluster, undistur
 
 
 def test_training_stops_without_a_majority(cluster):
-    ranks = [cluster.spawn(cluster.build / "examples/train", 10**9, env=env,
-                           stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-             for env in cluster.environments([0, 1], {})]
+    ranks = cluster.launch([0, 1], cluster.build / "examples/train", 10**9, stdout=subprocess.PIPE,
+                           stderr=subprocess.PIPE)
     assert ranks[0].stdout.readline().startswith(b"step 0")
     ranks[0].kill()
     assert ranks[1].wait() == 1 and b"only 1 of 2" in ranks[1].stderr.read()

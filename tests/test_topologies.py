@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cluster import PATIENCE, Cluster, expect_success, grid
+from cluster import Cluster, expect_success, grid
 from test_profile import matrix
 
 SIDE = 4
@@ -19,9 +19,7 @@ def torus(build):
 
 def output(cluster, placement, *arguments, **env):
     """What rank 0 of tests/programs/topology prints."""
-    ranks = [cluster.spawn(cluster.build / "tests/topology", *arguments, env=each,
-                           stdout=subprocess.PIPE)
-             for each in cluster.environments(placement, {"COLL_TIMEOUT": PATIENCE} | env)]
+    ranks = cluster.launch(placement, "topology", *arguments, stdout=subprocess.PIPE, **env)
     expect_success(ranks)
     return ranks[0].stdout.read().decode()
 
