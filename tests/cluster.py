@@ -251,6 +251,12 @@ class Cluster:
         return subprocess.run([*wrapper, self.build / "bin/collctl", "--socket", self.socket(node),
                                *arguments], capture_output=True, text=True, timeout=PATIENCE)
 
+    def ask(self, *arguments, **options):
+        """The JSON answer of a collctl that must succeed."""
+        result = self.collctl("--json", *arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
     def fabric_text(self, topology, nodes):
         entries = ",\n".join(
             f'{{ name = "n{node}"; address = "{ADDRESS}"; port = {self.ports[node]}; }}'

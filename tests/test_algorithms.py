@@ -69,8 +69,7 @@ def test_each_algorithm_runs_by_name(build, topology, table):
     with ruled(build, topology, rules(table)) as cluster:
         time.sleep(RESENDING)
         for collective, name, size in cases(table):
-            plan = json.loads(cluster.collctl("--json", "explain", "--op", collective,
-                                              "--bytes", str(size)).stdout)
+            plan = cluster.ask("explain", "--op", collective, "--bytes", str(size))
             assert plan["algorithm"] == name and "rule" in plan["reason"]
             sent, busiest = traffic(cluster, collective, size), plan["busiest_link"]
             for measured in sent[busiest["from"], busiest["to"]], max(sent.values()):

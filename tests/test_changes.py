@@ -2,7 +2,6 @@
 import concurrent.futures
 import contextlib
 import hashlib
-import json
 import os
 import random
 import shutil
@@ -35,12 +34,6 @@ def write(cluster, name, topology='kind = "switched";', nodes=None, more=""):
     return path
 
 
-def done(cluster, *arguments, node=0):
-    result = cluster.collctl("--json", *arguments, node=node)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 def refused(cluster, *arguments, node=0, wrapper=()):
     result = cluster.collctl(*arguments, node=node, wrapper=wrapper)
     assert result.returncode == 1, result.stdout
@@ -48,7 +41,7 @@ def refused(cluster, *arguments, node=0, wrapper=()):
 
 
 def epochs(cluster, nodes=None):
-    return {done(cluster, "config", node=node)["epoch"] for node in nodes or cluster.daemons}
+    return {cluster.ask("config", node=node)["epoch"] for node in nodes or cluster.daemons}
 
 
 def sent_by(cluster, node):
@@ -88,16 +81,16 @@ def test_everything_changes_under_a_job(build):
         cluster.ports = dict(zip(cluster.nodes, free_ports(6)))
         steps.append(write(cluster, "other ports", nodes=[0, 1, 2, 3, 5]))
         for epoch, path in enumerate(steps, 1):
-            result = done(cluster, "push", path, node=epoch % 4)
+            result = cluster.ask("push", path, node=epoch % 4)
             assert (result["epoch"] >= epoch, result["missed"]) == (True, []) and result["changes"]
             assert cluster.collctl("config", node=3).stdout == path.read_text()
             eventually(lambda: cluster.healthy(0), "the links are back")
-        assert done(cluster, "config", node=4)["alone"]
+        assert cluster.ask("config", node=4)["alone"]
 
 
 def test_a_job_keeps_its_window_when_the_link_rate_changes(build):
     def push(rate):
-        done(cluster, "push", write(cluster, rate, f'kind = "switched"; link_rate = "{rate}";'))
+        cluster.ask("push", write(cluster, rate, f'kind = "switched"; link_rate = "{rate}";'))
         eventually(lambda: cluster.healthy(0), "the links are back")
 
     with Cluster(build, switched(2)) as cluster:
@@ -111,7 +104,7 @@ def test_a_job_keeps_its_window_when_the_link_rate_changes(build):
 
 def test_jobs_start_split_and_straggle_through_a_stream_of_pushes(build):
     def push():
-        pushed.append(done(cluster, "push", paths[len(pushed) % len(paths)], node=len(pushed) % 4))
+        pushed.append(cluster.ask("push", paths[len(pushed) % len(paths)], node=len(pushed) % 4))
 
     with Cluster(build, grid("torus", 5), start=False) as cluster:
         start_patiently(cluster)
@@ -151,23 +144,23 @@ def test_rollback_restores_the_config_before(build):
         assert "none to restore" in refused(cluster, "rollback")
         first, second = cluster.directory / "fabric.conf", write(cluster, "second", more=RING)
         second.write_bytes(b"\xef\xbb\xbf# caf\xe9\r\n" + second.read_bytes())
-        assert done(cluster, "config")["source"] == "file"
-        assert [done(cluster, "push", second)["epoch"] for _ in range(2)] == [1, 1]
-        config = done(cluster, "config", node=2)
+        assert cluster.ask("config")["source"] == "file"
+        assert [cluster.ask("push", second)["epoch"] for _ in range(2)] == [1, 1]
+        config = cluster.ask("config", node=2)
         assert config["source"] == "pushed" and config["file_differs"]
-        done(cluster, "drain", "n3")
+        cluster.ask("drain", "n3")
         for path in first, second:
-            done(cluster, "rollback", node=1)
+            cluster.ask("rollback", node=1)
             assert path.read_bytes() == subprocess.check_output(
                 [build / "bin/collctl", "--socket", cluster.socket(2), "config"])
-        assert done(cluster, "config")["drained"] == ["n3"]
+        assert cluster.ask("config")["drained"] == ["n3"]
 
 
 def test_a_node_that_was_down_is_named_and_catches_up(build):
     with Cluster(build, grid("torus", 4)) as cluster:
         cluster.kill(2)
         eventually(lambda: not cluster.healthy(0), "n2 is missed")
-        done(cluster, "push", write(cluster, "a", more=RING))
+        cluster.ask("push", write(cluster, "a", more=RING))
         long = write(cluster, "b", more=CHAIN + "\n" + ("#" * 99 + "\n") * (MIB // 40))
         assert "missed n2" in cluster.collctl("push", long).stdout
         cluster.start(2)
@@ -182,16 +175,16 @@ def test_new_nodes_join_and_removed_ones_come_back(build):
             write(cluster, "fabric.conf", nodes=[node])
             cluster.start(node)
         assert 'has no node "n0"' in refused(cluster, "push", write(cluster, "a", nodes=[1, 2]))
-        done(cluster, "push", write(cluster, "a", nodes=[0, 1]))
+        cluster.ask("push", write(cluster, "a", nodes=[0, 1]))
         with working(cluster.job([0, 1])):
-            assert done(cluster, "push", write(cluster, "all"), node=1)["missed"] == []
-            done(cluster, "push", write(cluster, "b", nodes=[0, 1, 2]), node=3)
+            assert cluster.ask("push", write(cluster, "all"), node=1)["missed"] == []
+            cluster.ask("push", write(cluster, "b", nodes=[0, 1, 2]), node=3)
             eventually(lambda: epochs(cluster) == {3}, "all have the removal")
             cluster.kill(3)
             cluster.start(3)
-            assert "leaves this node out" in done(cluster, "config", node=3)["summary"]
+            assert "leaves this node out" in cluster.ask("config", node=3)["summary"]
             assert "was removed from its cluster" in refused(cluster, "rollback", node=3)
-            assert done(cluster, "rollback")["missed"] == []
+            assert cluster.ask("rollback")["missed"] == []
         expect_working(cluster.job([0, 1, 2, 3]))
 
 
@@ -202,9 +195,9 @@ def test_a_node_with_pushes_of_its_own_does_not_take_a_cluster_over(build):
             for node in nodes:
                 cluster.start(node)
         for more in RING, "":
-            done(cluster, "push", write(cluster, "own", nodes=[2], more=more), node=2)
+            cluster.ask("push", write(cluster, "own", nodes=[2], more=more), node=2)
         with working(cluster.job([0, 1])):
-            assert done(cluster, "push", write(cluster, "all"))["missed"] == ["n2"]
+            assert cluster.ask("push", write(cluster, "all"))["missed"] == ["n2"]
             eventually(lambda: "remove 'config'" in cluster.log(2), "n2 gives the remedy")
             cluster.kill(2)
             (cluster.directory / "state2/config").unlink()
@@ -218,10 +211,10 @@ def test_a_node_that_cannot_listen_under_a_push_still_starts_and_learns_the_next
         assert "n2: " in refused(cluster, "push", write(cluster, "a"))
         eventually((cluster.directory / "state2/config").exists, "n2 has stored it")
         cluster.kill(2)
-        done(cluster, "rollback")
+        cluster.ask("rollback")
         cluster.start(2)
         eventually(lambda: epochs(cluster) == {2}, "n2 catches up")
-        assert done(cluster, "config", node=2)["problem"] is None
+        assert cluster.ask("config", node=2)["problem"] is None
 
 
 def test_a_first_push_unites_nodes_whose_files_differ(build):
@@ -229,7 +222,7 @@ def test_a_first_push_unites_nodes_whose_files_differ(build):
         for node in reversed(cluster.nodes):
             write(cluster, "fabric.conf", nodes=[node] if node else None)
             cluster.start(node)
-        assert done(cluster, "push", cluster.directory / "fabric.conf")["missed"] == []
+        assert cluster.ask("push", cluster.directory / "fabric.conf")["missed"] == []
 
 
 def test_unsafe_pushes_are_refused(build):
@@ -247,7 +240,7 @@ def test_unsafe_pushes_are_refused(build):
         eventually(lambda: not cluster.healthy(3), "the losses are seen")
         assert "out of reach (n[0-1])" in refused(cluster, "push", path, node=3)
         assert epochs(cluster) == {0}
-        assert done(cluster, "push", "--force", path, node=3)["missed"] == ["n0", "n1"]
+        assert cluster.ask("push", "--force", path, node=3)["missed"] == ["n0", "n1"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
@@ -285,7 +278,7 @@ def test_of_two_pushes_at_once_one_wins_and_the_other_is_told(build):
 def test_the_config_survives_restarts_and_torn_writes(build):
     with Cluster(build, switched(2)) as cluster:
         path = write(cluster, "a", more=RING)
-        done(cluster, "push", path)
+        cluster.ask("push", path)
         for node in 0, 1:
             cluster.kill(node)
         stored = [cluster.directory / f"state{node}/config" for node in (0, 1)]
@@ -325,7 +318,7 @@ def test_a_node_that_cannot_store_says_so_and_runs_on(build):
         assert epochs(cluster) == {1}
         expect_working(cluster.job([0, 1]))
         (cluster.directory / "state1/config.new").rmdir()
-        done(cluster, "rollback")
+        cluster.ask("rollback")
 
 
 def test_stored_formats(build):
@@ -335,7 +328,7 @@ def test_stored_formats(build):
         stored.write_bytes(FORMAT_1)
         private = cluster.private_network()
         cluster.start(0, wrapper=private)
-        config = done(cluster, "config")
+        config = cluster.ask("config")
         assert (config["epoch"], config["by"], config["drained"]) == (7, "root on n0", ["n1"])
         assert config["text"].endswith("noir\n")
         assert cluster.collctl("config", "--previous").stdout == 'nodes = "n0";\n'
@@ -371,7 +364,7 @@ def test_drain_waits_for_jobs_and_keeps_new_ones_out(build):
             return sent_by(cluster, 1) - before > MIB // 2
 
         eventually(lambda: not relayed_by_n1(), "traffic leaves n1 alone")
-        done(cluster, "resume", "n1")
+        cluster.ask("resume", "n1")
         eventually(relayed_by_n1, "traffic uses n1 again")
         expect_working(cluster.job([1, 3]))
 
@@ -400,7 +393,7 @@ def test_drain_says_idle_only_of_a_node_that_says_so(build):
     with Cluster(build, switched(3)) as cluster:
         cluster.job([2])
         drain = waiting_drain()
-        done(cluster, "resume", "n2")
+        cluster.ask("resume", "n2")
         assert drain.wait(PATIENCE) == 1 and b"resumed or removed n2" in drain.stderr.read()
         drain = waiting_drain()
         cluster.pause(2)
@@ -413,14 +406,14 @@ def test_routers_are_restarted_one_at_a_time_and_removed_under_a_job(build):
     with Cluster(build, fat_tree(4, [4], [2], routers=2)) as cluster:
         with working(cluster.job([0, 1, 2, 3])):
             for router in 4, 5:
-                done(cluster, "drain", f"n{router}")
+                cluster.ask("drain", f"n{router}")
                 cluster.kill(router, signal.SIGTERM)
                 cluster.start(router)
                 cluster.wait_healthy()
-                done(cluster, "resume", f"n{router}")
+                cluster.ask("resume", f"n{router}")
         with working(cluster.job([0, 1, 2, 3])):
-            done(cluster, "push", write(cluster, "a", nodes=range(4)))
-        assert done(cluster, "config")["drained"] == []
+            cluster.ask("push", write(cluster, "a", nodes=range(4)))
+        assert cluster.ask("config")["drained"] == []
 
 
 def test_the_key_is_rotated_under_a_job(build):
@@ -438,7 +431,7 @@ def test_the_key_is_rotated_under_a_job(build):
             cluster.start(2, key=keys[2])
             shutil.copy(new, keys[1])
             cluster.wait_healthy()
-            assert done(cluster, "rekey")["nodes"] == 3
+            assert cluster.ask("rekey")["nodes"] == 3
         cluster.kill(2)
         cluster.start(2)
         eventually(lambda: "does not hold this daemon's cluster key" in cluster.log(0),
@@ -468,7 +461,7 @@ def test_nodes_with_no_file_take_a_first_push(build):
         (here / "a").write_text(text)
         assert "cannot read the key" in refused(cluster, "push", here / "a", node=1)
         shutil.copy(cluster.key, key)
-        assert done(cluster, "push", here / "a")["missed"] == []
+        assert cluster.ask("push", here / "a")["missed"] == []
         expect_working(cluster.job([0, 1]))
 
 
@@ -481,7 +474,7 @@ def test_200_daemons_form_a_torus_and_take_a_push(build):
         for node in cluster.nodes:
             cluster.start(node)
         eventually(lambda: cluster.healthy(0), "the torus has formed")
-        done(cluster, "push", write(cluster, "a", cluster.topology.settings, more=RING))
+        cluster.ask("push", write(cluster, "a", cluster.topology.settings, more=RING))
         eventually(lambda: cluster.healthy(0), "the torus has formed again")
         assert epochs(cluster, [0, 110, 199]) == {1}
 

@@ -10,7 +10,7 @@ def test_status_links_and_the_daemons_graph(build):
         assert status.startswith("healthy") and "n[0-2]" in status and "routers up" in status
         links = cluster.collctl("links", node=3).stdout
         assert "From n3:" in links and links.count("127.0.0.1") == 3 and "down" not in links
-        assert json.loads(cluster.collctl("--json", "topology").stdout)["routers"] == ["n3"]
+        assert cluster.ask("topology")["routers"] == ["n3"]
         assert "relayed by 1 daemon" in cluster.collctl("route", "n0", "n1").stdout
 
         cluster.kill(2)

@@ -14,7 +14,7 @@ SUM = dict(collective=Call.allreduce, count=8, type=Type.F32)
 
 
 def jobs(cluster, *arguments, **options):
-    return json.loads(cluster.collctl("--json", "jobs", *arguments, **options).stdout)["jobs"]
+    return cluster.ask("jobs", *arguments, **options)["jobs"]
 
 
 def test_stuck_job_names_its_late_ranks(cluster):

@@ -201,9 +201,8 @@ def test_place_says_when_there_is_no_choice(collctl, shape, running, words):
 
 def test_a_daemon_knows_the_running_jobs_and_drained_nodes(cluster):
     cluster.job([0, 0, 1])
-    answer = json.loads(cluster.collctl("--json", "place", "--nodes", "2").stdout)
+    answer = cluster.ask("place", "--nodes", "2")
     assert (answer["hosts"], answer["running_jobs"]) == (["n2", "n3"], 1)
-    assert json.loads(cluster.collctl("--json", "map", "--pattern", "lu:2").stdout)["hosts"] == [
-        "n2", "n3"]
+    assert cluster.ask("map", "--pattern", "lu:2")["hosts"] == ["n2", "n3"]
     cluster.collctl("drain", "n2").check_returncode()
     assert cluster.collctl("place", "--nodes", "1").stdout == "n3\n"

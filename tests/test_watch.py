@@ -17,14 +17,8 @@ from cluster import (MIB, Call, Cluster, Type, do_all, eventually, expect, fat_t
 from users import NOBODY, as_root, user
 
 
-def ask(cluster, *arguments, **options):
-    result = cluster.collctl("--json", *arguments, **options)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 def glance(cluster, **options):
-    return ask(cluster, "top", "--interval", "0.3s", **options)
+    return cluster.ask("top", "--interval", "0.3s", **options)
 
 
 # ---- links ----
@@ -32,12 +26,12 @@ def glance(cluster, **options):
 def test_links_have_counters_and_load_from_any_node(cluster):
     ranks = cluster.job([2, 3])
     do_all(ranks, "call", collective=Call.bcast, count=4 * MIB, type=Type.U8)
-    links = {(link["from"], link["to"]): link for link in ask(cluster, "links")["links"]}
+    links = {(link["from"], link["to"]): link for link in cluster.ask("links")["links"]}
     assert len(links) == 8 and links["n2", "n3"]["bytes_sent"] >= 4 * MIB
     assert links["n3", "n2"]["bytes_received"] >= 4 * MIB
 
     def load(link):
-        return next(each["sending"] for each in ask(cluster, "links", link[0])["links"]
+        return next(each["sending"] for each in cluster.ask("links", link[0])["links"]
                     if (each["from"], each["to"]) == link)
 
     with repeating(lambda: do_all(ranks, "call", collective=Call.bcast, count=MIB, type=Type.U8)):
@@ -49,7 +43,7 @@ def test_links_have_counters_and_load_from_any_node(cluster):
 
 
 def test_links_of_chosen_nodes(cluster):
-    assert {link["from"] for link in ask(cluster, "links", "N[1,3]")["links"]} == {"n1", "n3"}
+    assert {link["from"] for link in cluster.ask("links", "N[1,3]")["links"]} == {"n1", "n3"}
     assert {link["from"] for link in cluster.links(2)} == {"n2"}
     assert "did you mean 'n1'" in cluster.collctl("links", "m1").stderr
 
@@ -100,7 +94,7 @@ def test_ranks_that_take_turns_are_no_stragglers(cluster):
         expect(ranks)
 
     with repeating(step):
-        eventually(lambda: (frame := ask(cluster, "top"))["jobs"][0]["inside"] > 0.3
+        eventually(lambda: (frame := cluster.ask("top"))["jobs"][0]["inside"] > 0.3
                    and not frame["stragglers"], "all wait alike")
 
 
@@ -148,7 +142,7 @@ def assert_trees_are_real(cluster, ranks, call):
     before = carried(cluster)
     do_all(ranks, "call", **call)
     used = {link for link, grown in (carried(cluster) - before).items() if grown > MIB / 16}
-    answer = ask(cluster, "tree", ranks[0].job, node=1)
+    answer = cluster.ask("tree", ranks[0].job, node=1)
     assert used == {frozenset(edge) for tree in answer["trees"] for edge in tree["parents"].items()}
     return answer
 
@@ -166,7 +160,7 @@ def test_tree_of_a_job_follows_its_ranks_and_its_view(build):
 
         do_all(ranks, "call", **bcast | {"count": MIB - 5})
         do_all(ranks, "call", collective=Call.alltoall, count=4096)
-        calls = ask(cluster, "tree", ranks[0].job)["job"]["calls"]
+        calls = cluster.ask("tree", ranks[0].job)["job"]["calls"]
         assert [(call["call"].split("(")[0], call["times"]) for call in calls] == [
             ("bcast", 2), ("alltoall", 1)]
         assert "which has no tree" in cluster.collctl("tree", ranks[0].job, "--call", "2").stdout
@@ -184,7 +178,7 @@ def test_tree_of_a_job_loses_a_dead_router(build):
         cluster.kill(int(router[1:]))
         eventually(lambda: cluster.groups(ranks[0])[0].get("view", {}).get("number"), "a new view")
         do_all(ranks, "call", **call)
-        answer = ask(cluster, "tree", ranks[0].job)
+        answer = cluster.ask("tree", ranks[0].job)
         assert answer["job"]["view"]["number"] > 0 and router not in json.dumps(answer["trees"])
 
 
@@ -194,7 +188,7 @@ def test_tree_of_a_chosen_communicator(cluster):
         rank.send("split", into=1, color=number // 2)
     expect(ranks)
     do_all(ranks, "call", comm=1, collective=Call.bcast, count=8)
-    halves = [ask(cluster, "tree", ranks[0].job, "--group", group["id"])["ranks"]
+    halves = [cluster.ask("tree", ranks[0].job, "--group", group["id"])["ranks"]
               for group in cluster.groups(ranks[0]) if group["size"] == 2]
     assert halves == [2, 2]
     assert "spans several nodes" in cluster.collctl("tree", lone[0].job).stderr
@@ -209,5 +203,5 @@ def test_users_watch_only_their_own_jobs(cluster):
     do_all(theirs + mine, "call", collective=Call.bcast, count=8)
     assert [job["label"] for job in glance(cluster, wrapper=user(NOBODY))["jobs"]] == [mine[0].job]
     assert len(glance(cluster)["jobs"]) == 2
-    assert ask(cluster, "tree", mine[0].job, wrapper=user(NOBODY))["ranks"] == 2
+    assert cluster.ask("tree", mine[0].job, wrapper=user(NOBODY))["ranks"] == 2
     assert cluster.collctl("tree", theirs[0].job, wrapper=user(NOBODY)).returncode == 1
