@@ -7,6 +7,7 @@ import contextlib
 import enum
 import itertools
 import json
+import math
 import os
 import random
 import select
@@ -48,8 +49,7 @@ def switched(hosts):
 
 
 def grid(kind, *dims):
-    return Topology(len(list(itertools.product(*map(range, dims)))),
-                    f'kind = "{kind}"; dims = {list(dims)};')
+    return Topology(math.prod(dims), f'kind = "{kind}"; dims = {list(dims)};')
 
 
 def fat_tree(hosts, down, up, routers=0):
@@ -199,15 +199,13 @@ class Cluster:
     def __enter__(self):
         try:
             if self.autostart:
-                for node in self.nodes:
-                    self.start(node)
-                self.wait_healthy()
+                self.start_all()
         except BaseException:
             self.close()
             raise
         return self
 
-    def __exit__(self, failure, *_):
+    def __exit__(self, *_):
         crashed = {node: daemon.returncode for node, daemon in self.daemons.items()
                    if daemon.poll() is not None}
         self.close()
@@ -270,15 +268,24 @@ class Cluster:
         self.collctl("keygen", self.directory / name).check_returncode()
         return self.directory / name
 
-    def start(self, node, key=None, wrapper=()):
+    def options(self, node, key=None):
+        """Those of the node's colld."""
         here = self.directory
         (here / f"state{node}").mkdir(exist_ok=True)
-        with open(here / f"n{node}.log", "a") as log:
-            self.daemons[node] = self.spawn(
-                *wrapper, self.build / "bin/colld", "--config", here / "colld.conf",
-                "--fabric", here / "fabric.conf", "--node", f"n{node}", "--key", key or self.key,
-                "--socket", self.socket(node), "--state-dir", here / f"state{node}", stderr=log)
+        return ["--config", here / "colld.conf", "--fabric", here / "fabric.conf",
+                "--node", f"n{node}", "--key", key or self.key, "--socket", self.socket(node),
+                "--state-dir", here / f"state{node}"]
+
+    def start(self, node, key=None, wrapper=()):
+        with open(self.directory / f"n{node}.log", "a") as log:
+            self.daemons[node] = self.spawn(*wrapper, self.build / "bin/colld",
+                                            *self.options(node, key), stderr=log)
         eventually(lambda: self.listens(node), f"n{node} listens")
+
+    def start_all(self, **options):
+        for node in self.nodes:
+            self.start(node, **options)
+        self.wait_healthy()
 
     def listens(self, node):
         assert self.daemons[node].poll() is None, f"n{node} has ended"

@@ -97,10 +97,7 @@ def test_a_rule_that_cannot_run_is_refused(build, run, collrun, tmp_path):
     (tmp_path / "extra").write_text(rule)
     results = [collrun("--topology", "switched:2", "--fabric-extra", tmp_path / "extra", "true")]
     cluster = ruled(build, switched(2), rule)
-    here = cluster.directory
-    results.append(run(build / "bin/colld", "--config", here / "colld.conf", "--fabric",
-                       here / "fabric.conf", "--node", "n0", "--key", cluster.key, "--socket",
-                       cluster.socket(0), "--state-dir", here, timeout=10))
+    results.append(run(build / "bin/colld", *cluster.options(0), timeout=10))
     cluster.close()
     for result in results:
         assert result.returncode != 0 and "a2at does not fit this switched fabric" in result.stderr

@@ -24,9 +24,7 @@ def test_more_calls_take_no_more_allocations(build, tmp_path, options):
         return tally.stat().st_size - before
 
     with Cluster(build, fat_tree(2, [2], [1], routers=1), start=False) as cluster:
-        for node in cluster.nodes:
-            cluster.start(node, wrapper=["env", *(f"{k}={v}" for k, v in counting.items())])
-        cluster.wait_healthy()
+        cluster.start_all(wrapper=["env", *(f"{k}={v}" for k, v in counting.items())])
         few, many = allocations(CALLS), allocations(2 * CALLS)
     # Heartbeats add a few. One allocation in one kind of call would add CALLS on each host.
     assert 0 < many < few + 2 * CALLS

@@ -53,9 +53,7 @@ def start_patiently(cluster):
     with open(cluster.directory / "colld.conf", "a") as settings:
         if not EMULATED:
             settings.write(f'dead_after = "{PATIENCE}s";\n')
-    for node in cluster.nodes:
-        cluster.start(node)
-    cluster.wait_healthy()
+    cluster.start_all()
 
 
 @contextlib.contextmanager

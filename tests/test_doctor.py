@@ -70,9 +70,7 @@ def test_open_key(unstarted):
 
 def test_the_pushed_config_counts_and_not_the_file(unstarted):
     cluster, findings = unstarted
-    for node in cluster.nodes:
-        cluster.start(node)
-    cluster.wait_healthy()
+    cluster.start_all()
     cluster.collctl("drain", "n1").check_returncode()
     cluster.kill(0)
     (cluster.directory / "fabric.conf").write_text("nonsense")

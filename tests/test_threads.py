@@ -22,12 +22,9 @@ def thread_names(process):
                          ids=["a pair", "one node", "two nodes", "a large graph"])
 def test_ranks_and_daemon_as_threads(build, topology, ranks):
     with Cluster(build, topology, start=False, workers=2) as cluster:
-        here = cluster.directory
-        nodes = [cluster.spawn(
-            build / "tests/node", sum(ranks[:node]), count, sum(ranks),
-            "--config", here / "colld.conf", "--fabric", here / "fabric.conf", "--node", f"n{node}",
-            "--key", cluster.key, "--socket", cluster.socket(node), "--state-dir", here / f"{node}",
-            stdout=subprocess.PIPE) for node, count in enumerate(ranks)]
+        nodes = [cluster.spawn(build / "tests/node", sum(ranks[:node]), count, sum(ranks),
+                               *cluster.options(node), stdout=subprocess.PIPE)
+                 for node, count in enumerate(ranks)]
         assert all(node.stdout.readline() == b"done\n" for node in nodes)
         for node in nodes:
             assert ("colld-planner" in thread_names(node)) == (topology == LARGE_GRAPH)
