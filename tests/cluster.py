@@ -92,6 +92,24 @@ def repeating(step):
             steps.result()
 
 
+def inherited(additions):
+    """This process's environment, without its settings for libcoll."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("COLL_")} | {
+        k: str(v) for k, v in (additions or {}).items()}
+
+
+def processes_with(text):
+    """The names of the processes that have this in their environment."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if text.encode() in (process / "environ").read_bytes():
+                found.append((process / "comm").read_text().strip())
+        except OSError:
+            pass
+    return found
+
+
 def own_ports():
     """From below the ephemeral range, so that a port stays free while its daemon is down. Tests
     that run side by side have ports of their own."""
@@ -218,10 +236,8 @@ class Cluster:
         self.temporary.cleanup()
 
     def spawn(self, *command, env=None, **streams):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("COLL_")}
-        environment.update({k: str(v) for k, v in (env or {}).items()})
         command = ["setpriv", "--pdeathsig", "KILL", *map(str, command)]
-        self.processes.append(subprocess.Popen(command, env=environment, bufsize=0, **streams))
+        self.processes.append(subprocess.Popen(command, env=inherited(env), bufsize=0, **streams))
         return self.processes[-1]
 
     @staticmethod
@@ -322,6 +338,9 @@ class Cluster:
         """Bytes, from a line of the daemon's /proc status such as VmHWM."""
         lines = Path(f"/proc/{self.daemons[node].pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) * KIB for line in lines if line.startswith(field + ":"))
+
+    def processor_seconds(self, node):
+        return int(Path(f"/proc/{self.daemons[node].pid}/schedstat").read_text().split()[0]) / 1e9
 
     def held(self, node):
         """How many descriptors and shared mappings the daemon has."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import EMULATED, SLOWNESS, Cluster, grid
+from cluster import EMULATED, SLOWNESS, Cluster, grid, inherited
 
 ROOT = Path(__file__).resolve().parent.parent
 DEADLINE_SECONDS = 120
@@ -60,10 +60,8 @@ def build():
 
 
 def run_bounded(*command, env=None, input="", timeout=60, cwd=None):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("COLL_")}
-    environment.update({k: str(v) for k, v in (env or {}).items()})
     command = [str(word) for word in command]
-    with subprocess.Popen(command, env=environment, cwd=cwd, text=True, errors="replace",
+    with subprocess.Popen(command, env=inherited(env), cwd=cwd, text=True, errors="replace",
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           start_new_session=True) as process:
         try:

@@ -6,23 +6,13 @@ import signal
 import subprocess
 import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
+from cluster import processes_with
+
 # Prints the supervisor's id, once a grandchild has left the process group.
 LINGER = "setsid sh -c 'echo $0; exec sleep 60' $PPID & wait"
-
-
-def processes_with(text):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if text.encode() in (process / "environ").read_bytes():
-                found.append((process / "comm").read_text().strip())
-        except OSError:
-            pass
-    return found
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -183,8 +182,7 @@ def rank_goes(build, timing):
 
 def rank_is_stopped(build, timing):
     def daemons_seconds():
-        return sum(int(Path(f"/proc/{daemon.pid}/schedstat").read_text().split()[0]) / 1e9
-                   for daemon in cluster.daemons.values())
+        return sum(map(cluster.processor_seconds, cluster.nodes))
 
     with Cluster(build, switched(2)) as cluster:
         ranks, others = cluster.job([0, 1, 1]), cluster.job([0, 1, 1])

@@ -58,9 +58,6 @@ class Shared(Cluster):
         eventually(lambda: all(self.held(node) <= before[node] for node in self.nodes),
                    "the daemons hold no more than before")
 
-    def processor_seconds(self, node):
-        return int(Path(f"/proc/{self.daemons[node].pid}/schedstat").read_text().split()[0]) / 1e9
-
 
 @pytest.fixture(scope="module")
 def limited(build):

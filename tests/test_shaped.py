@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cluster import processes_with
 from comparison.contest import Disqualified, judge
 from comparison.rows import choose_rows
 from testnet import sandbox
@@ -68,16 +69,6 @@ def test_a_cut_link_carries_nothing_until_it_is_mended():
         assert "refused" in network.sandbox.run(knock, {"LC_ALL": "C"}).stderr
 
 
-def marked_processes(mark):
-    found = []
-    for environment in Path("/proc").glob("[0-9]*/environ"):
-        try:
-            found += [environment.parent.name] * (mark.encode() in environment.read_bytes())
-        except OSError:
-            pass
-    return found
-
-
 @needs_namespaces
 def test_kill_9_leaves_nothing(build, tmp_path):
     def machine_state():
@@ -89,12 +80,12 @@ def test_kill_9_leaves_nothing(build, tmp_path):
                           stdout=subprocess.PIPE) as shaped:
         try:
             assert {shaped.stdout.readline() for _ in range(2)} == {"n0\n", "n1\n"}
-            assert len(marked_processes(str(tmp_path))) > 4
+            assert len(processes_with(str(tmp_path))) > 4
             assert machine_state() == before
         finally:
             shaped.kill()
     deadline = time.monotonic() + 10
-    while left := marked_processes(str(tmp_path)):
+    while left := processes_with(str(tmp_path)):
         assert time.monotonic() < deadline, f"still running: {left}"
         time.sleep(0.05)
 
