@@ -16,6 +16,7 @@ import pytest
 from cluster import (ADDRESS, Call, Cluster, EMULATED, ENODAEMON, MIB, PATIENCE, do_all,
                      eventually, expect, expect_working, fat_tree, free_ports, grid, repeating,
                      send_all, switched)
+from users import NOBODY, as_root, user
 
 RING = 'rules = ({ collective = "allreduce"; algorithm = "ring"; });'
 CHAIN = ('trees = ({ name = "chain"; edges = ({ parent = "n0"; children = "n1"; },'
@@ -241,16 +242,11 @@ def test_unsafe_pushes_are_refused(build):
         assert cluster.ask("push", "--force", path, node=3)["missed"] == ["n0", "n1"]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@as_root
 def test_changes_take_an_administrator(build):
     with Cluster(build, switched(2)) as cluster:
-        cluster.directory.chmod(0o755)
-        cluster.build = cluster.directory
-        (cluster.build / "bin").mkdir()
-        shutil.copy(build / "bin/collctl", cluster.build / "bin")
-        nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
         for verb in ["push", write(cluster, "a", more=RING)], ["drain", "n1"], ["rekey"]:
-            assert "only root" in refused(cluster, *verb, wrapper=nobody)
+            assert "only root" in refused(cluster, *verb, wrapper=user(NOBODY))
         assert epochs(cluster) == {0}
 
 

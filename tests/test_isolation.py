@@ -1,7 +1,6 @@
 """Users and jobs that share a daemon: limits, misbehaving clients, and fair links."""
 import contextlib
 import grp
-import json
 import os
 import resource
 import shutil
@@ -12,11 +11,10 @@ import pytest
 
 from cluster import (EABORTED, EINVAL, ENODAEMON, ENOMEM, GIB, KIB, MIB, OK, SHARED, Call, Cluster,
                      Puppet, Type, do_all, eventually, expect, expect_working, grid, send_all)
+from shaped_cluster import ShapedCluster
 from testnet import sandbox
-from testnet.network import HOME, Network
+from users import STRANGER, as_root
 
-OTHER = 54321  # a uid and gid that nobody has
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be a second user")
 needs_address_limit = pytest.mark.skipif("SANITIZED" in os.environ,
                                          reason="a sanitizer aborts when it gets no memory")
 
@@ -32,8 +30,8 @@ class Shared(Cluster):
             shutil.copy(build / program, self.directory)
 
     def as_other(self, program, *arguments, groups="--clear-groups"):
-        return ["setpriv", "--reuid", str(OTHER), "--regid", str(OTHER), groups, "--pdeathsig",
-                "KILL", self.directory / program, *arguments]
+        return ["setpriv", f"--reuid={STRANGER}", f"--regid={STRANGER}", groups, "--pdeathsig=KILL",
+                self.directory / program, *arguments]
 
     def other(self, env, *command):
         return Puppet(self.spawn(*self.as_other(*command), env=env, stdin=subprocess.PIPE,
@@ -73,14 +71,14 @@ def roomy(build):
 
 # ---- Limits ----
 
-@needs_root
+@as_root
 def test_group_limit_on_one_node_refuses_every_rank(limited):
     with limited.leaving_nothing():
         elsewhere, ranks = limited.others([1], "puppet"), limited.others([0, 0, 1], "puppet")
         do_all(elsewhere + ranks, "init")
         do_all(ranks, "split", into=1)
         send_all(ranks, "split", into=2)
-        expect(ranks, ENOMEM, "node n1", f"user {OTHER}", "limit of 3", "user_groups")
+        expect(ranks, ENOMEM, "node n1", f"user {STRANGER}", "limit of 3", "user_groups")
         expect_working(ranks, comm=1)
         expect_working(limited.job([0, 1]))
 
@@ -93,7 +91,7 @@ def test_group_limit_on_one_node_refuses_every_rank(limited):
         eventually(split, "a freed communicator makes room")
 
 
-@needs_root
+@as_root
 def test_connection_limit(limited):
     with limited.leaving_nothing():
         ranks, (late,) = limited.others([0] * 4, "puppet"), limited.others([0], "puppet")
@@ -108,7 +106,7 @@ def test_connection_limit(limited):
         eventually(lambda: late.ask("init").code == OK, "ended processes make room")
 
 
-@needs_root
+@as_root
 @pytest.mark.parametrize("hog", [("puppet",), ("rogue", "hoard", 0)], ids=["processes", "sockets"])
 def test_job_learns_why_its_rank_was_refused(limited, hog):
     with limited.leaving_nothing():
@@ -131,7 +129,7 @@ def test_job_learns_why_its_rank_was_refused(limited, hog):
         expect(ranks)
 
 
-@needs_root
+@as_root
 def test_unread_answers_count_against_their_user(limited):
     with limited.leaving_nothing():
         (answer,) = expect(limited.rogues([0], "hoard"), ENOMEM, "limit of 12", "user_connections")
@@ -139,7 +137,7 @@ def test_unread_answers_count_against_their_user(limited):
         expect_working(limited.job([0, 1]))
 
 
-@needs_root
+@as_root
 @pytest.mark.parametrize("placement", [[0, 1], [0, 0]])
 def test_pages_that_the_daemon_touches_count(limited, placement):
     with limited.leaving_nothing():
@@ -149,7 +147,7 @@ def test_pages_that_the_daemon_touches_count(limited, placement):
         assert limited.memory(0, "VmHWM") < 2 * GIB
 
 
-@needs_root
+@as_root
 def test_user_past_the_memory_limit_gets_no_group_until_it_frees_some(limited):
     with limited.leaving_nothing():
         rogues = limited.rogues([0, 0], "sparse")
@@ -168,7 +166,7 @@ def test_user_past_the_memory_limit_gets_no_group_until_it_frees_some(limited):
         expect_working(ranks)
 
 
-@needs_root
+@as_root
 def test_windows_keep_large_calls_within_the_limit(limited):
     with limited.leaving_nothing():
         do_all(limited.job([0, 1]), "call", collective=Call.bcast, type=Type.U64, count=10 * MIB)
@@ -181,7 +179,7 @@ def test_daemon_out_of_descriptors(build, spare):
     """The first to fail is in turn the session, its memory, the join and the group's memory."""
     with Cluster(build, grid("mesh", 2)) as cluster:
         running, pid = cluster.job([0, 0]), cluster.daemons[0].pid
-        eventually(lambda: not cluster.collctl("status").returncode, "the daemon has caught up")
+        eventually(lambda: cluster.healthy(0), "the daemon has caught up")
         usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
         taken = {int(fd) for fd in os.listdir(f"/proc/{pid}/fd")}
         limit = sorted(set(range(len(taken) + 8)) - taken)[spare]
@@ -231,7 +229,7 @@ def test_rank_that_cannot_map_its_neighbours_fails(roomy):
 
 # ---- Misbehaving clients ----
 
-@needs_root
+@as_root
 @pytest.mark.parametrize("mode, placement",
                          [("scribble", [0, 1]), ("scribble", [0, 0, 0]), ("flood", [0, 0, 1]),
                           ("tangle", [0, 0, 1]), ("idle", [0, 1])])
@@ -245,13 +243,13 @@ def test_rogue_harms_only_its_own_job(roomy, mode, placement):
         assert all(rogue.process.poll() is None for rogue in rogues)
 
 
-@needs_root
+@as_root
 def test_buffer_outside_the_arena_fails_the_call(roomy):
     with roomy.leaving_nothing():
         expect(roomy.rogues([0, 1], "outside"), ENOMEM, "not in its shared memory")
 
 
-@needs_root
+@as_root
 def test_claiming_huge_jobs_costs_the_daemon_little(roomy):
     with roomy.leaving_nothing():
         expect(roomy.rogues([0], "pretend", 500))
@@ -263,7 +261,7 @@ def test_claiming_huge_jobs_costs_the_daemon_little(roomy):
 
 # ---- Other users' groups ----
 
-@needs_root
+@as_root
 def test_same_job_name_does_not_join_another_users_group(roomy):
     with roomy.leaving_nothing():
         first, second = roomy.environments([0, 1], {})
@@ -277,7 +275,7 @@ def test_same_job_name_does_not_join_another_users_group(roomy):
         assert not theirs[0].has_answer(0)
 
 
-@needs_root
+@as_root
 def test_another_users_session_and_handles_open_nothing(build):
     with Shared(build) as cluster:
         (env,) = cluster.environments([0], {})
@@ -293,13 +291,11 @@ def test_another_users_session_and_handles_open_nothing(build):
         expect([victim], EABORTED)
 
 
-@needs_root
+@as_root
 def test_only_owner_and_admins_see_and_abort_a_job(roomy):
     with roomy.leaving_nothing():
         ranks = roomy.job([0, 1])
-        listing = json.loads(roomy.collctl("--json", "jobs").stdout)
-        job = next(job["id"] for job in listing["jobs"]
-                   if job["label"].endswith(f"job{next(roomy.jobs) - 1}"))
+        job = roomy.ask("jobs", ranks[0].job)["jobs"][0]["id"]
         assert job not in roomy.others_collctl("--json", "jobs").stdout
         assert roomy.others_collctl("abort", job).returncode != 0
         expect_working(ranks)
@@ -314,18 +310,8 @@ def test_only_owner_and_admins_see_and_abort_a_job(roomy):
 @pytest.mark.parametrize("hosts", [2, 3])
 def test_jobs_share_a_link(build, hosts):
     """Behind the large call's window of 4 MiB, the other job would do under 12 rounds."""
-    with Network(f"mesh:{hosts}", "200Mbit") as network, \
-            Cluster(build, grid("mesh", 1), start=False) as launcher:
-        network.start_daemons(build)
-
-        def job():
-            ranks = [launcher.puppet(env | {"COLL_SOCKET": network.sandbox.path(
-                f"{HOME}/n{host}/colld.sock")})
-                for env, host in zip(launcher.environments([0, 0], {}), (0, hosts - 1))]
-            do_all(ranks, "init")
-            return ranks
-
-        large, other, completed = job(), job(), 0
+    with ShapedCluster(build, f"mesh:{hosts}", "200Mbit") as cluster:
+        large, other, completed = cluster.job([0, hosts - 1]), cluster.job([0, hosts - 1]), 0
         do_all(large, "start", collective=Call.bcast, type=Type.U64, count=6 * MIB)
         while large[1].ask("test").value == "running":
             for count in 1, 8 * KIB:
