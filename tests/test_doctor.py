@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cluster import Call, Cluster, do_all, eventually, expect_working, repeating, switched
+from needs import needs_namespaces
 from shaped_cluster import ShapedCluster
-from testnet import sandbox
 from users import NOBODY, as_root, user
 
 
@@ -236,7 +236,7 @@ def outcomes(build):
         yield {fault: pool.submit(fault, build) for fault in FAULTS}
 
 
-@pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
+@needs_namespaces
 @pytest.mark.parametrize("fault", FAULTS)
 def test_on_shaped_cables(outcomes, fault):
     outcomes[fault].result()

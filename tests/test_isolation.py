@@ -11,8 +11,8 @@ import pytest
 
 from cluster import (EABORTED, EINVAL, ENODAEMON, ENOMEM, GIB, KIB, MIB, OK, SHARED, Call, Cluster,
                      Puppet, Type, do_all, eventually, expect, expect_working, grid, send_all)
+from needs import needs_namespaces
 from shaped_cluster import ShapedCluster
-from testnet import sandbox
 from users import STRANGER, as_root
 
 needs_address_limit = pytest.mark.skipif("SANITIZED" in os.environ,
@@ -306,7 +306,7 @@ def test_only_owner_and_admins_see_and_abort_a_job(roomy):
 
 # ---- Links ----
 
-@pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
+@needs_namespaces
 @pytest.mark.parametrize("hosts", [2, 3])
 def test_jobs_share_a_link(build, hosts):
     """Behind the large call's window of 4 MiB, the other job would do under 12 rounds."""

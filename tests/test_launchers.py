@@ -1,24 +1,18 @@
 """coll_init under real launchers, with nothing set by hand."""
 import os
 import shlex
-import shutil
 import textwrap
 
 import pytest
 
 from cluster import do_all, expect_working
+from needs import APART, need, needs_namespaces
 
 MPIRUN = {
     "openmpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo",
     "mpich": "mpirun.mpich -launcher fork -iface lo",
 }
 mpiruns = pytest.mark.parametrize("mpi", MPIRUN)
-
-
-def need(*programs):
-    for program in programs:
-        if not shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin"):
-            pytest.skip(f"{program} is not installed")
 
 
 def mpirun(mpi):
@@ -108,12 +102,11 @@ def test_torchrun_environment(cluster):
 
 
 @pytest.mark.deadline(600)
+@needs_namespaces
 def test_torchrun(run, build, identify, tmp_path):
-    """PyTorch is too large for etc/install-deps, so this runs only where it is found."""
+    """PyTorch is too large for etc/install-deps, so this runs only where it is found. torchrun
+    listens on every address, so it gets a network of its own."""
     need("torchrun", "ip")
-    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
-    if run(*unshare, "true").returncode:
-        pytest.skip("torchrun listens on every address, so it needs a network of its own")
     torchrun = "torchrun --no-python --nproc-per-node 2"
     static = f"{torchrun} --master-addr 127.0.0.1 --nnodes 2 --node-rank"
     elastic = f"{torchrun} --nnodes 2 --rdzv-backend c10d --rdzv-endpoint localhost --rdzv-id 7"
@@ -127,18 +120,16 @@ def test_torchrun(run, build, identify, tmp_path):
         TAG=5 {mpirun("mpich")} -n 2 {torchrun} --standalone {identify}
         TAG=6 {torchrun} --standalone {mpirun("mpich")} -n 3 {identify}
         """
-    done = run(*unshare, "sh", "-ec", 'ip link set lo up; hostname localhost; exec "$@"', "sh",
+    done = run(*APART, "sh", "-ec", 'ip link set lo up; hostname localhost; exec "$@"', "sh",
                build / "bin/collrun", "--topology", "mesh:2", "sh", "-ec", script,
                env={"COLL_TIMEOUT": 100}, timeout=580, cwd=tmp_path)
     expect_lines(done, lines(2, 1) + lines(2, 10) + lines(4, 2) + lines(4, 3) + lines(2, 4)
                  + lines(2, 5) * 2 + lines(3, 6) * 2)
 
 
+@needs_namespaces
 def test_slurm(run, build, identify, tmp_path):
     need("slurmctld", "slurmd", "srun", "munged", "ip")
-    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
-    if run(*unshare, "true").returncode:
-        pytest.skip("slurmd needs root, and namespaces to keep to itself")
     hydra = mpirun("mpich")
     (tmp_path / "batch").write_text(f"""#!/bin/sh -e
         TAG=2 {identify}
@@ -157,7 +148,7 @@ def test_slurm(run, build, identify, tmp_path):
         TAG=9 {hydra} -n 1 srun -n 3 {identify}
         """
     slurm = os.path.join(os.path.dirname(__file__), "launchers/with-slurm")
-    done = run(*unshare, slurm, build / "bin/collrun", "--topology", "mesh:2", "sh", "-ec", script,
+    done = run(*APART, slurm, build / "bin/collrun", "--topology", "mesh:2", "sh", "-ec", script,
                env={"COLL_TIMEOUT": 30}, timeout=110, cwd=tmp_path)
     expect_lines(done, lines(1, 2) + lines(3, 3) + lines(2, 4) + (lines(2, 1) + lines(2, 10)) * 2
                  + lines(2, 5) + lines(2, 6) + lines(1, 7) + lines(3, 8) * 2 + lines(3, 9))

@@ -1,16 +1,15 @@
 """Real launchers take the files of collctl map, and real profiles go into it."""
 import json
-import shutil
 
 import pytest
 
 from mapping import traffic
 from mapping.halo import Halo
-from testnet import sandbox
+from needs import APART, need, needs_namespaces
 from testnet.mpi import debian_mpis, find_mpi
 from testnet.network import ROOT, Network
 
-pytestmark = pytest.mark.skipif(bool(sandbox.unavailable()), reason=sandbox.unavailable())
+pytestmark = needs_namespaces
 
 
 @pytest.fixture(autouse=True)
@@ -63,16 +62,15 @@ def test_open_mpis_monitoring_is_read(network, build, collctl, tmp_path):
 
 
 def test_srun_follows_the_hostfile(run, build, tmp_path):
-    if not shutil.which("srun"):
-        pytest.skip("srun is not installed")
+    need("srun")
     (tmp_path / "matrix").write_text(traffic.as_text(traffic.shuffled(traffic.named("lu:4"), 2)))
     script = f"""
         {build}/bin/collctl --json map --topology mesh:4 --traffic matrix --ranks-per-host 2 \\
             --ranks 5 --idle "$(sinfo -h -t idle -o %N)" --slurm hosts >answer
         SLURM_HOSTFILE=hosts srun --distribution=arbitrary -n 5 \\
             sh -c 'echo $SLURM_PROCID $SLURMD_NODENAME'"""
-    done = run(*sandbox.NEW_PID_NAMESPACE, "--net", "--uts", ROOT / "tests/launchers/with-slurm",
-               "sh", "-ec", script, env={"NODES": "n0 n2 n3"}, cwd=tmp_path)
+    done = run(*APART, ROOT / "tests/launchers/with-slurm", "sh", "-ec", script,
+               env={"NODES": "n0 n2 n3"}, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     hosts = json.loads((tmp_path / "answer").read_text())["hosts"]
     assert hosts != sorted(hosts)

@@ -15,8 +15,8 @@ import pytest
 
 import applications
 from cluster import Cluster, switched
+from needs import APART, need, needs_namespaces
 from testnet.mpi import find_mpi
-from testnet.sandbox import unavailable
 
 ROOT = Path(__file__).resolve().parent.parent
 MPICC = os.environ.get("MPICC")
@@ -328,9 +328,8 @@ def test_overhead_benchmark(mpi):
 
 
 @timed
+@needs_namespaces
 def test_application_benchmark(open_mpi, run):
-    if reason := unavailable():
-        pytest.skip(reason)
     result = run(ROOT / "bench/time-application", "lammps", "--topology", "switched:2",
                  "--rounds", 1, "--cells", 6, "--steps", 10, env={"BUILD": open_mpi.build})
     assert result.returncode == 0, result.stderr
@@ -339,11 +338,10 @@ def test_application_benchmark(open_mpi, run):
 
 # ---- Under Slurm ----
 
+@needs_namespaces
 def test_srun(open_mpi, run, build):
-    unshare = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
-    if not shutil.which("srun") or run(*unshare, "true").returncode:
-        pytest.skip("needs Slurm, and root for namespaces to keep it in")
-    result = run(*unshare, ROOT / "tests/launchers/with-slurm", build / "bin/collrun",
+    need("srun")
+    result = run(*APART, ROOT / "tests/launchers/with-slurm", build / "bin/collrun",
                  "--topology", "mesh:2", "srun", "--mpi=pmix", "-n", 4, open_mpi.offload,
                  open_mpi.program("collectives"), 5, 64, env=ENVIRONMENT, timeout=110)
     assert stats(result) == (67, 0)

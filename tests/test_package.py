@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from cluster import MIB, PATIENCE, eventually
+from needs import needs_namespaces
 from packaged_cluster import PackagedCluster
-from testnet import sandbox, vm
+from testnet import vm
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -132,8 +133,6 @@ def guide():
 
 @pytest.fixture
 def nodes(packages):
-    if reason := sandbox.unavailable():
-        pytest.skip(reason)
     cluster = PackagedCluster()
     try:
         cluster.boot()
@@ -144,6 +143,7 @@ def nodes(packages):
         cluster.sandbox.close()
 
 
+@needs_namespaces
 def test_a_new_administrator_follows_the_guide(nodes):
     def ask(verb):
         return json.loads(nodes.shell("n3", f"collctl --json {verb}"))

@@ -1,20 +1,15 @@
 """The library builds for aarch64, and its kernels give the same bits on other CPUs."""
 import platform
-import shutil
 from pathlib import Path
 
 import pytest
+
+from needs import need
 
 ROOT = Path(__file__).resolve().parent.parent
 CROSS_COMPILER = "aarch64-linux-gnu-gcc"
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-
-
-def need(program):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    return program
 
 
 def output_of(run, *command):
@@ -49,19 +44,22 @@ def native_digests(run, native_program):
 
 @pytest.fixture(scope="module")
 def cross_build(run, tmp_path_factory):
+    need(CROSS_COMPILER)
     build = tmp_path_factory.mktemp("aarch64")
-    output_of(run, "make", "-j2", f"BUILD={build}", f"CC={need(CROSS_COMPILER)}", "CFLAGS=-O2",
+    output_of(run, "make", "-j2", f"BUILD={build}", f"CC={CROSS_COMPILER}", "CFLAGS=-O2",
               *objects(build, "libcoll/core/*.c"), *objects(build, "libcoll/client/*.c"))
     return build
 
 
 def test_aarch64_gives_the_same_bits(run, cross_build, native_digests):
+    need("qemu-aarch64")
     program = link_digest(run, CROSS_COMPILER, cross_build, cross_build / "digest")
-    assert output_of(run, need("qemu-aarch64"), program).splitlines() == native_digests
+    assert output_of(run, "qemu-aarch64", program).splitlines() == native_digests
 
 
 @pytest.mark.parametrize("cpu", ["qemu64", "Haswell", "Haswell,-f16c"])
 def test_older_x86_gives_the_same_bits(run, cpu, native_program, native_digests):
     """An instruction that the emulated CPU lacks would end the program."""
-    emulated = output_of(run, need("qemu-x86_64"), "-cpu", cpu, native_program)
+    need("qemu-x86_64")
+    emulated = output_of(run, "qemu-x86_64", "-cpu", cpu, native_program)
     assert emulated.splitlines() == native_digests

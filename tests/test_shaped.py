@@ -10,13 +10,12 @@ import pytest
 from cluster import processes_with
 from comparison.contest import Disqualified, judge
 from comparison.rows import choose_rows
+from needs import needs_namespaces
 from testnet import sandbox
 from testnet.mpi import debian_mpis
 from testnet.network import ROOT, Network, address, on
 from testnet.shapes import parse_shape
 
-UNAVAILABLE = sandbox.unavailable()
-needs_namespaces = pytest.mark.skipif(bool(UNAVAILABLE), reason=UNAVAILABLE)
 SIZE = 1 << 20
 ALLREDUCE = ["allreduce", "-b", str(SIZE), "-e", str(SIZE), "-n", "1", "-p", "out", "--json"]
 

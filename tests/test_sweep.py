@@ -4,6 +4,7 @@ import json
 import pytest
 
 from comparison.rows import ROWS
+from needs import needs_namespaces
 from sweeping.cells import COLLECTIVES, WIDTHS, Cell, sequence
 from sweeping.limits import limit_seconds
 from sweeping.runs import verdicts
@@ -12,7 +13,6 @@ from testnet import sandbox
 from testnet.mpi import debian_mpis
 from testnet.network import ROOT
 
-UNAVAILABLE = sandbox.unavailable()
 LINE = Scene("line", "mesh:4", "8Mbit")  # a megabyte a second
 
 
@@ -67,7 +67,7 @@ def test_script_with_shuffled_groups(collrun, tmp_path):
     assert result.returncode == 2 and "each rank from 0 to 5 once" in result.stderr
 
 
-@pytest.mark.skipif(bool(UNAVAILABLE), reason=UNAVAILABLE)
+@needs_namespaces
 @pytest.mark.skipif(not debian_mpis(), reason="no MPI is installed")
 def test_uneven_ranks_are_timed(run, tmp_path):
     result = run(ROOT / "bench/sweep", "uneven", "--sizes", "4:1K", "--minutes", 0.04, "--json",
