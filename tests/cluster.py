@@ -20,13 +20,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parent.parent
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 EMULATED = "RDMA_TEST_ADDRESS" in os.environ
+SANITIZED = "SANITIZED" in os.environ
 ADDRESS = os.environ.get("RDMA_TEST_ADDRESS", "127.0.0.1")
 TRANSPORT = "rdma" if EMULATED else "tcp"
 # Multiplies the product's deadlines, and the tests' own limits.
-SLOWNESS = 3 if EMULATED or "SANITIZED" in os.environ else 1
+SLOWNESS = 3 if EMULATED or SANITIZED else 1
 PATIENCE = 60 * SLOWNESS  # seconds for anything that should be quick, on a machine that may be busy
 WORKERS = int(os.environ.get("TEST_WORKERS", 1))  # of each daemon
 DETOUR_AFTER, DEAD_AFTER = (3, 10) if EMULATED else (1, 4)

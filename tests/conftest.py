@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster import EMULATED, SLOWNESS, Cluster, grid, inherited
+from cluster import EMULATED, ROOT, SLOWNESS, Cluster, grid, inherited
 
-ROOT = Path(__file__).resolve().parent.parent
 DEADLINE_SECONDS = 120
 # Files that run side by side finish together if these start first.
 LONGEST = ["test_softroce", "test_package", "test_unit", "test_library", "test_mpi", "test_faults"]

@@ -1,16 +1,15 @@
 """A repeated call allocates nothing, in a rank or in a daemon."""
-import os
 
 import pytest
 
-from cluster import Cluster, fat_tree
+from cluster import SANITIZED, Cluster, fat_tree
 
 # In these no rank runs ahead, which would take more staging on some runs than on others.
 COLLECTIVES = "barrier allreduce allgather alltoall reduce_scatter allgatherv alltoallv"
 CALLS = 150  # more than a board has slots
 
 
-@pytest.mark.skipif("SANITIZED" in os.environ, reason="a sanitizer has an allocator of its own")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer has an allocator of its own")
 @pytest.mark.parametrize("options", [(), ("--nonblocking",)], ids=["blocking", "non-blocking"])
 def test_more_calls_take_no_more_allocations(build, tmp_path, options):
     tally = tmp_path / "tally"

@@ -9,11 +9,10 @@ import signal
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from cluster import (ADDRESS, Call, Cluster, EMULATED, ENODAEMON, MIB, PATIENCE, do_all,
+from cluster import (ADDRESS, EMULATED, ENODAEMON, MIB, PATIENCE, ROOT, Call, Cluster, do_all,
                      eventually, expect, expect_working, fat_tree, free_ports, grid, repeating,
                      send_all, switched)
 from users import NOBODY, as_root, user
@@ -474,5 +473,5 @@ def test_200_daemons_form_a_torus_and_take_a_push(build):
 
 
 def test_the_benchmark_times_pushes(build, run):
-    result = run(Path(__file__).parent.parent / "bench/push", "torus:2x2", env={"BUILD": build})
+    result = run(ROOT / "bench/push", "torus:2x2", env={"BUILD": build})
     assert result.stdout.count("\npushed ") == 3 and "epoch 3 is in" in result.stdout, result.stderr

@@ -4,12 +4,13 @@ import os
 import pty
 import stat
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-ETC = Path(__file__).resolve().parent.parent / "etc"
+from cluster import ROOT
+
+ETC = ROOT / "etc"
 GRAPH = ETC / "examples/graph.conf"
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -171,7 +172,7 @@ def test_colour_only_on_a_terminal(collctl, build, env, coloured):
 
 
 def test_the_manuals_examples_are_valid(collctl, tmp_path):
-    examples = (ETC.parent / "docs/configuration.md").read_text().split("```")[1::2]
+    examples = (ROOT / "docs/configuration.md").read_text().split("```")[1::2]
     assert examples
     for example in examples:
         (tmp_path / "example.conf").write_text(example)

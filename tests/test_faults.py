@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from cluster import (EABORTED, EINVAL, ENODAEMON, EPEER, ETIMEOUT, KIB, MIB, OK, Call, Cluster,
-                     capped, do_all, eventually, expect, expect_working, fat_tree, grid, send_all,
-                     switched)
+from cluster import (EABORTED, EINVAL, ENODAEMON, EPEER, ETIMEOUT, KIB, MIB, OK, SANITIZED, Call,
+                     Cluster, capped, do_all, eventually, expect, expect_working, fat_tree, grid,
+                     send_all, switched)
 
 PLACEMENTS = {"one-node": [1, 1, 1], "several": [0, 0, 3], "shares-a-node": [0, 3, 3]}
 everywhere = pytest.mark.parametrize("placement", PLACEMENTS.values(), ids=PLACEMENTS)
@@ -161,7 +161,7 @@ def test_stopped_rank_stalls_only_its_own_job(cluster, placement):
     expect(ranks)
 
 
-@pytest.mark.skipif("SANITIZED" in os.environ, reason="a sanitizer holds on to freed memory")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 @pytest.mark.deadline(600)
 def test_jobs_killed_at_random_leave_nothing_behind(build):
     def use():

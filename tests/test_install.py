@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster import PATIENCE, Cluster, switched
+from cluster import PATIENCE, ROOT, Cluster, switched
 
-ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = "share/doc/colld/examples/allreduce.c"
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (EABORTED, EINVAL, ENODAEMON, ENOMEM, GIB, KIB, MIB, OK, SHARED, Call, Cluster,
-                     Puppet, Type, do_all, eventually, expect, expect_working, grid, send_all)
+from cluster import (EABORTED, EINVAL, ENODAEMON, ENOMEM, GIB, KIB, MIB, OK, SANITIZED, SHARED,
+                     Call, Cluster, Puppet, Type, do_all, eventually, expect, expect_working, grid,
+                     send_all)
 from needs import needs_namespaces
 from shaped_cluster import ShapedCluster
 from users import STRANGER, as_root
 
-needs_address_limit = pytest.mark.skipif("SANITIZED" in os.environ,
-                                         reason="a sanitizer aborts when it gets no memory")
+needs_address_limit = pytest.mark.skipif(SANITIZED, reason="a sanitizer aborts without memory")
 
 
 class Shared(Cluster):

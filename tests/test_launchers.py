@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from cluster import do_all, expect_working
+from cluster import ROOT, do_all, expect_working
 from needs import APART, need, needs_namespaces
 
 MPIRUN = {
@@ -80,8 +80,7 @@ def test_nested_mpiruns(shell, identify, outer, inner):
 @mpiruns
 def test_mpi_works_before_and_after(shell, run, build, mpi, tmp_path):
     need(f"mpicc.{mpi}")
-    root = os.path.dirname(os.path.dirname(__file__))
-    run(f"mpicc.{mpi}", f"-I{root}/libcoll/include", f"{root}/tests/launchers/beside_mpi.c",
+    run(f"mpicc.{mpi}", f"-I{ROOT}/libcoll/include", f"{ROOT}/tests/launchers/beside_mpi.c",
         build / "lib/libcoll.a", *os.environ.get("LDFLAGS", "").split(),
         "-o", tmp_path / "app").check_returncode()
     local = "OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 UCX_TLS=self,sm ASAN_OPTIONS=detect_leaks=0"
@@ -147,7 +146,7 @@ def test_slurm(run, build, identify, tmp_path):
         TAG=8 srun -n 2 {hydra} -n 3 {identify}
         TAG=9 {hydra} -n 1 srun -n 3 {identify}
         """
-    slurm = os.path.join(os.path.dirname(__file__), "launchers/with-slurm")
+    slurm = ROOT / "tests/launchers/with-slurm"
     done = run(*APART, slurm, build / "bin/collrun", "--topology", "mesh:2", "sh", "-ec", script,
                env={"COLL_TIMEOUT": 30}, timeout=110, cwd=tmp_path)
     expect_lines(done, lines(1, 2) + lines(3, 3) + lines(2, 4) + (lines(2, 1) + lines(2, 10)) * 2

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from cluster import MIB, SANITIZED
 from mapping import mappers, traffic
 from mapping.points import NAS_PATTERNS, costs
 
-MIB = 1 << 20
 needs_scotch = pytest.mark.skipif(not shutil.which("scotch_gmap"), reason="scotch is not installed")
 
 # The default order's hop-bytes for CG, BT, LU and MG, and a reference run of Scotch's.
@@ -67,7 +67,7 @@ def test_other_jobs_are_no_worse_than_with_scotch(shape, pattern):
     assert ours <= min(default, theirs)
 
 
-@pytest.mark.skipif("SANITIZED" in os.environ, reason="sanitizers change time and memory")
+@pytest.mark.skipif(SANITIZED, reason="sanitizers change time and memory")
 def test_large_jobs_are_quick_and_small(run, build):
     flows = traffic.shuffled(traffic.named("stencil:64x64"), 1)
     machine = mappers.Machine("torus:16x16x16")

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cluster import (EPEER, MIB, PATIENCE, Call, Cluster, Type, do_all, eventually, expect,
+from cluster import (EPEER, MIB, PATIENCE, ROOT, Call, Cluster, Type, do_all, eventually, expect,
                      expect_working, free_ports, switched)
 
-DOCS = Path(__file__).parent.parent / "docs/monitoring.md"
+DOCS = ROOT / "docs/monitoring.md"
 
 
 class Metered(Cluster):

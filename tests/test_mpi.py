@@ -14,11 +14,10 @@ from typing import NamedTuple
 import pytest
 
 import applications
-from cluster import Cluster, switched
+from cluster import ROOT, SANITIZED, Cluster, switched
 from needs import APART, need, needs_namespaces
 from testnet.mpi import find_mpi
 
-ROOT = Path(__file__).resolve().parent.parent
 MPICC = os.environ.get("MPICC")
 OTHER_MPI = find_mpi(str(Path(MPICC).parent.parent)) if MPICC else None
 
@@ -33,7 +32,7 @@ ENVIRONMENT = dict(
     UCX_TLS="self,posix", MPIR_CVAR_ENABLE_HEAVY_YIELD=1,
     # For `make asan`: the adapter is loaded before the sanitizer, and both MPIs leak.
     ASAN_OPTIONS="verify_asan_link_order=0:detect_leaks=0")
-timed = pytest.mark.skipif("SANITIZED" in os.environ, reason="it would time the sanitizer")
+timed = pytest.mark.skipif(SANITIZED, reason="it would time the sanitizer")
 
 
 class Stats(NamedTuple):

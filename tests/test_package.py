@@ -4,16 +4,13 @@ import json
 import platform
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from cluster import MIB, PATIENCE, eventually
+from cluster import MIB, PATIENCE, ROOT, eventually
 from needs import needs_namespaces
 from packaged_cluster import PackagedCluster
 from testnet import vm
-
-ROOT = Path(__file__).resolve().parent.parent
 
 pytestmark = pytest.mark.deadline(600)
 

@@ -1,12 +1,11 @@
 """The library builds for aarch64, and its kernels give the same bits on other CPUs."""
 import platform
-from pathlib import Path
 
 import pytest
 
+from cluster import ROOT
 from needs import need
 
-ROOT = Path(__file__).resolve().parent.parent
 CROSS_COMPILER = "aarch64-linux-gnu-gcc"
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")

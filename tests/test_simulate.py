@@ -4,16 +4,15 @@ import os
 import pty
 import re
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-ROOT = Path(__file__).resolve().parent.parent
+from cluster import MIB, ROOT
+
 GRAPH = ROOT / "etc/examples/graph.conf"
 SLOW = ("--link-rate", "100Mbit")
 BYTES_PER_SECOND = 100e6 / 8
-MIB = 1 << 20
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 import contextlib
 import json
 import platform
-import os
 import re
 import signal
 import subprocess
@@ -12,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from cluster import EPEER, MIB, OK, Call, eventually
+from cluster import EPEER, MIB, OK, ROOT, SANITIZED, Call, eventually
 from testnet import vm
 from testnet.vm_fabric import GuestFabric
 
 pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="guests need x86-64"),
               pytest.mark.deadline(400)]
 
-SOFTROCE = Path(__file__).parent.parent / "bench/softroce"
+SOFTROCE = ROOT / "bench/softroce"
 PACKET_BYTES = 4096  # the most that one RoCE packet carries
 RDMA = 'transport = "rdma";'
 MANAGEMENT = "198.51.100.1"  # the lone guest's second address, which no RDMA device serves
@@ -132,13 +131,13 @@ def test_some_of_the_library_suite(build, guest):
               "test_mismatch.py::test_odd_rank_is_named[count-shared]"]
     with over_rdma(guest, MIB // 8):
         output = succeed(guest, [sys.executable, "-m", "pytest", "--assert=plain",
-                                 *(Path(__file__).parent / name for name in chosen)],
+                                 *(ROOT / "tests" / name for name in chosen)],
                          BUILD=build, RDMA_TEST_ADDRESS=guest.address,
                          PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
     assert f"{len(chosen)} passed" in output
 
 
-@pytest.mark.skipif("SANITIZED" in os.environ, reason="a sanitizer takes memory of its own")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer takes memory of its own")
 def test_idle_daemon_with_six_peers_is_small(build, guest):
     star = 'topology = { kind = "fat-tree"; down = [6]; up = [1]; routers = "n6"; };'
     with GuestFabric(build, [guest] * 7, RDMA + star) as fabric:

@@ -1,17 +1,18 @@
 """Runs the cmocka program of each tests/unit/test_*.c."""
 import re
-from pathlib import Path
 
 import pytest
 
-PROGRAMS = sorted(source.stem for source in (Path(__file__).parent / "unit").glob("test_*.c"))
+from cluster import ROOT
+
+PROGRAMS = sorted(source.stem for source in ROOT.glob("tests/unit/test_*.c"))
 
 
 @pytest.mark.deadline(320)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_unit(name, build, run):
     result = run(build / "tests" / name, env={"CMOCKA_MESSAGE_OUTPUT": "STDOUT"}, timeout=300,
-                 cwd=Path(__file__).parent.parent)
+                 cwd=ROOT)
     assert result.returncode == 0, result.stdout + result.stderr
 
     passed = re.findall(r"^\[ +OK \] (.+)", result.stdout, re.MULTILINE)

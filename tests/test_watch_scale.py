@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from cluster import Call, Cluster, do_all, eventually, send_all, switched
+from cluster import SANITIZED, Call, Cluster, do_all, eventually, send_all, switched
 
 NODES, RANKS_EACH = 4096, 4
 DOWN, OLDER = range(3000, 3500), range(1000)
@@ -132,7 +132,7 @@ def watch(build):
             print(output, used)
             lines = output.splitlines()
             assert len(lines) <= 72 and max(map(len, lines)) <= 200
-            assert used < 3 or "SANITIZED" in os.environ
+            assert used < 3 or SANITIZED
             return output
 
         yield text
