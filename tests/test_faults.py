@@ -259,4 +259,4 @@ def test_daemon_with_another_key_stays_out(build):
         send_all(ranks, "init")
         assert all(rank.answer().code != OK for rank in ranks)
         assert not cluster.healthy(0)
-        assert "key" in "".join(log.read_text() for log in cluster.directory.glob("*.log"))
+        assert "does not hold this daemon's cluster key" in cluster.log(0)
