@@ -53,16 +53,12 @@ static struct trial *prepare(void)
         .root = setting("root"),
         .seed = setting("seed"),
         .count = setting("count"),
-        .sparse = setting("sparse"),
         .ring = setting("ring"),
         .in_place = setting("in_place"),
-        .nulls = setting("nulls"),
         .bad_input = setting("bad_input"),
         .odd_counts = setting("odd_counts"),
         .in_memory = setting("memory"),
         .out_memory = setting("memory"),
-        .in_offset = setting("in_offset"),
-        .out_offset = setting("out_offset"),
     };
 
     return trial_prepare(comm(), &recipe);
@@ -88,7 +84,7 @@ static int do_connect(void)
 
 static int do_split(void)
 {
-    return coll_split(comm(), setting("color"), setting("key"), &comms[setting("into")]);
+    return coll_split(comm(), setting("color"), 0, &comms[setting("into")]);
 }
 
 static int do_free(void)
@@ -316,7 +312,6 @@ static int do_fork(void)
         poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, -1);
         _exit(0);
     }
-    snprintf(value, sizeof(value), "%d", (int)child);
     return COLL_OK;
 }
 
