@@ -47,3 +47,13 @@ struct fabric *must_fabric(const char *format, ...)
         fail_msg("%s", err.text);
     return fabric;
 }
+
+struct fabric *must_shape(const char *shape)
+{
+    struct fabric *fabric;
+    struct error err;
+
+    if (fabric_from_shape(shape, &fabric, &err) < 0)
+        fail_msg("%s", err.text);
+    return fabric;
+}

@@ -14,4 +14,7 @@ int try_fabric(struct fabric **fabric, struct error *err, const char *format, ..
 struct fabric *must_fabric(const char *format, ...)
     __attribute__((format(printf, 1, 2), returns_nonnull));
 
+/* From a valid shape, such as "torus:4x4". */
+struct fabric *must_shape(const char *shape) __attribute__((returns_nonnull));
+
 #endif

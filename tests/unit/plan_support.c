@@ -3,15 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/unit/fabric_text.h"
+
 struct fabric *plan_test_fabric(const char *text)
 {
-    struct fabric *fabric = NULL;
-    struct error err;
-
-    if (strchr(text, '=') ? fabric_parse(text, strlen(text), "test.conf", &fabric, &err)
-                          : fabric_from_shape(text, &fabric, &err))
-        fail_msg("%s", err.text);
-    return fabric;
+    return strchr(text, '=') ? must_fabric("%s", text) : must_shape(text);
 }
 
 uint32_t plan_test_random(uint64_t *seed, uint32_t limit)

@@ -265,10 +265,8 @@ static void a_daemons_effort_finds_the_best_order(void **state)
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct traffic_matrix traffic = shuffled_pattern(cases[i].pattern);
         uint32_t hosts[RANKS_MAX], slot_of[RANKS_MAX];
-        struct fabric *fabric;
-        struct error err;
+        struct fabric *fabric = must_shape(cases[i].shape);
 
-        assert_int_equal(fabric_from_shape(cases[i].shape, &fabric, &err), 0);
         for (uint32_t r = 0; r < traffic.n_ranks; r++)
             hosts[r] = r / cases[i].ranks_per_host;
         assert_int_equal(map_reorder(fabric, &traffic, hosts, MAP_EFFORT_BRIEF, slot_of), 0);
@@ -285,11 +283,10 @@ static void structure_is_found_under_a_dense_background(void **state)
 {
     struct traffic_matrix halo = shuffled_pattern("stencil:32x48,periodic"), all = {0};
     uint32_t n = halo.n_ranks, idle[RANKS_MAX], hosts[RANKS_MAX];
-    struct fabric *fabric;
+    struct fabric *fabric = must_shape("torus:48x32");
     struct error err;
 
     (void)state;
-    assert_int_equal(fabric_from_shape("torus:48x32", &fabric, &err), 0);
     shuffle(idle, n);
     for (size_t f = 0; f < halo.n_flows + n * n; f++) {
         struct traffic_flow light = {f / n, f % n, 1 + below(16)};

@@ -30,16 +30,6 @@ static struct fabric *make_tree(const struct tree *tree)
                        tree->n_hosts, tree->down, tree->up, tree->cables);
 }
 
-static struct fabric *make_shape(const char *shape)
-{
-    struct fabric *fabric;
-    struct error err;
-
-    if (fabric_from_shape(shape, &fabric, &err) < 0)
-        fail_msg("%s", err.text);
-    return fabric;
-}
-
 /* The same vertices and cables, written out as a graph. */
 static struct fabric *as_graph(const struct fabric *fabric)
 {
@@ -113,7 +103,7 @@ static void test_routes_are_shortest(void **state)
 
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(shapes); i++) {
-        struct fabric *fabric = make_shape(shapes[i]);
+        struct fabric *fabric = must_shape(shapes[i]);
 
         check_routes_are_shortest(as_graph(fabric));
         check_routes_are_shortest(fabric);
@@ -134,7 +124,7 @@ static void test_grids_have_the_right_cables(void **state)
 
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct fabric *fabric = make_shape(cases[i].shape);
+        struct fabric *fabric = must_shape(cases[i].shape);
 
         assert_int_equal(fabric->n_arcs, 2 * cases[i].n_cables);
         fabric_free(fabric);
@@ -157,7 +147,7 @@ static void test_torus_order_and_ties(void **state)
         {"after which the order wraps", 4, 1 << ROUTE_TIE_BITS, 4},
         {"one that is not there changes nothing", 5, 7 << ROUTE_TIE_BITS, 4},
     };
-    struct fabric *fabric = make_shape("torus:4x4");
+    struct fabric *fabric = must_shape("torus:4x4");
 
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
@@ -270,9 +260,9 @@ static uint32_t count_reached(const struct fabric *fabric, uint32_t n_lost)
 static void test_neighbours_are_few_and_survive_losses(void **state)
 {
     struct fabric *fabrics[] = {
-        make_shape("switched:5"),
-        make_shape("switched:200"),
-        make_shape("torus:4x5"),
+        must_shape("switched:5"),
+        must_shape("switched:200"),
+        must_shape("torus:4x5"),
         make_tree(&trees[3]),
         must_fabric("nodes = 'n[1-9]'; topology = { kind = 'mesh'; dims = 9; over = 'switched'; }"),
     };
@@ -290,7 +280,7 @@ static void test_neighbours_are_few_and_survive_losses(void **state)
 
 static void test_neighbours_past_the_callers_room(void **state)
 {
-    struct fabric *fabric = make_shape("fat-tree:1024");
+    struct fabric *fabric = must_shape("fat-tree:1024");
     uint32_t list[3] = {0, 0, NO_VERTEX};
 
     (void)state;
