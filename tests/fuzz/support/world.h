@@ -1,4 +1,4 @@
-/* Three whole daemons in one process. Frames between them wait in one queue, where a target can
+/* Three whole daemons in one process. Frames between them wait in queues, where a target can
  * change them. Only peers_send() is replaced, so the daemons take each other for authenticated. */
 #ifndef FUZZ_WORLD_H
 #define FUZZ_WORLD_H
@@ -20,7 +20,7 @@ struct letter {
 void world_open(unsigned shape);
 void world_close(void);
 
-/* Lets the daemons work, and takes the oldest frame off the links. False if there is none. */
+/* Lets the daemons work, and takes the next frame off some link. False if there is none. */
 bool world_take(struct letter *letter);
 void world_deliver(const struct letter *letter, bool whole);
 
