@@ -394,8 +394,7 @@ static void renumber(struct cluster *cluster, const uint32_t *renumbered)
     rendezvous_clear(cluster);
     meetings_forget_places(cluster);
     /* Like the messages on the links, these are about the last epoch, and will be repeated. */
-    for (struct packet *packet; (packet = packet_pop(&cluster->loopback));)
-        packet->done(packet);
+    packets_finish(&cluster->loopback);
     LIST_EACH (group, &cluster->all_groups, struct group, in_cluster)
         group_renumber(group, renumbered);
 }
@@ -439,8 +438,7 @@ void cluster_free(struct cluster *cluster)
     rendezvous_clear(cluster);
     transit_poll(&cluster->transit);
     engine_free(cluster->engine);
-    for (struct packet *packet; (packet = packet_pop(&cluster->loopback));)
-        packet->done(packet);
+    packets_finish(&cluster->loopback);
     pool_trim(&cluster->pool);
     forget_epoch(cluster);
     table_clear(&cluster->groups);

@@ -207,11 +207,7 @@ void transit_reset(struct transit *transit, uint32_t peer)
 
 bool transit_poll(struct transit *transit)
 {
-    bool any = transit->dropped.head;
-
-    for (struct packet *packet; (packet = packet_pop(&transit->dropped));)
-        packet->done(packet);
-    return any;
+    return packets_finish(&transit->dropped);
 }
 
 void transit_clear(struct transit *transit)

@@ -34,6 +34,4 @@ bool address_is_loopback(const union address *address);
 int address_common_bits(const struct sockaddr *a, const struct sockaddr *b);
 bool address_same_host(const struct sockaddr *a, const struct sockaddr *b);
 
-bool address_is_loopback(const union address *address);
-
 #endif

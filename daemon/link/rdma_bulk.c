@@ -177,6 +177,5 @@ void rc_bulk_abandon(struct rc_link *link)
          lane->completed++)
         if ((packet = oldest_segment(lane)->ends))
             packet->done(packet);
-    while ((packet = packet_pop(&bulk->announced)))
-        packet->done(packet);
+    packets_finish(&bulk->announced);
 }

@@ -134,8 +134,7 @@ void rc_control_flush(struct rc_link *link)
                                           (control->sent % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED)};
     }
     rc_post_sends(link, link->id->qp, wrs, n);
-    for (struct packet *packet; (packet = packet_pop(&copied));)
-        packet->done(packet);
+    packets_finish(&copied);
 }
 
 void rc_control_sent(struct rc_link *link)

@@ -101,8 +101,7 @@ static uint32_t vertex_of(const struct node *node)
 
 static void finish_lost(struct node *node)
 {
-    for (struct packet *packet; (packet = packet_pop(&node->lost));)
-        packet->done(packet);
+    packets_finish(&node->lost);
 }
 
 static void poll_node(struct node *node)

@@ -32,14 +32,6 @@ static void report(struct peer *peer, bool up)
     config->changed(config->receiver.context, peer->vertex, up);
 }
 
-static void drop_waiting(struct peer *peer)
-{
-    struct packet *packet;
-
-    while ((packet = packet_pop(&peer->waiting)))
-        packet->done(packet);
-}
-
 void peer_adopt(struct peer *peer, struct connection *connection)
 {
     struct packet *packet;
@@ -66,7 +58,7 @@ void peer_lost(struct peer *peer, const char *why)
         log_line("lost the connection to %s: %s", peer_name(peer), why);
     if (!peer->dialling && !peer->lookup)
         dial_later(peer);
-    drop_waiting(peer);
+    packets_finish(&peer->waiting);
     report(peer, false);
 }
 
@@ -78,10 +70,8 @@ void peer_unreachable(struct peer *peer, const char *why)
         peer->failure_logged = true;
     }
     dial_later(peer);
-    if (peer->waiting.head) {
-        drop_waiting(peer);
+    if (packets_finish(&peer->waiting))
         report(peer, false);
-    }
 }
 
 static void on_settle(evutil_socket_t fd, short what, void *peers)
@@ -227,10 +217,8 @@ static bool drop_all_waiting(struct peers *peers)
 {
     bool any = false;
 
-    LIST_EACH (peer, &peers->wanted, struct peer, node) {
-        any |= peer->waiting.head != NULL;
-        drop_waiting(peer);
-    }
+    LIST_EACH (peer, &peers->wanted, struct peer, node)
+        any |= packets_finish(&peer->waiting);
     return any;
 }
 

@@ -308,8 +308,7 @@ void server_close(struct server *server)
     if (peers)
         peers_free(peers);
     clients_close(server);
-    for (struct packet *packet; (packet = packet_pop(&server->unsent));)
-        packet->done(packet);
+    packets_finish(&server->unsent);
     cluster_free(server->cluster);
     workers_stop(server->crew);
     table_clear(&server->occupants);

@@ -109,6 +109,16 @@ static inline struct packet *packet_pop(struct packet_queue *queue)
     return packet;
 }
 
+/* Hands every packet back to its sender, and any that a done() adds. False if there was none. */
+static inline bool packets_finish(struct packet_queue *queue)
+{
+    bool any = queue->head;
+
+    for (struct packet *packet; (packet = packet_pop(queue));)
+        packet->done(packet);
+    return any;
+}
+
 /* Where an arriving payload goes. */
 struct landing {
     void *at;    /* NULL discards the payload */

@@ -54,15 +54,6 @@ static void read_payload(struct end *end, struct flight *flight)
     node_wake(end->node);
 }
 
-static bool finish_packets(struct packet_queue *queue)
-{
-    bool any = queue->head;
-
-    for (struct packet *packet; (packet = packet_pop(queue));)
-        packet->done(packet);
-    return any;
-}
-
 static void land(struct end *end, struct flight *flight, bool whole)
 {
     const struct receiver *receiver = &end->node->receiver;
@@ -166,7 +157,7 @@ bool links_flush(struct node *node)
                 launch(end, packet_pop(&end->bulk));
             else
                 break;
-        any |= finish_packets(&end->finished);
+        any |= packets_finish(&end->finished);
         if (!end->urgent.head && !end->bulk.head)
             node->sending &= ~node_bit(peer);
     }
@@ -177,8 +168,8 @@ static bool drop_packets(struct end *end)
 {
     bool any = false;
 
-    while (finish_packets(&end->finished) || finish_packets(&end->urgent) ||
-           finish_packets(&end->bulk))
+    while (packets_finish(&end->finished) || packets_finish(&end->urgent) ||
+           packets_finish(&end->bulk))
         any = true;
     return any;
 }

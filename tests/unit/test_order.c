@@ -75,8 +75,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    for (struct packet *packet; (packet = packet_pop(&rig.sent));)
-        packet->done(packet);
+    packets_finish(&rig.sent);
     for (unsigned g = 0; g < GROUPS; g++)
         flow_close(rig.flows[g]);
     transit_clear(&rig.transit);

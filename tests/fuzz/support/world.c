@@ -75,8 +75,7 @@ void world_open(unsigned shape)
 
 static void lose_frames(uint32_t from, uint32_t to)
 {
-    for (struct packet *packet; (packet = packet_pop(&links[from][to]));)
-        packet->done(packet);
+    packets_finish(&links[from][to]);
 }
 
 static bool has_frames(uint32_t from)
