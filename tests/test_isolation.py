@@ -14,7 +14,7 @@ from cluster import (EABORTED, EINVAL, ENODAEMON, ENOMEM, GIB, KIB, MIB, OK, SAN
                      send_all)
 from needs import needs_namespaces
 from shaped_cluster import ShapedCluster
-from users import STRANGER, as_root
+from users import STRANGER, as_root, user
 
 needs_address_limit = pytest.mark.skipif(SANITIZED, reason="a sanitizer aborts without memory")
 
@@ -104,6 +104,19 @@ def test_connection_limit(limited):
         for rank in ranks:
             rank.kill()
         eventually(lambda: late.ask("init").code == OK, "ended processes make room")
+
+
+@as_root
+def test_collctl_learns_why_it_was_refused(limited):
+    with limited.leaving_nothing():
+        (hog,) = limited.others([0], "rogue", "hoard", 0)
+        hog.send("connect")
+        hog.answer()
+        # On one processor the daemon runs at once, and refuses before the question is sent.
+        cpu = min(os.sched_getaffinity(0))
+        os.sched_setaffinity(limited.daemons[0].pid, {cpu})
+        meekly = ["taskset", "-c", str(cpu), "chrt", "--idle", "0", *user(STRANGER)]
+        assert "user_connections" in limited.collctl("status", wrapper=meekly).stderr
 
 
 @as_root

@@ -33,10 +33,10 @@ static int exchange(int connection, const char *path, const struct request *requ
     struct reply reply = {0};
     ssize_t got = message_send(connection, request, sizeof(*request), -1, 0);
 
-    /* If this fails, the daemon has refused already, and says why. */
+    /* If either send finds the socket closed, the daemon has refused already, and says why. */
     if (got == 0 && enclosure >= 0)
         message_send(connection, request, sizeof(*request), enclosure, 0);
-    if (got == 0)
+    if (got == 0 || got == -EPIPE || got == -ECONNRESET)
         got = message_receive(connection, &reply, sizeof(reply), file);
     if (got == -ECONNRESET)
         got = message_receive(connection, &reply, sizeof(reply), file);
