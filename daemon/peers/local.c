@@ -157,17 +157,22 @@ static int open_rdma_as_wished(struct peers *peers, const union address *own, st
     enum fabric_transport wish = peers->config.fabric->transport;
     int status = wish == TRANSPORT_TCP ? 0 : open_rdma(peers, own, err);
 
-    if (status == 0)
+    if (status == 0) {
+        peers->complained_of_rdma = false;
         return 0;
+    }
     if (wish == TRANSPORT_RDMA)
         return fail(err, status,
                     "transport = \"rdma\" never falls back to TCP, as \"auto\" does: %s",
                     err->text);
-    if (status != -ENODEV)
+    if (status != -ENODEV && !peers->complained_of_rdma)
         log_line("running without RDMA: %s", err->text);
-    if (peers->rdma)
+    peers->complained_of_rdma = true;
+    /* A daemon that cannot listen tries again and again, and may have dialled out meanwhile. */
+    if (peers->rdma && list_empty(&peers->connections)) {
         peers->rdma->ops->destroy(peers->rdma);
-    peers->rdma = NULL;
+        peers->rdma = NULL;
+    }
     return 0;
 }
 

@@ -137,7 +137,7 @@ struct peers {
     bool switching; /* to the newest, so connections are about to end */
 
     struct error problem; /* empty once this daemon listens */
-    bool listens_everywhere;
+    bool listens_everywhere, complained_of_rdma;
     struct local_address locals[OFFER_ADDRESSES];
     unsigned n_locals;
     struct offer offer;
