@@ -44,6 +44,15 @@ def test_the_library_exports_its_header_and_nothing_else(prefix, run):
             == declared()
 
 
+def test_adapters_find_libcoll_in_another_libdir(build, run, tmp_path):
+    succeed(run, "make", "-s", "-C", ROOT, "install-mpi", f"BUILD={build}", f"PREFIX={tmp_path}",
+            f"LIBDIR={tmp_path}/lib64")
+    adapters = list(tmp_path.glob("lib/libcoll-*.so"))
+    if not adapters:
+        pytest.skip("no MPI is installed")
+    assert succeed(run, "ldd", *adapters).count(f"libcoll.so.0 => {tmp_path}/") == len(adapters)
+
+
 def test_pkg_config(prefix, run, tmp_path):
     succeed(run, "sh", "-ec", f"""cc {prefix / EXAMPLE} $(pkg-config --cflags --libs coll)
             {prefix}/bin/collrun -n 2 --topology switched:2 ./a.out""",

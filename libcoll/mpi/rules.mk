@@ -29,7 +29,7 @@ $(BUILD)/obj/$(1)/%.o: %.c
 	$(call mpi_wrapper,$(MPICC_$(1))) $$(ALL_CFLAGS) -c $$< -o $$@
 
 $(BUILD)/lib/libcoll-$(1).so: $(patsubst %.c,$(BUILD)/obj/$(1)/%.o,$(wildcard libcoll/mpi/*.c)) \
-		$(addprefix $(BUILD)/obj/libcoll/core/,profile.o table.o error.o) \
+		$(addprefix $(BUILD)/obj/libcoll/core/,profile.o table.o error.o seconds.o) \
 		$(BUILD)/lib/$(SONAME) libcoll/mpi/exports.map
 	$$(CC) $$(CFLAGS) $$(LDFLAGS) -shared $$(filter-out %.map,$$^) -pthread -ldl -o $$@ \
 		-Wl,-z,defs,-rpath,'$$$$ORIGIN',--version-script=libcoll/mpi/exports.map
@@ -68,6 +68,9 @@ mpi-test-programs: $(foreach mpi,$(MPIS),$(MPI_TEST_PROGRAMS:%=$(BUILD)/tests/$(
 test-programs: mpi-test-programs
 
 install: install-mpi
-install-mpi: mpi
+# Where the dynamic linker does not search, the adapters look for libcoll beside themselves.
+install-mpi: mpi install-library
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/bin/coll-offload
 	$(if $(ADAPTERS),install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(ADAPTERS))
+	$(if $(ADAPTERS),$(if $(SYSTEM_PREFIX),,[ -e '$(DESTDIR)$(PREFIX)/lib/$(SONAME)' ] || ln -sf \
+		"$$(realpath -ms --relative-to='$(PREFIX)/lib' '$(LIBDIR)')/$(SONAME)" '$(DESTDIR)$(PREFIX)/lib'))
