@@ -163,8 +163,9 @@ def test_spawned_process_without_the_adapter(open_mpi):
     assert "outside MPI_COMM_WORLD" in result.stderr
 
 
-def test_sessions(mpi):
-    result = mpi("communicators", "session", hosts=(0, 1))
+@pytest.mark.parametrize("way", ["plain", "uneven", "outlives-world"])
+def test_sessions(mpi, way):
+    result = mpi("startup", way, hosts=(0, 1))
     if "no sessions" in result.stdout:
         pytest.skip("this MPI has no sessions")
     assert stats(result) == (2, 0)
@@ -238,11 +239,20 @@ def test_wrong_adapter_names_the_right_one(mpi, run, name):
     assert result.returncode == 1 and f"preload libcoll-{mpi.family}.so" in result.stderr
 
 
-@pytest.mark.parametrize("setting", ["COLL_STATS=yes", "COLL_ROLL_CALL=-1", "COLL_ROLL_CALL=3s"])
+@pytest.mark.parametrize("setting", ["COLL_STATS=yes", "COLL_ROLL_CALL=-1", "COLL_TIMEOUT=3m"])
 def test_bad_setting(open_mpi, setting):
     name, value = setting.split("=")
     result = open_mpi("communicators", "sum", hosts=[0], **{name: value})
     assert result.returncode != 0 and f'{name} is "{value}"; set it to' in result.stderr
+
+
+@pytest.mark.parametrize("timeout", ["0", "20s", "20.5"])
+def test_timeouts_are_read_as_libcoll_does_in_any_locale(mpi, run, tmp_path, timeout):
+    if run("localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "comma").returncode:
+        pytest.skip("the sources of locales are not installed")
+    result = mpi.command("env", f"LOCPATH={tmp_path}", "LC_ALL=comma", mpi.program("startup"),
+                         "locale", hosts=(0, 1), COLL_TIMEOUT=timeout)
+    assert stats(result) == (1, 0)
 
 
 # ---- coll-offload ----

@@ -14,8 +14,8 @@
 #include "libcoll/client/ancestor.h"
 #include "libcoll/core/call.h"
 #include "libcoll/core/protocol.h"
+#include "libcoll/core/seconds.h"
 
-#define TIMEOUT_MAX_SECONDS 1000000000
 #define BY_HAND "set COLL_RANK, COLL_SIZE and COLL_JOB in each rank"
 #define HYDRA_PROXY "hydra_pmi_proxy"
 #define SLURM_STEP_DAEMON "slurmstepd"
@@ -439,26 +439,13 @@ int launcher_socket(struct sockaddr_un *address, struct error *err)
     return set_path(address, path, err);
 }
 
-/* Parsed by hand, since strtod() follows the application's locale. */
 int launcher_timeout(uint64_t *timeout_ns, struct error *err)
 {
-    const char *text = getenv("COLL_TIMEOUT"), *at = text;
-    uint64_t seconds = 0, fraction = 0;
+    const char *text = getenv("COLL_TIMEOUT");
 
-    *timeout_ns = 0;
-    if (!text || !*text)
-        return COLL_OK;
-    for (; *at >= '0' && *at <= '9' && seconds <= TIMEOUT_MAX_SECONDS; at++)
-        seconds = seconds * 10 + (uint64_t)(*at - '0');
-    if (*at == '.')
-        for (uint64_t unit = SECOND / 10; *++at >= '0' && *at <= '9'; unit /= 10)
-            fraction += unit * (uint64_t)(*at - '0');
-    if (*at == 's' && at > text)
-        at++;
-    if (*at)
+    if (!seconds_parse(text, timeout_ns))
         return fail(err, COLL_EINVAL,
                     "COLL_TIMEOUT is \"%s\"; give seconds, such as 30 or 0.5, or 0 for no limit",
                     text);
-    *timeout_ns = seconds * SECOND + fraction;
     return COLL_OK;
 }

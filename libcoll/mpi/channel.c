@@ -30,6 +30,7 @@ static struct channel refusals[REASONS] = {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct channel *open_channels;
+static int sessions; /* MPI_Init counts as one */
 static _Atomic int keyval = MPI_KEYVAL_INVALID;
 static enum reason world = NOT_STARTED; /* the verdict on MPI_COMM_WORLD */
 
@@ -54,17 +55,32 @@ void channel_release(struct channel *channel)
     free(channel);
 }
 
-void channel_close_all(void)
+void channel_session_begins(void)
 {
     pthread_mutex_lock(&lock);
-    for (struct channel *channel = open_channels; channel; channel = channel->next) {
-        coll_comm_free(channel->coll);
-        channel->coll = NULL;
-        channel->reason = NOT_STARTED;
+    sessions++;
+    pthread_mutex_unlock(&lock);
+}
+
+bool channel_session_ended(bool is_world)
+{
+    pthread_mutex_lock(&lock);
+    if (is_world)
+        world = NOT_STARTED;
+
+    bool last = --sessions == 0;
+
+    if (last) {
+        keyval = MPI_KEYVAL_INVALID;
+        for (struct channel *channel = open_channels; channel; channel = channel->next) {
+            coll_comm_free(channel->coll);
+            channel->coll = NULL;
+            channel->reason = NOT_STARTED;
+        }
     }
     pthread_mutex_unlock(&lock);
-    world = NOT_STARTED;
     channel_era++;
+    return last;
 }
 
 /* A duplicate has the same members, so it keeps a refusal. Otherwise it needs a group of its own.
@@ -205,9 +221,8 @@ int channel_admit(MPI_Comm comm, bool is_world)
 {
     int error = MPI_SUCCESS, key;
 
-    /* MPI forgets its keys when the last session ends, so take a new one while none is in use. */
     pthread_mutex_lock(&lock);
-    if (world == NOT_STARTED && !open_channels) {
+    if (keyval == MPI_KEYVAL_INVALID) {
         PMPI(Comm_create_keyval)(on_duplicate, on_free, &key, NULL);
         keyval = key;
     }

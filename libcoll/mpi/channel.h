@@ -44,7 +44,9 @@ static inline struct channel *channel_recall(MPI_Comm comm)
 void channel_hold(struct channel *channel);
 void channel_release(struct channel *channel);
 
-/* Leaves the groups whose communicators MPI_Finalize did not free. */
-void channel_close_all(void);
+/* Bracket each session's life, and the world's. When the last has ended, MPI has forgotten its
+ * communicators, so the groups of any that the program did not free are left, and this is true. */
+void channel_session_begins(void);
+bool channel_session_ended(bool is_world);
 
 #endif

@@ -37,7 +37,7 @@ static int carry_out(const struct call *call, struct channel *channel, MPI_Reque
 /* Returns an MPI code, already raised, or PASS_ON. The call blocks if 'request' is NULL. */
 static int offload(const struct call *call, MPI_Comm comm, MPI_Request *request)
 {
-    uint64_t since = settings.stats ? stats_clock() : 0;
+    uint64_t since = settings.stats ? clock_ns() : 0;
     int error = MPI_SUCCESS;
     struct channel *channel = channel_find(comm, !request, &error);
     enum reason reason = call->kind == ALLTOALLW ? UNKNOWN_COLLECTIVE : channel->reason;
@@ -75,7 +75,7 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm, MPI_Re
         !shortcut(call, channel, arrays, &direct, &bytes))
         return PASS_ON;
 
-    uint64_t since = settings.stats ? stats_clock() : 0;
+    uint64_t since = settings.stats ? clock_ns() : 0;
     int result = request ? COLL_OK : fabric_run(&direct, channel->coll);
     int error = request             ? start_directly(&direct, channel, bytes, request)
                 : result == COLL_OK ? MPI_SUCCESS

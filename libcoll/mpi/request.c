@@ -151,7 +151,7 @@ bool pending_advance(struct pending *pending, bool wait, MPI_Request *spent)
     if (!pending->request)
         return true;
 
-    uint64_t since = settings.stats ? stats_clock() : 0;
+    uint64_t since = settings.stats ? clock_ns() : 0;
     bool done = true;
 
     progress_drives_mpi = wait;

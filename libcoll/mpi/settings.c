@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libcoll/core/seconds.h"
+#include "libcoll/core/util.h"
 #include "libcoll/mpi/report.h"
 
 #define ROLL_CALL_SECONDS 30
-#define SECONDS_MAX 1e9
 
 struct settings settings;
 
@@ -24,16 +25,11 @@ static bool read_flag(const char *name)
 static double read_seconds(const char *name, double otherwise)
 {
     const char *text = getenv(name);
-    char *end;
+    uint64_t ns;
 
-    if (!text || !*text)
-        return otherwise;
-
-    double seconds = strtod(text, &end);
-
-    if (*end || !(seconds > 0 && seconds <= SECONDS_MAX))
-        die("%s is \"%s\"; set it to a positive number of seconds", name, text);
-    return seconds;
+    if (!seconds_parse(text, &ns))
+        die("%s is \"%s\"; set it to seconds, such as 30 or 0.5", name, text);
+    return ns ? (double)ns / SECOND : otherwise;
 }
 
 void settings_read(void)

@@ -26,6 +26,7 @@ static int admit(MPI_Comm comm, bool is_world)
         stats_start();
     roll_call(comm);
     if (is_world) {
+        channel_session_begins();
         traffic_start();
         pending_keep_spares(true);
     }
@@ -46,10 +47,33 @@ ENTRY(Init_thread, (int *argc, char ***argv, int required, int *provided))
     return error ? error : admit(MPI_COMM_WORLD, true);
 }
 
-/* How a session makes a communicator. The program's MPI may be newer than the header. */
+/* The program's MPI may be newer than the header. */
 #if MPI_VERSION < 4 && !(defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)
+typedef void *MPI_Session;
+int MPI_Session_init(MPI_Info, MPI_Errhandler, MPI_Session *);
+int MPI_Session_finalize(MPI_Session *);
 int MPI_Comm_create_from_group(MPI_Group, const char *, MPI_Info, MPI_Errhandler, MPI_Comm *);
 #endif
+
+ENTRY(Session_init, (MPI_Info info, MPI_Errhandler handler, MPI_Session *session))
+{
+    channel_session_begins();
+
+    int error = PMPI(Session_init)(info, handler, session);
+
+    if (error)
+        channel_session_ended(false);
+    return error;
+}
+
+ENTRY(Session_finalize, (MPI_Session * session))
+{
+    int error = PMPI(Session_finalize)(session);
+
+    if (!error)
+        channel_session_ended(false);
+    return error;
+}
 
 ENTRY(Comm_create_from_group,
       (MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler handler, MPI_Comm *comm))
@@ -68,8 +92,8 @@ ENTRY(Finalize, (void))
 
     int error = PMPI(Finalize)();
 
-    stats_print();
     traffic_finish();
-    channel_close_all();
+    if (channel_session_ended(true))
+        stats_print();
     return error;
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "libcoll/core/clock.h"
 #include "libcoll/mpi/report.h"
 
 static const char *const reasons[REASONS] = {
@@ -31,14 +30,9 @@ void stats_start(void)
     reporter = getpid();
 }
 
-uint64_t stats_clock(void)
-{
-    return clock_ns();
-}
-
 void stats_add_time(enum kind kind, uint64_t since)
 {
-    tallies[kind].nanoseconds += stats_clock() - since;
+    tallies[kind].nanoseconds += clock_ns() - since;
 }
 
 void stats_count(enum kind kind, enum reason reason, size_t bytes, uint64_t since)

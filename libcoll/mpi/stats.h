@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "libcoll/core/clock.h"
 #include "libcoll/mpi/call.h"
 #include "libcoll/mpi/settings.h"
 
@@ -14,10 +15,7 @@ void stats_start(void);
 /* Prints the report, once. */
 void stats_print(void);
 
-/* Nanoseconds, to pass as 'since'. */
-uint64_t stats_clock(void);
-
-/* Counts a call, and the time since it began. */
+/* Counts a call, and the time since it began, by clock_ns(). */
 void stats_count(enum kind kind, enum reason reason, size_t bytes, uint64_t since);
 
 /* Adds time spent in completing a non-blocking call. */

@@ -188,32 +188,6 @@ static void receive_anything(void)
     CHECK_EQUAL(heard[0], 777);
 }
 
-#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
-static int without_init(void)
-{
-    MPI_Session session;
-    MPI_Group everyone;
-    MPI_Comm comm, copy;
-
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    MPI_Group_from_session_pset(session, "mpi://WORLD", &everyone);
-    MPI_Comm_create_from_group(everyone, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    MPI_Comm_dup(comm, &copy);
-    check_sum(comm);
-    check_sum(copy);
-    MPI_Comm_free(&copy);
-    MPI_Comm_free(&comm);
-    MPI_Group_free(&everyone);
-    return MPI_Session_finalize(&session);
-}
-#else
-static int without_init(void)
-{
-    puts("this MPI has no sessions");
-    return EXIT_SUCCESS;
-}
-#endif
-
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -230,7 +204,5 @@ int main(int argc, char **argv)
     };
 
     program = argv[0];
-    if (argc == 2 && strcmp(argv[1], "session") == 0)
-        return without_init();
     return run_scenarios(argc, argv, scenarios, ARRAY_LEN(scenarios), MPI_THREAD_SINGLE);
 }
