@@ -64,6 +64,10 @@ def parsers():
 
 # The other targets read a few bytes of set-up, and then steps: a number and its arguments.
 
+MESSAGE_KINDS = 23  # of daemon/cluster/messages.h
+REQUEST_ADMIN, REQUEST_KINDS = 9, 13  # of libcoll/core/protocol.h
+
+
 def short(value):
     return list(value.to_bytes(2, "little"))
 
@@ -99,7 +103,8 @@ def frames():
                 [leave, 1, deliver, 30, join, 0, spoil, *change, deliver, 99, *allreduce],
                 [join, 2, deliver, 1, spoil, *change, tick, 15],
                 [link, 0, link, 2, tick, 15, join, 0, tick, 2, *allreduce]] * 3
-    scripts += [[*allreduce, forge, 0, kind, 140, 8, *[1] * 8, tick, 2] for kind in range(19)]
+    scripts += [[*allreduce, forge, 0, kind, 140, 8, *[1] * 8, tick, 2]
+                for kind in range(MESSAGE_KINDS)]
     return [bytes([number % 3, *script]) for number, script in enumerate(scripts)]
 
 
@@ -110,8 +115,8 @@ def clients():
     scripts = [[*made, *scribbles[number % 5], ring, 50, tick, 3]
                for number, made in enumerate(calls(post))]
     scripts += [[request, 0, form, kind, 24, *[0] * 8, 1, *[0] * 11, 2, 0, 0, 0, tick, 3]
-                for kind in range(9) for form in (0, 3, 4)]
-    scripts += [[request, 0, 0, 9, len(verb), *verb]
+                for kind in range(REQUEST_KINDS) for form in (0, 3, 4)]
+    scripts += [[request, 0, 0, REQUEST_ADMIN, len(verb), *verb]
                 for verb in (b"status", b"links", b"own-links", b"fabric", b"jobs", b"health",
                              b"top", b"view 0", b"config", b"record", b"standing", b"claim 1",
                              b"keys 1")]
