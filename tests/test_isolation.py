@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -112,11 +113,13 @@ def test_collctl_learns_why_it_was_refused(limited):
         (hog,) = limited.others([0], "rogue", "hoard", 0)
         hog.send("connect")
         hog.answer()
-        # On one processor the daemon runs at once, and refuses before the question is sent.
+        # The daemon runs at once, and turns one away for the next before its question is sent.
         cpu = min(os.sched_getaffinity(0))
         os.sched_setaffinity(limited.daemons[0].pid, {cpu})
         meekly = ["taskset", "-c", str(cpu), "chrt", "--idle", "0", *user(STRANGER)]
-        assert "user_connections" in limited.collctl("status", wrapper=meekly).stderr
+        with ThreadPoolExecutor(16) as pool:
+            for result in pool.map(lambda _: limited.collctl("status", wrapper=meekly), range(200)):
+                assert "user_connections" in result.stderr
 
 
 @as_root
