@@ -205,8 +205,9 @@ def test_blocks_are_grouped_by_their_sizes(imported):
     assert [ways["n0_0", other][0] for other in ("n0_1", "n1_0", "n2_0")] == [2, 4, 6]
 
 
-def test_what_scontrol_prints(imported):
-    result = imported("slurm", """SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[1-2]
+@pytest.mark.parametrize("none", ["", "Switches=", "Switches=(null)"])
+def test_what_scontrol_prints(imported, none):
+    result = imported("slurm", f"""SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[1-2] {none}
         SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n[3-4]
         SwitchName=s2 Level=1 LinkSpeed=1 Nodes=n[1-4] Switches=s[0-1]""")
     assert result.topology["down"] == [2, 2]
@@ -220,7 +221,8 @@ def test_names_stay_text(imported, more):
 
 
 SPELLINGS = [lambda text: text.replace("\n", "\r\n"), lambda text: "\ufeff" + text, str.rstrip,
-             lambda text: text.replace(" ", "\t"), str.upper, str.lower]
+             lambda text: text.replace(" ", "\t"), str.upper, str.lower,
+             lambda text: text.replace("\n", "\r"), lambda text: text.replace("\n", "\r\r\n")]
 
 
 @pytest.mark.parametrize("form, text", [
@@ -233,6 +235,7 @@ def test_spelling_makes_no_difference(imported, form, text):
 
 @pytest.mark.parametrize("form, text, says", [
     ("slurm", "\nSwitchName=a Nodse=n1", "source:2: unknown key 'Nodse'; did you mean 'Nodes'"),
+    ("slurm", "\r\r\n\r\rSwitchName=a Nodse=n1", "source:4: unknown key"),
     ("slurm", "SwitchName=a Nodes=n1, n2", "source:1: 'n2' is not KEY=VALUE"),
     ("slurm", "SwitchName=a Nodes=n[2-1]", "source:1: the range 2-1 runs backward"),
     ("slurm", "SwitchName=a Nodes=n1\nSwitchName=A", "source:2: 'A' is already defined on line 1"),

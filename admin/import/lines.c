@@ -18,7 +18,7 @@ int lines_open(struct lines *lines, FILE *file, const char *origin, struct error
 {
     struct stat status;
 
-    *lines = (struct lines){file, origin, err, malloc(LINES_LINE_MAX + 1), 0, 0};
+    *lines = (struct lines){file, origin, err, .text = malloc(LINES_LINE_MAX + 1)};
     if (fstat(fileno(file), &status) == 0 && status.st_size > (off_t)LINES_FILE_MAX)
         return refuse_size(lines);
     return lines->text ? 0 : out_of_memory(err);
@@ -29,15 +29,35 @@ void lines_close(struct lines *lines)
     free(lines->text);
 }
 
+/* The next byte, with '\n' for any line end. Returns before a '\n' are part of it, however many,
+ * since a file may have been converted twice. */
+static int next_byte(struct lines *lines)
+{
+    if (lines->returns == 0) {
+        int c;
+
+        while ((c = getc_unlocked(lines->file)) == '\r' && lines->returns < LINES_LINE_MAX)
+            lines->returns++;
+        if (lines->returns == 0 || c == '\n') {
+            lines->bytes += lines->returns;
+            lines->returns = 0;
+            return c;
+        }
+        ungetc(c, lines->file);
+    }
+    lines->returns--;
+    return '\n';
+}
+
 int lines_next(struct lines *lines, size_t keep)
 {
     char *start = lines->text + keep;
     size_t length = keep;
-    int c = getc_unlocked(lines->file);
+    int c = next_byte(lines);
     bool ended = c == EOF;
 
     lines->number += !ended;
-    for (; c != EOF && c != '\n'; c = getc_unlocked(lines->file)) {
+    for (; c != EOF && c != '\n'; c = next_byte(lines)) {
         if (c == '\0')
             return lines_fail(lines, "a NUL byte is not text; save the file as UTF-8");
         if (length == LINES_LINE_MAX)
@@ -50,8 +70,6 @@ int lines_next(struct lines *lines, size_t keep)
     lines->bytes += length - keep + !ended;
     if (lines->bytes > LINES_FILE_MAX)
         return refuse_size(lines);
-    while (length > keep && lines->text[length - 1] == '\r')
-        length--;
     lines->text[length] = '\0';
     /* On any line, since files may have been joined. */
     if (strncmp(start, BYTE_ORDER_MARK, 3) == 0)

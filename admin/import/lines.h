@@ -19,6 +19,7 @@ struct lines {
     char *text;      /* the present line, without its end */
     unsigned number; /* of the last line read */
     size_t bytes;
+    size_t returns; /* read ahead; each ends a line */
 };
 
 /* Call lines_close() in either case. It leaves the file open. */

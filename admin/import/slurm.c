@@ -167,12 +167,17 @@ static int add_switch(struct slurm *slurm, uint32_t parent, const char *name)
     return rc < 0 ? rc : add_edge(slurm, parent, child);
 }
 
+static bool is_empty(const char *list)
+{
+    return !list || !*list || strcasecmp(list, "(null)") == 0;
+}
+
 static int add_children(struct slurm *slurm, uint32_t parent, const char *list,
                         int (*add)(struct slurm *, uint32_t, const char *))
 {
     struct names names = {0};
 
-    if (!list || !*list || strcasecmp(list, "(null)") == 0)
+    if (is_empty(list))
         return 0;
 
     int rc = hostlist_expand(list, FABRIC_HOSTS_MAX, &names, slurm->wiring->err);
@@ -246,7 +251,7 @@ static int read_switch(struct slurm *slurm, const char *const values[KEYS])
 
     int rc = define_switch(slurm, values[kind], kind == BLOCK_NAME, &end);
     /* scontrol lists all nodes below a switch, at any depth. */
-    if (rc == 0 && !(values[LEVEL] && values[SWITCHES]))
+    if (rc == 0 && (!values[LEVEL] || is_empty(values[SWITCHES])))
         rc = add_children(slurm, end, values[NODES], add_host);
     return rc < 0 ? rc : add_children(slurm, end, values[SWITCHES], add_switch);
 }
