@@ -89,13 +89,29 @@ static char *trim(char *text)
     return text;
 }
 
+/* As strsep(), but a field in quotes is whole, as a spreadsheet writes "1,500". */
+static char *next_field(char **line, const char *separators)
+{
+    char *field = *line;
+
+    if (!field)
+        return NULL;
+
+    char *start = field + (*separators == ' ' ? 0 : strspn(field, BLANKS));
+    char *close = *start == '"' ? strchr(start + 1, '"') : NULL;
+
+    *line = close ? close : field;
+    strsep(line, separators);
+    return field;
+}
+
 /* Empty fields count, unless blanks are the separators or the line ends with them. */
 static struct fields split(char *line, const char *separators)
 {
     struct fields fields = {.count = 0};
     unsigned count = 0;
 
-    for (char *field; (field = strsep(&line, separators));) {
+    for (char *field; (field = next_field(&line, separators));) {
         if (!*(field = trim(field)) && *separators == ' ')
             continue;
         if (count < FIELDS_MAX)
@@ -187,13 +203,19 @@ static bool is_header(const struct fields *fields)
 }
 
 /* Columns go by their place, so a header that shows another order must not be passed over. */
-static int check_header(const struct fields *fields, struct error *err)
+static int check_header(const struct fields *fields, bool by_blanks, struct error *err)
 {
     const char *third = fields->items[2];
     bool third_counts = strcasestr(third, "message") || strcasestr(third, "msg");
+    unsigned n = min_u64(fields->count, FIELDS_MAX), bytes = 0;
 
-    if (strcasestr(fields->items[0], "byte") || strcasestr(fields->items[1], "byte") ||
-        (third_counts && fields->count > 3 && strcasestr(fields->items[3], "byte")))
+    while (bytes < n && !strcasestr(fields->items[bytes], "byte"))
+        bytes++;
+    if (!*fields->items[0])
+        return fail(err, -EINVAL,
+                    "the first column has no heading, like one of row numbers; use " COLUMNS);
+    /* Between blanks, a heading may be several words. */
+    if (bytes < 2 || (bytes > 2 && bytes < n && (third_counts || !by_blanks)))
         return fail(err, -EINVAL, "the header shows columns in another order; use " COLUMNS);
     return 0;
 }
@@ -201,7 +223,8 @@ static int check_header(const struct fields *fields, struct error *err)
 /* One kind of separator on a line, so that "0 1 1,500" is refused and not misread. */
 static int read_plain(struct traffic_reader *reader, char *line, struct error *err)
 {
-    struct fields fields = split(line, strchr(line, ';') ? ";" : strchr(line, ',') ? "," : BLANKS);
+    const char *separators = strchr(line, ';') ? ";" : strchr(line, ',') ? "," : BLANKS;
+    struct fields fields = split(line, separators);
     char *const *words = fields.items;
     bool is_first = !reader->has_rows;
 
@@ -209,7 +232,7 @@ static int read_plain(struct traffic_reader *reader, char *line, struct error *e
         return 0;
     reader->has_rows = true;
     if (is_first && fields.count >= 3 && is_header(&fields))
-        return check_header(&fields, err);
+        return check_header(&fields, *separators == ' ', err);
     if (fields.count < 3 || fields.count > 5)
         return fail(err, -EINVAL,
                     "%u field%s; write " COLUMNS ", between either blanks, commas or semicolons",
@@ -223,10 +246,10 @@ static int read_plain(struct traffic_reader *reader, char *line, struct error *e
         collective ? TRAFFIC_COLLECTIVE : TRAFFIC_P2P, err);
 }
 
-/* "# ranks N" counts those that sent nothing too. */
+/* "# ranks N" counts those that sent nothing too. A spreadsheet pads it with empty fields. */
 static int read_comment(struct traffic_reader *reader, char *comment, struct error *err)
 {
-    struct fields fields = split(comment, BLANKS);
+    struct fields fields = split(comment, BLANKS ",;");
 
     if (fields.count != 2 || strcmp(fields.items[0], "ranks") != 0 || !is_whole(fields.items[1]))
         return 0;

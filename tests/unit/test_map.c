@@ -373,6 +373,41 @@ static void placed_jobs_keep_apart(void **state)
     on_each_fabric(30, check_placing);
 }
 
+static void spreadsheets_are_read_right_or_refused(void **state)
+{
+    static const struct {
+        const char *text, *refusal; /* without one, it is 6 ranks and 1500 bytes */
+    } cases[] = {
+        {"# ranks 6,,\n0,1,1500", NULL},
+        {"\"# ranks 6\";;\n0;1;1500", NULL},
+        {"\"from, rank\", \"to, rank\", \"bytes\"\n\"0\", \"5\", \"1500\"", NULL},
+        {"from rank\tto rank\tbytes\n0\t5\t1500", NULL},
+        {"0,5,\"1,500\"", "'1,500' is not a number of bytes"},
+        {"0 5 \"1 500\"", "'1 500' is not a number of bytes"},
+        {",from,to,size\n0,0,5,1500", "row numbers"},
+        {"\"\",\"from\",\"to\",\"size\"\n\"1\",0,5,1500", "row numbers"},
+        {"step,from,to,bytes\n0,0,5,1500", "another order"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct traffic_reader reader = {0};
+        struct error err = {0};
+
+        traffic_begin_file(&reader, "sheet");
+
+        int rc = traffic_feed(&reader, cases[i].text, strlen(cases[i].text), &err);
+
+        if (rc == 0)
+            rc = traffic_end_file(&reader, &err);
+        if (cases[i].refusal ? rc == 0 || !strstr(err.text, cases[i].refusal)
+                             : rc < 0 || reader.matrix.n_ranks != 6 || reader.matrix.n_flows != 1 ||
+                                   reader.matrix.flows[0].bytes != 1500)
+            fail_msg("%s: misread (%s)", cases[i].text, err.text);
+        free(reader.matrix.flows);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -383,6 +418,7 @@ int main(void)
         cmocka_unit_test(a_daemons_effort_finds_the_best_order),
         cmocka_unit_test(structure_is_found_under_a_dense_background),
         cmocka_unit_test(placed_jobs_keep_apart),
+        cmocka_unit_test(spreadsheets_are_read_right_or_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
