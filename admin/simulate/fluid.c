@@ -11,8 +11,6 @@
 #include "daemon/link/sim.h"
 #include "daemon/link/sim_agenda.h"
 
-#define NO_KNOT UINT32_MAX
-
 /* A stream's state. Counts are of slices. */
 struct strand {
     uint16_t ready, started, arrived;

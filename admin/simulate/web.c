@@ -8,7 +8,6 @@
 #include "libcoll/core/table.h"
 
 #define CENSUS_DAEMONS 48
-#define NO_KNOT UINT32_MAX
 
 struct thread {
     uint32_t from, to; /* knots */

@@ -7,6 +7,7 @@
 #include "daemon/plan/live.h"
 
 #define WEB_STREAMS_MAX 20e6 /* which takes a few GiB */
+#define NO_KNOT UINT32_MAX
 
 /* A stream, or a stage between an arriving stream and a leaving one. */
 struct knot {
