@@ -2,6 +2,7 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -71,10 +72,15 @@ def test_rate_and_extra_text_reach_the_config(collrun, tmp_path):
     assert "# no final newline\n" in result.stdout and '"7Gbit"' in result.stdout
 
 
-def test_a_mistake_in_the_extra_text_gets_its_own_file_and_line(collrun, private, tmp_path):
-    (tmp_path / "extra").write_text("\n\nrules = = 1;\n")
+@pytest.mark.parametrize("line, words", [
+    ("rules = = 1;\n", "3: "), ("rules =", "4: syntax error"),
+    ('transport = "tcp";', "3: collrun writes 'transport'"),
+    ('nodes = "n[0-3]";', "3: collrun writes 'nodes'")])
+def test_a_mistake_in_the_extra_text_gets_its_own_file_and_line(collrun, private, tmp_path, line,
+                                                                words):
+    (tmp_path / "extra").write_text("\n\n" + line)
     result = collrun("--fabric-extra", tmp_path / "extra", "true", env=private)
-    assert result.returncode == 2 and f"{tmp_path}/extra:3" in result.stderr
+    assert result.returncode == 2 and f"{tmp_path}/extra:{words}" in result.stderr
 
 
 def test_only_rank_0_reads_input(collrun):
@@ -161,6 +167,13 @@ def test_an_mpi_program_is_sent_to_mpirun(collrun, build, mpi):
     assert result.returncode == 2
     assert f"collrun --topology mesh:2 mpirun -n 4 coll-offload {program}" in result.stderr
     assert collrun("-n", 1, program, "--help").returncode == 0
+
+
+def test_the_mpirun_command_keeps_the_arguments(collrun):
+    command = ["coll-offload", "--mpi", "mpich", "./app", "it's $HOME", ""]
+    result = collrun("-n", 2, *command)
+    assert result.returncode == 2
+    assert shlex.split(result.stderr.splitlines()[-1])[-len(command):] == command
 
 
 @pytest.mark.parametrize("arguments, status, words", [

@@ -32,6 +32,36 @@ static char *find_siblings(void)
     return colld;
 }
 
+/* So that a shell reads it back as it is. */
+static void print_word(const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789%+,-./:=@_";
+
+    if (*word && !word[strspn(word, plain)]) {
+        fprintf(stderr, " %s", word);
+        return;
+    }
+    fputs(" '", stderr);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", stderr);
+        else
+            fputc(*word, stderr);
+    fputc('\'', stderr);
+}
+
+static _Noreturn void refuse_mpi(const struct options *options, char *const *words)
+{
+    warnx("this is an MPI program, and -n would start %u separate jobs. Run:", options->ranks);
+    fprintf(stderr, "    collrun --topology %s mpirun -n %u coll-offload", options->topology,
+            options->ranks);
+    while (*words)
+        print_word(*words++);
+    fputc('\n', stderr);
+    exit(EXIT_USAGE);
+}
+
 static void check_program(const struct options *options)
 {
     char *const *command = options->command;
@@ -45,11 +75,7 @@ static void check_program(const struct options *options)
     bool offloaded = strcmp(basename(path), "coll-offload") == 0 && command[1];
 
     if (options->ranks > 1 && (offloaded || program_needs_mpi(path)))
-        errx(EXIT_USAGE,
-             "%s is an MPI program, and -n would start %u separate jobs. Run:\n"
-             "    collrun --topology %s mpirun -n %u coll-offload %s",
-             command[offloaded], options->ranks, options->topology, options->ranks,
-             command[offloaded]);
+        refuse_mpi(options, command + offloaded);
 }
 
 /* A failure to set up is either a bad option or the machine's. */

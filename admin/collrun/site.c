@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/fabric/settings.h"
 #include "daemon/peers/key.h"
 #include "daemon/plan/choose.h"
 
@@ -118,14 +119,10 @@ static int add_nodes(config_setting_t *root, const struct fabric *fabric, const 
 
 static void add_topology(config_setting_t *root, const struct fabric *fabric, const char *link_rate)
 {
-    static const char *const kinds[] = {[FABRIC_SWITCHED] = "switched",
-                                        [FABRIC_MESH] = "mesh",
-                                        [FABRIC_TORUS] = "torus",
-                                        [FABRIC_FAT_TREE] = "fat-tree"};
     config_setting_t *topology = config_setting_add(root, "topology", CONFIG_TYPE_GROUP);
     char routers[32];
 
-    add_string(topology, "kind", kinds[fabric->kind]);
+    add_string(topology, "kind", fabric_kind_names[fabric->kind]);
     if (link_rate)
         add_string(topology, "link_rate", link_rate);
     if (is_grid(fabric))
@@ -139,7 +136,31 @@ static void add_topology(config_setting_t *root, const struct fabric *fabric, co
     }
 }
 
-static int copy_extra(const char *path, FILE *to, struct error *err)
+/* By itself, or these faults would show in the generated text, at lines that the file lacks. */
+static int check_extra(const config_t *generated, const char *text, size_t length, const char *path,
+                       struct error *err)
+{
+    const config_setting_t *root = config_root_setting(generated);
+    struct settings extra;
+    int code = settings_parse(&extra, text, length, path, err);
+
+    if (code < 0)
+        return code;
+    for (int i = 0; code == 0 && i < config_setting_length(root); i++) {
+        const char *name = config_setting_name(config_setting_get_elem(root, i));
+        const config_setting_t *twin = settings_get(extra.root, name);
+
+        if (twin)
+            code = settings_fail(&extra, twin,
+                                 "collrun writes '%s' itself; remove it, and use --topology or "
+                                 "--transport",
+                                 name);
+    }
+    settings_close(&extra);
+    return code;
+}
+
+static int copy_extra(const config_t *generated, const char *path, FILE *to, struct error *err)
 {
     static char text[EXTRA_MAX_BYTES + 1];
     FILE *from = fopen(path, "re");
@@ -150,6 +171,8 @@ static int copy_extra(const char *path, FILE *to, struct error *err)
         code = fail(err, -EINVAL, "cannot read %s for --fabric-extra: %m", path);
     else if (length > EXTRA_MAX_BYTES)
         code = fail(err, -EINVAL, "%s is over --fabric-extra's limit of 1 MiB", path);
+    else
+        code = check_extra(generated, text, length, path, err);
     fwrite(text, 1, length, to);
     fputc('\n', to);
     if (from)
@@ -168,7 +191,7 @@ static int render(const config_t *config, const char *extra, char **text, struct
     if (!stream)
         return fail(err, -ENOMEM, "out of memory");
 
-    int code = extra ? copy_extra(extra, stream, err) : 0;
+    int code = extra ? copy_extra(config, extra, stream, err) : 0;
 
     config_write(config, stream);
     fclose(stream);
