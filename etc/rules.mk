@@ -9,9 +9,12 @@ comma := ,
 SHARE = $(DESTDIR)$(PREFIX)/share
 COMPLETIONS = $(SHARE)/bash-completion/completions
 
+# Text as the replacement of sed's s|||, inside single quotes.
+literal = $(subst ','\'',$(subst |,\|,$(subst &,\&,$(subst \,\\,$(1)))))
+
 # Installs the template etc/install/$(1).in into the directory $(2).
-fill = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' \
-	-e 's|@SONAME@|$(SONAME)|; s|@RPATH@|$(RPATH)|' \
+fill = sed -e 's|@PREFIX@|$(call literal,$(PREFIX))|; s|@LIBDIR@|$(call literal,$(LIBDIR))|' \
+	-e 's|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|; s|@RPATH@|$(RPATH)|' \
 	-e "s|@LIB_TO_INCLUDE@|$$(realpath -ms --relative-to='$(LIBDIR)' '$(PREFIX)/include')|" \
 	etc/install/$(1).in | install -D -m 644 /dev/stdin '$(DESTDIR)$(2)/$(1)'
 
@@ -46,7 +49,8 @@ DEB = $(BUILD)/deb
 deb: $(AFTER_DEPS)
 	@$(SUBMAKE) $(PROGRAMS) $(BUILD)/lib/libcoll.a $(BUILD)/lib/$(SONAME) mpi
 	rm -rf $(DEB) && mkdir -p $(DEB)/tree && cp -r etc/debian $(DEB)/tree/
-	sed -i 's|@MAINTAINER@|$(MAINTAINER)|; s|@VERSION@|$(VERSION)|' $(DEB)/tree/debian/c*
+	sed -i 's|@MAINTAINER@|$(call literal,$(MAINTAINER))|; s|@VERSION@|$(VERSION)|' \
+		$(DEB)/tree/debian/c*
 	sed -i "s|@DATE@|$$(date -R $${SOURCE_DATE_EPOCH:+-d @$$SOURCE_DATE_EPOCH})|" \
 		$(DEB)/tree/debian/changelog
 	$(SUBMAKE) install PREFIX=/usr LIBDIR=/usr/lib/$$(dpkg-architecture -qDEB_HOST_MULTIARCH) \

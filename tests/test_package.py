@@ -33,15 +33,21 @@ container=test SYSTEMD_GENERATOR_PATH=/none SYSTEMD_UNIT_PATH=/etc/systemd/syste
 """
 INSTALL = "dpkg --force-depends --no-triggers -i"
 AS_USER = "setpriv --reuid nobody --regid nogroup --clear-groups"
+MAINTAINER = "The lab's R&D team <colld@packages.invalid>"
 
 
 @pytest.fixture(scope="module")
 def packages(build, run, tmp_path_factory):
     directory = tmp_path_factory.mktemp("packages")
     made = run("make", "-s", "-C", ROOT, "deb", f"BUILD={build}", f"DEB={directory}",
-               env={"DEB_BUILD_OPTIONS": "noautodbgsym"}, timeout=300)
+               f"MAINTAINER={MAINTAINER}", env={"DEB_BUILD_OPTIONS": "noautodbgsym"}, timeout=300)
     assert made.returncode == 0, made.stdout + made.stderr
     return directory
+
+
+def test_the_maintainer_is_named_as_given(packages, run):
+    assert {run("dpkg-deb", "--field", package, "Maintainer").stdout.strip()
+            for package in packages.glob("*.deb")} == {MAINTAINER}
 
 
 def test_lintian_has_no_complaint(packages, run):
