@@ -34,6 +34,12 @@ static bool is_address(const char *address)
            inet_pton(AF_INET, address, &parsed) == 1;
 }
 
+/* A name is the address by default. One that only looks like an IPv4 address would be misread. */
+static bool is_false_address(const char *name)
+{
+    return strchr(name, '.') && name[strspn(name, "0123456789.")] == '\0' && !is_address(name);
+}
+
 static int refuse_twice(const struct roster *roster, const config_setting_t *at, const char *name)
 {
     return settings_fail(roster->settings, at, "nodes: '%s' is listed twice; remove one", name);
@@ -43,8 +49,14 @@ static int add_daemon(struct roster *roster, const config_setting_t *at, const c
                       const char *address, uint16_t port)
 {
     char endpoint[HOSTLIST_NAME_MAX + 8];
-    int rc = fabric_add_vertex(roster->fabric, name, address, port);
 
+    if (is_false_address(address))
+        return settings_fail(roster->settings, at,
+                             "'%.100s' is neither a host name nor an IP address; write four "
+                             "numbers without leading zeros, or give the node an 'address'",
+                             address);
+
+    int rc = fabric_add_vertex(roster->fabric, name, address, port);
     if (rc == -EEXIST)
         return refuse_twice(roster, at, name);
     snprintf(endpoint, sizeof(endpoint), "%s %u", address, port);

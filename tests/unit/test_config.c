@@ -78,6 +78,12 @@ static void test_policy_is_read(void **state)
     fabric_free(fabric);
 }
 
+static void test_names_may_be_numbers(void **state)
+{
+    (void)state;
+    fabric_free(must_fabric("nodes = ('192.0.2.[8-12],7', { name = '1.2'; address = 'a'; });"));
+}
+
 /* The digest of 'everything' with each 'old' replaced. */
 static uint64_t digest_with(const char *old, const char *new)
 {
@@ -178,6 +184,9 @@ static const struct {
     {2, "nodes = ('n0',\n{ name = 'N0'; });", "twice"},
     {1, "nodes = ({ name = 'a'; address = '192.0.2.1:80'; });", "as 'port'"},
     {1, "nodes = ({ name = 'a'; address = '192.0.2'; });", "IP address"},
+    {1, "nodes = '192.0.2.[08-12]';", "leading zeros"},
+    {2, FOUR "topology = { kind = 'fat-tree'; down = 4; up = 1; routers = '192.0.2'; };",
+     "IP address"},
     {1, "nodes = ({ name = 'a,b'; address = 'c'; });", "one for each name"},
     {2, "nodes = ('a',\n{ name = 'b'; address = 'a'; });", "a and b both listen"},
     /* Shapes. */
@@ -309,6 +318,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_graph_is_read),
         cmocka_unit_test(test_policy_is_read),
+        cmocka_unit_test(test_names_may_be_numbers),
         cmocka_unit_test(test_digest_follows_meaning),
         cmocka_unit_test(test_faults_give_line_cause_and_remedy),
         cmocka_unit_test(test_text_past_its_limits),
