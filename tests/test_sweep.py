@@ -1,10 +1,15 @@
 """The wide sweep: its sample, its limits, and one small run."""
 import json
+import runpy
+import sys
+from unittest import mock
 
 import pytest
 
 from comparison.rows import ROWS
+from figures import features
 from needs import needs_namespaces
+from sweeping import runs
 from sweeping.cells import COLLECTIVES, WIDTHS, Cell, sequence
 from sweeping.limits import limit_seconds
 from sweeping.runs import verdicts
@@ -65,6 +70,50 @@ def test_script_with_shuffled_groups(collrun, tmp_path):
     assert result.stdout.count("# Ranks") == result.stdout.count("# Ranks: 3") == 1
     assert ": 0 OK" in result.stdout
     assert result.returncode == 2 and "each rank from 0 to 5 once" in result.stderr
+
+
+def test_script_as_a_windows_editor_saves_it(collrun, tmp_path):
+    script = tmp_path / "script"
+    script.write_bytes("\ufeffbcast -e 8\r\n\r\nbarrier\r\n".encode())
+    result = collrun("-n", 2, "collbench", "-n", 1, "--script", script)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("# Ranks") == 2
+
+
+class Launched(Exception):
+    """Ends a benchmark at its first job."""
+
+
+def network_at_first_job(monkeypatch, benchmark, *arguments):
+    """A mock that has recorded what the benchmark did to its network until then."""
+    maker = mock.MagicMock()
+    maker.return_value.__exit__.return_value = False
+    network = maker.return_value.__enter__.return_value
+    network.run_ranks.side_effect = Launched
+    monkeypatch.setitem(benchmark.__globals__, "Network", maker)
+    with pytest.raises(Launched):
+        benchmark(*arguments)
+    return network
+
+
+def shaped_at_first_job(monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", ["shaped", *map(str, arguments), "true"])
+    monkeypatch.setenv("PATH", "")  # so that what it adds is taken back
+    return network_at_first_job(monkeypatch, runpy.run_path(str(ROOT / "bench/shaped"))["main"])
+
+
+def test_timing_waits_until_new_daemons_stop_resending(monkeypatch):
+    for network in (network_at_first_job(monkeypatch, features.reproducible, None),
+                    network_at_first_job(monkeypatch, runs.run_scene, [Cell(LINE, 0, "bcast", 8)],
+                                         [], 0, runs.Pace()),
+                    shaped_at_first_job(monkeypatch)):
+        assert [call[0] for call in network.method_calls[:2]] == ["start_daemons", "settle"]
+
+
+def test_extra_settings_lose_their_byte_order_mark(monkeypatch, tmp_path):
+    (tmp_path / "extra").write_bytes("\ufeffrules = ();\r\n".encode())
+    network = shaped_at_first_job(monkeypatch, "--fabric-extra", tmp_path / "extra")
+    assert network.start_daemons.call_args.args[1] == "rules = ();\n"
 
 
 @needs_namespaces

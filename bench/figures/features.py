@@ -30,6 +30,7 @@ def reproducible(_: Context) -> str:
     lines = []
     with Network("torus:4x4", "100Mbit") as network:
         network.start_daemons(BUILD)
+        network.settle()
         for call in [("allreduce", "f32"), ("reduce_scatter", "f32"), ("reduce", "f32"),
                      ("reduce", "f64")]:
             plain, plain_bytes = _time_and_traffic(network, *call, "sum")

@@ -180,6 +180,7 @@ def run_scene(cells: list[Cell], mpis: list[Mpi], turn: int, pace: Pace) -> list
     with Network(scene.shape_name, scene.rate) as network:
         network.stated_bits_per_second = scene.stated_bits_per_second
         network.start_daemons(BUILD)
+        network.settle()
         # Jobs that run side by side would drift apart over a list of cells.
         for batch in [[cell] for cell in cells] if scene.jobs > 1 else [cells]:
             for contestant, some in _turns(scene, batch, mpis, turn):
