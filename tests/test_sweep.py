@@ -80,6 +80,11 @@ def test_script_as_a_windows_editor_saves_it(collrun, tmp_path):
     assert result.stdout.count("# Ranks") == 2
 
 
+def test_a_lone_rank_puts_no_block_on_the_bus(collrun):
+    result = collrun("-n", 1, "collbench", "allgather", "-e", 8, "-n", 1, "--json")
+    assert json.loads(result.stdout)["avg_busbw"] == 0
+
+
 class Launched(Exception):
     """Ends a benchmark at its first job."""
 

@@ -17,11 +17,12 @@ static double algbw(const struct trial *trial, const struct measurement *measure
 /* The rate that each rank's one link would need, so that sizes of job can be compared. */
 static double busbw(const struct trial *trial, const struct measurement *measured)
 {
+    const struct call_traits *traits = &call_traits[trial->kind];
     double others = (trial->size - 1.0) / trial->size;
 
     if (trial->kind == CALL_ALLREDUCE)
         return algbw(trial, measured) * 2 * others;
-    return algbw(trial, measured) * (trial_blocks(trial) > 1 ? others : 1);
+    return algbw(trial, measured) * (traits->in_blocks || traits->out_blocks ? others : 1);
 }
 
 /* The share of the call's own time that the sleep hid, as the OSU benchmarks define it. */
