@@ -9,7 +9,7 @@ import pytest
 from comparison.rows import ROWS
 from figures import features
 from needs import needs_namespaces
-from sweeping import runs
+from sweeping import report, runs
 from sweeping.cells import COLLECTIVES, WIDTHS, Cell, sequence
 from sweeping.limits import limit_seconds
 from sweeping.runs import verdicts
@@ -105,6 +105,12 @@ def shaped_at_first_job(monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", ["shaped", *map(str, arguments), "true"])
     monkeypatch.setenv("PATH", "")  # so that what it adds is taken back
     return network_at_first_job(monkeypatch, runpy.run_path(str(ROOT / "bench/shaped"))["main"])
+
+
+def test_a_cell_that_only_a_peer_finished_is_lost():
+    entry = runs.Entry(Cell(LINE, 0, "bcast", 8), {"peer": {"MPI": 1e-5}},
+                       {"libcoll": {"libcoll": "did not finish"}})
+    assert "1 of 1 cells lose" in report.markdown([entry], 5)
 
 
 def test_timing_waits_until_new_daemons_stop_resending(monkeypatch):

@@ -18,6 +18,8 @@ def _times(ratio: float | None) -> str:
 
 def _margin(entry: Entry) -> float:
     """Below 1 if the cell loses. MPI programs meet the adapter, so the worse of the two counts."""
+    if entry.failures and entry.best("peer"):
+        return 0
     return min((ratio / entry.floor for ratio in map(entry.ratio, ROLES) if ratio), default=1)
 
 

@@ -127,6 +127,6 @@ def _make(kind: str, sides: list[int]) -> Shape:
 def parse_rate(text: str) -> int:
     """Bits per second, from a rate such as 100Mbit."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)([MG])bit", text, re.IGNORECASE)
-    if not match or float(match[1]) < 1:
+    if not match or float(match[1]) < (1 if match[2] in "Mm" else 0.001):
         raise ValueError(f"'{text}' is not a rate such as 100Mbit or 2.5Gbit")
     return round(float(match[1]) * (1e6 if match[2].upper() == "M" else 1e9))
