@@ -6,8 +6,6 @@
 
 #include "daemon/fabric/build.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static int refuse_size(const struct lines *lines)
 {
     return fail(lines->err, -E2BIG, "%s is past the limit of %zu MiB; is it the right file?",
@@ -71,8 +69,10 @@ int lines_next(struct lines *lines, size_t keep)
     if (lines->bytes > LINES_FILE_MAX)
         return refuse_size(lines);
     lines->text[length] = '\0';
-    /* On any line, since files may have been joined. */
-    if (strncmp(start, BYTE_ORDER_MARK, 3) == 0)
-        memmove(start, start + 3, length - keep - 2);
+
+    size_t mark = byte_order_mark(start); /* on any line, since files may have been joined */
+
+    if (mark)
+        memmove(start, start + mark, length - keep - mark + 1);
     return !ended;
 }

@@ -9,7 +9,6 @@
 #include "bench/collbench/report.h"
 
 #define WORDS_MAX 128
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct job {
     const char *library;
@@ -159,8 +158,7 @@ static int run_line(const struct job *job, int argc, char **argv, char *line)
     struct options options;
     int n = 0;
 
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        line += strlen(BYTE_ORDER_MARK);
+    line += byte_order_mark(line);
     for (char *word; (word = n < argc ? argv[n] : strtok_r(line, " \t\r\n", &line)); n++) {
         if (n == WORDS_MAX)
             errx(EXIT_USAGE, "a line of the script makes more than %d arguments", WORDS_MAX);

@@ -31,9 +31,6 @@ void fabric_set_transport(struct fabric *fabric, enum fabric_transport transport
  * fabric.h and sets n_hosts. Returns 0, -EEXIST or -ENOMEM. */
 int fabric_add_vertex(struct fabric *fabric, const char *name, const char *address, uint16_t port);
 
-/* Makes room for one more item in an array that doubles whenever 'count' is a power of two. */
-void *room_for_one(void *items, uint32_t count, size_t size);
-
 /* Returns 0 or -ENOMEM. */
 int cables_add(struct cables *cables, uint32_t a, uint32_t b, double rate);
 

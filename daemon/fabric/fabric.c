@@ -46,11 +46,6 @@ void fabric_set_transport(struct fabric *fabric, enum fabric_transport transport
     fabric->link_rate = guesses[transport].bit_rate / 8;
 }
 
-void *room_for_one(void *items, uint32_t count, size_t size)
-{
-    return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
-}
-
 int fabric_add_vertex(struct fabric *fabric, const char *name, const char *address, uint16_t port)
 {
     struct vertex *vertices = room_for_one(fabric->vertices, fabric->n_vertices, sizeof(*vertices));

@@ -184,8 +184,7 @@ static int scan_tokens(struct scan *scan)
 /* Drops a byte-order mark, and ends lines that only a carriage return ends. */
 static void normalise(char *text)
 {
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-        memset(text, ' ', 3);
+    memset(text, ' ', byte_order_mark(text));
     for (char *c = text; (c = strchr(c, '\r'));)
         *c = c[1] == '\n' ? ' ' : '\n';
 }

@@ -7,7 +7,6 @@
 
 #define FIELDS_MAX 8
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define COLUMNS "SOURCE DESTINATION BYTES [MESSAGES [KIND]]"
 
 const char *const traffic_kind_names[] = {"all", "p2p", "collective", NULL};
@@ -45,13 +44,12 @@ int traffic_add(struct traffic_matrix *matrix, struct traffic_flow flow, struct 
     if (n == TRAFFIC_FLOWS_MAX)
         return fail(err, -E2BIG, "past the limit of %u flows; leave out the lightest",
                     TRAFFIC_FLOWS_MAX);
-    if (!(n & (n - 1))) {
-        struct traffic_flow *flows = reallocarray(matrix->flows, n ? 2 * n : 1, sizeof(flow));
 
-        if (!flows)
-            return fail(err, -ENOMEM, "out of memory");
-        matrix->flows = flows;
-    }
+    struct traffic_flow *flows = room_for_one(matrix->flows, n, sizeof(flow));
+
+    if (!flows)
+        return fail(err, -ENOMEM, "out of memory");
+    matrix->flows = flows;
     matrix->flows[matrix->n_flows++] = flow;
     return 0;
 }
@@ -277,8 +275,7 @@ static int read_line(struct traffic_reader *reader, struct error *err)
     char *line = reader->line;
 
     line[reader->length] = '\0';
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        line += strlen(BYTE_ORDER_MARK);
+    line += byte_order_mark(line);
 
     char *comment = line, *row = strsep(&comment, "#");
     const struct monitored *type = monitored_type(row);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -48,6 +50,18 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
 
     x = (x ^ x >> 32) * UINT64_C(0xd6e8feb86659fd93);
     return x ^ x >> 29;
+}
+
+/* Makes room for one more item in an array that doubles whenever 'count' is a power of two. */
+static inline void *room_for_one(void *items, size_t count, size_t size)
+{
+    return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
+}
+
+/* The length of the byte-order mark that 'text' starts with, or 0. */
+static inline size_t byte_order_mark(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
 #define LINE_BYTES 64
