@@ -4,8 +4,8 @@
 
 #include "admin/collctl/answer.h"
 #include "admin/collctl/change.h"
+#include "admin/collctl/option.h"
 #include "daemon/fabric/hostlist.h"
-#include "daemon/fabric/units.h"
 
 /* In the fabric's own spelling. With no operand, the asked node. */
 static enum status read_nodes(const struct change *change, struct names *nodes)
@@ -86,12 +86,10 @@ static enum status set_drained(const struct command *command, bool drained, doub
 
 static enum status run_drain(const struct command *command)
 {
-    const char *timeout = command_option(command, "timeout");
     double seconds = INFINITY;
-    struct error err;
 
-    if (timeout && parse_seconds(timeout, &seconds, &err) < 0)
-        return complain(STATUS_USAGE, "--timeout: %s", err.text);
+    if (time_option(command, "timeout", &seconds) != STATUS_OK)
+        return STATUS_USAGE;
     return set_drained(command, true, command_option(command, "no-wait") ? 0 : fmax(seconds, 1e-9));
 }
 

@@ -5,20 +5,22 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "admin/collctl/option.h"
 #include "admin/collctl/sketch.h"
 #include "admin/collctl/terminal.h"
 
 enum status draw_format_of(const struct command *command, enum draw_format *format)
 {
-    static const char *const names[] = {"text", "dot", "svg"};
-    const char *name = command_option(command, "format");
+    static const char *const names[] = {"text", "dot", "svg", NULL};
+    unsigned index = DRAW_TEXT;
 
-    if (name && command->json)
+    if (command_option(command, "format") && command->json)
         return complain(STATUS_USAGE, "--json and --format each choose the output; keep one");
-    for (*format = DRAW_TEXT; *format < ARRAY_LEN(names); ++*format)
-        if (!name || strcasecmp(name, names[*format]) == 0)
-            return STATUS_OK;
-    return complain(STATUS_USAGE, "unknown format '%s'; give text, dot or svg", name);
+
+    enum status status = word_option(command, "format", names, &index);
+
+    *format = index;
+    return status;
 }
 
 const char *vertex_role(const struct fabric *fabric, uint32_t vertex)

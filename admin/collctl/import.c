@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "admin/collctl/draw.h"
+#include "admin/collctl/option.h"
 #include "admin/import/import.h"
 #include "daemon/fabric/hostlist.h"
-#include "daemon/fabric/units.h"
 
 #define NOTE_COLUMNS 96
 #define NOTE_LINES 4
@@ -14,7 +14,6 @@
 static enum status read_request(const struct command *command, struct import_request *request)
 {
     const char *format = command->operands[0], *hosts = command_option(command, "hosts");
-    const char *rate = command_option(command, "link-rate");
     const char *ratio = command_option(command, "oversubscription");
     struct error err;
     char *end = "";
@@ -25,8 +24,8 @@ static enum status read_request(const struct command *command, struct import_req
         return complain(STATUS_USAGE, "unknown format '%s'; write slurm or ibnetdiscover", format);
     if (hosts && hostlist_expand(hosts, FABRIC_HOSTS_MAX, &request->hosts, &err) < 0)
         return complain(STATUS_USAGE, "--hosts: %s", err.text);
-    if (rate && parse_rate(rate, &request->link_rate, &err) < 0)
-        return complain(STATUS_USAGE, "--link-rate: %s", err.text);
+    if (rate_option(command, "link-rate", &request->link_rate) != STATUS_OK)
+        return STATUS_USAGE;
     if (ratio && request->format != IMPORT_SLURM)
         return complain(STATUS_USAGE, "a dump has the real cables; leave out --oversubscription");
 

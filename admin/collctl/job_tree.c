@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "admin/collctl/answer.h"
+#include "admin/collctl/option.h"
 #include "admin/collctl/roster.h"
 #include "daemon/engine/engine.h"
 

@@ -5,7 +5,7 @@
 
 #include "admin/collctl/hostfile.h"
 #include "admin/collctl/map_report.h"
-#include "admin/collctl/scenario.h"
+#include "admin/collctl/option.h"
 #include "admin/collctl/terminal.h"
 #include "admin/collctl/vacancy.h"
 #include "admin/simulate/progress.h"
@@ -53,16 +53,15 @@ static enum status read_files(const struct command *command, struct traffic_read
 
 static enum status read_weighting(const struct command *command, struct traffic_reader *reader)
 {
-    const char *kind = command_option(command, "kind");
+    unsigned kind = TRAFFIC_ALL;
     uint64_t bytes = 0;
 
-    while (kind && strcasecmp(kind, traffic_kind_names[reader->kind]) != 0)
-        if (!traffic_kind_names[++reader->kind])
-            return complain(STATUS_USAGE, "unknown kind '%s'; give all, p2p or collective", kind);
-
-    enum status status = size_option(command, "message-cost", &bytes);
+    if (word_option(command, "kind", traffic_kind_names, &kind) ||
+        size_option(command, "message-cost", &bytes))
+        return STATUS_USAGE;
+    reader->kind = kind;
     reader->message_bytes = (double)bytes;
-    return status;
+    return STATUS_OK;
 }
 
 static enum status read_traffic(const struct command *command, struct traffic_reader *reader)

@@ -1,7 +1,7 @@
 /* collctl place: nodes for a new job, beside the running ones. */
 #include <stdlib.h>
 
-#include "admin/collctl/scenario.h"
+#include "admin/collctl/option.h"
 #include "admin/collctl/terminal.h"
 #include "admin/collctl/vacancy.h"
 #include "daemon/map/metric.h"

@@ -1,10 +1,10 @@
 #include "admin/collctl/scenario.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "admin/collctl/option.h"
 #include "admin/collctl/terminal.h"
 #include "admin/collctl/without.h"
 #include "daemon/fabric/hostlist.h"
@@ -15,51 +15,15 @@
     "barrier, bcast, reduce, allreduce, scan, exscan, gather, scatter, allgather, "                \
     "alltoall or reduce_scatter"
 
-enum status number_option(const struct command *command, const char *name, uint32_t least,
-                          uint32_t most, uint32_t *number)
-{
-    const char *text = command_option(command, name);
-    char *end;
-
-    if (!text)
-        return STATUS_OK;
-
-    unsigned long long value = strtoull(text, &end, 10);
-
-    if (!isdigit((unsigned char)*text) || *end || value < least || value > most)
-        return complain(STATUS_USAGE, "--%s is '%s'; give a whole number from %u to %u", name, text,
-                        least, most);
-    *number = (uint32_t)value;
-    return STATUS_OK;
-}
-
-enum status size_option(const struct command *command, const char *name, uint64_t *bytes)
-{
-    const char *text = command_option(command, name);
-    struct error err;
-
-    if (text && parse_size(text, bytes, &err) < 0)
-        return complain(STATUS_USAGE, "--%s: %s", name, err.text);
-    return STATUS_OK;
-}
-
-static enum status real_option(const struct command *command, const char *name,
-                               int (*parse)(const char *, double *, struct error *), double *value)
-{
-    const char *text = command_option(command, name);
-    struct error err;
-
-    if (text && parse(text, value, &err) < 0)
-        return complain(STATUS_USAGE, "--%s: %s", name, err.text);
-    return *value > 0 ? STATUS_OK : complain(STATUS_USAGE, "--%s is 0; give more than that", name);
-}
-
 static enum status read_links(const struct command *command, struct fabric *fabric)
 {
-    if (real_option(command, "link-rate", parse_rate, &fabric->link_rate) ||
-        real_option(command, "latency", parse_seconds, &fabric->hop_seconds) ||
-        real_option(command, "overhead", parse_seconds, &fabric->chunk_seconds))
+    if (rate_option(command, "link-rate", &fabric->link_rate) ||
+        time_option(command, "latency", &fabric->hop_seconds) ||
+        time_option(command, "overhead", &fabric->chunk_seconds))
         return STATUS_USAGE;
+    if (fabric->hop_seconds == 0 || fabric->chunk_seconds == 0)
+        return complain(STATUS_USAGE, "--%s is 0; give more than that",
+                        fabric->hop_seconds == 0 ? "latency" : "overhead");
     if (command_option(command, "link-rate")) {
         fabric->rate_known = true;
         for (uint32_t a = 0; a < fabric->n_arcs; a++)

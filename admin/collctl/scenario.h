@@ -38,11 +38,6 @@ struct scenario {
 enum status scenario_run(const struct command *command,
                          enum status (*use)(const struct scenario *scenario));
 
-/* Reads an option that is a whole number, or complains. Leaves '*number' if it was not given. */
-enum status number_option(const struct command *command, const char *name, uint32_t least,
-                          uint32_t most, uint32_t *number);
-enum status size_option(const struct command *command, const char *name, uint64_t *bytes);
-
 /* Such as "allreduce of 2 MiB among 16 ranks on 16 hosts". */
 struct error describe_call(const struct scenario *scenario);
 /* Such as "disjoint, 2 trees, chunks up to 32 KiB". */

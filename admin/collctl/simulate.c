@@ -3,16 +3,16 @@
 #include "admin/simulate/simulate.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "admin/collctl/draw.h"
+#include "admin/collctl/option.h"
 #include "admin/collctl/scenario.h"
 #include "admin/collctl/terminal.h"
 #include "daemon/plan/algorithm.h"
 
 #define CALLS_MAX 10000
 
-static const char *const level_names[] = {"auto", "chunk", "flow"};
+static const char *const level_names[] = {"auto", "chunk", "flow", NULL};
 
 struct baseline {
     const char *algorithm;
@@ -26,16 +26,6 @@ struct report {
     struct baseline baselines[CHOICES_MAX];
     int n_baselines;
 };
-
-static enum status read_level(const struct command *command, enum level *level)
-{
-    const char *name = command_option(command, "level");
-
-    for (*level = LEVEL_AUTO; *level < ARRAY_LEN(level_names); ++*level)
-        if (!name || strcasecmp(name, level_names[*level]) == 0)
-            return STATUS_OK;
-    return complain(STATUS_USAGE, "unknown level '%s'; give auto, chunk or flow", name);
-}
 
 static int run_one(struct simulation simulation, struct outcome *outcome, struct error *err)
 {
@@ -129,17 +119,15 @@ static enum status simulate_scenario(const struct scenario *s)
 {
     struct simulation simulation = {s->view, s->call, s->wished ? &s->wish : NULL, .calls = 1};
     struct report report = {.scenario = s};
-    const char *skew = command_option(s->command, "skew");
-    const char *burst = command_option(s->command, "burst");
+    unsigned level = LEVEL_AUTO;
     struct error err;
 
-    if (read_level(s->command, &simulation.level) != STATUS_OK ||
-        number_option(s->command, "calls", 1, CALLS_MAX, &simulation.calls) != STATUS_OK)
+    if (word_option(s->command, "level", level_names, &level) ||
+        number_option(s->command, "calls", 1, CALLS_MAX, &simulation.calls) ||
+        time_option(s->command, "skew", &simulation.skew_seconds) ||
+        size_option(s->command, "burst", &simulation.burst_bytes))
         return STATUS_USAGE;
-    if (skew && parse_seconds(skew, &simulation.skew_seconds, &err) < 0)
-        return complain(STATUS_USAGE, "--skew: %s", err.text);
-    if (burst && parse_size(burst, &simulation.burst_bytes, &err) < 0)
-        return complain(STATUS_USAGE, "--burst: %s", err.text);
+    simulation.level = level;
     if (run_one(simulation, &report.outcome, &err) < 0 ||
         (command_option(s->command, "baselines") && run_baselines(simulation, &report, &err) < 0))
         return complain(STATUS_PROBLEM, "%s", err.text);

@@ -3,7 +3,8 @@
 
 #include "admin/collctl/glance.h"
 #include "admin/collctl/load.h"
-#include "admin/collctl/scenario.h"
+#include "admin/collctl/option.h"
+#include "daemon/fabric/units.h"
 #include "libcoll/core/clock.h"
 
 #define INTERVAL_SECONDS 2.0
@@ -122,14 +123,12 @@ static void print_frame(const json_t *frame)
 
 static enum status read_interval(const struct command *command, double *seconds)
 {
-    const char *text = command_option(command, "interval");
-    struct error err;
-
-    if (text && parse_seconds(text, seconds, &err) < 0)
-        return complain(STATUS_USAGE, "--interval: %s", err.text);
+    if (time_option(command, "interval", seconds) != STATUS_OK)
+        return STATUS_USAGE;
     if (*seconds < INTERVAL_MIN_SECONDS || *seconds > INTERVAL_MAX_SECONDS)
-        return complain(STATUS_USAGE, "--interval is '%s'; give from %gs to %gs", text,
-                        INTERVAL_MIN_SECONDS, INTERVAL_MAX_SECONDS);
+        return complain(STATUS_USAGE, "--interval is '%s'; give from %gs to %gs",
+                        command_option(command, "interval"), INTERVAL_MIN_SECONDS,
+                        INTERVAL_MAX_SECONDS);
     return STATUS_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "admin/collctl/draw.h"
 #include "admin/collctl/job_tree.h"
+#include "admin/collctl/option.h"
 #include "admin/collctl/terminal.h"
 #include "daemon/fabric/route.h"
 
