@@ -40,6 +40,7 @@ def test_help_explains_every_verb(collctl):
     (["--json", "topology", "--topology", "mesh:2", "--format", "dot"], "keep one"),
     (["route", "n0", "--topology", "mesh:2"], "route A B"),
     (["status", "--topology", "mesh:2"], "takes no graph"),
+    (["explain", "--topology", "mesh:2", "--chunk", "0"], "4 or more"),
     (["check"], "check FILE"),
     (["keygen"], "keygen FILE"),
 ])
@@ -177,3 +178,10 @@ def test_the_manuals_examples_are_valid(collctl, tmp_path):
     for example in examples:
         (tmp_path / "example.conf").write_text(example)
         assert collctl("check", tmp_path / "example.conf").startswith("valid")
+
+
+def test_a_path_that_is_not_utf8_costs_json_no_member(collctl, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.conf")
+    path.write_text('nodes = "n[0-3]"; rules = ({ algorithm = "ring"; });')
+    answer = json.loads(collctl("--json", "explain", "--fabric", path))
+    assert "caf?.conf:1" in answer["reason"] and answer["algorithms"]

@@ -5,6 +5,7 @@
 #include "admin/collctl/draw.h"
 #include "admin/collctl/scenario.h"
 #include "admin/collctl/terminal.h"
+#include "daemon/serve/watch/answers.h"
 
 struct explanation {
     const struct scenario *scenario;
@@ -42,9 +43,10 @@ static json_t *explanation_json(const struct explanation *e)
     }
     json_object_set_new(link, "bytes", json_real(e->busiest_bytes));
     json_object_set_new(link, "seconds", json_real(e->busiest_bytes / e->busiest->rate));
-    json_object_update_new(object, json_pack("{s:s, s:o, s:i, s:o}", "reason", reason_for(s).text,
-                                             "busiest_link", link, "hot_spot_degree",
-                                             (int)e->hot_spot, "algorithms", rivals));
+    json_object_update_new(object,
+                           json_pack("{s:o, s:o, s:i, s:o}", "reason",
+                                     answer_text(reason_for(s).text), "busiest_link", link,
+                                     "hot_spot_degree", (int)e->hot_spot, "algorithms", rivals));
     return object;
 }
 

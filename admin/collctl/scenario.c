@@ -156,6 +156,8 @@ static enum status choose(struct scenario *s)
     if (size_option(s->command, "chunk", &wish->chunk_bytes) ||
         number_option(s->command, "concurrent-sends", 1, RANKS_MAX, &wish->sends_at_once))
         return STATUS_USAGE;
+    if (command_option(s->command, "chunk") && wish->chunk_bytes < type_size(ELEMENT_TYPE))
+        return complain(STATUS_USAGE, "--chunk is too small for one element; give 4 or more");
     wish->tree = name ? policy_find_tree(s->fabric->policy, name) : NULL;
     wish->algorithm = wish->tree ? NULL : name;
     s->wished = name || wish->chunk_bytes || wish->sends_at_once;
