@@ -52,3 +52,21 @@ def test_status_names_a_distant_node_with_another_config_or_a_full_disk(build):
         eventually(lambda: len(status(cluster)["problems"]) == 1
                    and "n1: cannot store" in cluster.collctl("status").stdout, "n1 is named")
         assert not cluster.healthy(0)
+
+
+def test_a_push_lists_every_node_that_it_adds(cluster, tmp_path):
+    names = [f"spare-{number}-{chr(97 + number % 26)}x" for number in range(100)]
+    entries = "".join(f'{{ name = "{name}"; address = "127.0.0.1"; port = {20000 + number}; }},'
+                      for number, name in enumerate(names))
+    path = tmp_path / "next.conf"
+    path.write_text(cluster.fabric_text('kind = "switched";', cluster.nodes)
+                    .replace("nodes = (", "nodes = (" + entries))
+    for text in (cluster.ask("push", "--dry-run", path)["changes"][0],
+                 cluster.collctl("push", "--dry-run", path).stdout):
+        assert all(name in text for name in names)
+
+
+def test_a_drain_with_no_patience_says_so(build):
+    with Cluster(build, switched(2)) as cluster:
+        cluster.job([1])
+        assert "gave up after 0 s" in cluster.collctl("drain", "n1", "--timeout", "0s").stderr

@@ -9,12 +9,8 @@
 #include "admin/collctl/terminal.h"
 #include "daemon/fabric/policy.h"
 
-#define say(lines, ...)                                                                            \
-    do {                                                                                           \
-        struct error line_;                                                                        \
-        error_set(&line_, __VA_ARGS__);                                                            \
-        json_array_append_new(lines, json_string(line_.text));                                     \
-    } while (0)
+/* A config's names are printable ASCII, so every line is safe to print. */
+#define say(lines, ...) json_array_append_new(lines, json_sprintf(__VA_ARGS__))
 
 bool daemon_leaves(const struct fabric *before, uint32_t v, const struct fabric *after)
 {

@@ -7,6 +7,8 @@
 #include "admin/collctl/option.h"
 #include "daemon/fabric/hostlist.h"
 
+#define NO_WAIT (-1.0) /* in place of the seconds to wait for idleness */
+
 /* In the fabric's own spelling. With no operand, the asked node. */
 static enum status read_nodes(const struct change *change, struct names *nodes)
 {
@@ -58,7 +60,6 @@ static enum status report(const struct change *change, const struct names *nodes
     return status;
 }
 
-/* Waits for idleness unless 'seconds' is 0. */
 static enum status set_drained(const struct command *command, bool drained, double seconds)
 {
     struct names nodes = {0};
@@ -72,13 +73,13 @@ static enum status set_drained(const struct command *command, bool drained, doub
         status = read_nodes(&change, &nodes);
     if (status == STATUS_OK)
         status = change_drain(&change, &nodes, drained);
-    if (status == STATUS_OK && seconds > 0)
+    if (status == STATUS_OK && seconds != NO_WAIT)
         status = change_await_idle(&change, &nodes, seconds);
     if (status == STATUS_OK)
         status = report(&change, &nodes,
-                        !drained      ? "in service"
-                        : seconds > 0 ? "drained and idle"
-                                      : "draining");
+                        !drained             ? "in service"
+                        : seconds != NO_WAIT ? "drained and idle"
+                                             : "draining");
     change_close(&change);
     names_clear(&nodes);
     return status;
@@ -90,12 +91,12 @@ static enum status run_drain(const struct command *command)
 
     if (time_option(command, "timeout", &seconds) != STATUS_OK)
         return STATUS_USAGE;
-    return set_drained(command, true, command_option(command, "no-wait") ? 0 : fmax(seconds, 1e-9));
+    return set_drained(command, true, command_option(command, "no-wait") ? NO_WAIT : seconds);
 }
 
 static enum status run_resume(const struct command *command)
 {
-    return set_drained(command, false, 0);
+    return set_drained(command, false, NO_WAIT);
 }
 
 const struct verb verb_drain = {

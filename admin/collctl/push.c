@@ -155,8 +155,8 @@ static bool any_stays(const struct push *push)
 
 static void print_changes(const json_t *changes, bool is_in_force)
 {
-    for (size_t i = 0; i < json_array_size(changes); i++)
-        puts(printable(json_string_value(json_array_get(changes, i))).text);
+    EACH_ITEM (line, changes)
+        puts(json_string_value(line));
     if (!json_array_size(changes))
         puts(is_in_force ? "nothing changes" : "the fabric stays the same");
     fflush(stdout);
