@@ -115,6 +115,10 @@ def test_daemons_that_refuse_each_other(unstarted, version, check):
             eventually(lambda: check in problems(examine(cluster)), "the cause is named")
 
 
+def test_files_that_a_running_daemon_makes_moot_are_named(cluster):
+    assert "--fabric have no effect" in cluster.collctl("doctor", "--fabric", "absent.conf").stderr
+
+
 def test_links_of_running_jobs_are_left_alone(cluster):
     ranks = cluster.job([0, 1])
     with repeating(lambda: do_all(ranks, "call", collective=Call.barrier)):

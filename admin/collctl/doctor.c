@@ -259,6 +259,20 @@ static void print_report(const json_t *report)
     findings_print(findings);
 }
 
+/* Else a clean report would seem to vouch for files that nothing has read. */
+static void warn_of_unused_options(const struct command *command)
+{
+    const char *unused = command->fabric_path ? "fabric" : NULL;
+
+    for (const struct verb_option *option = command->verb->options; option->name; option++)
+        if (command_option(command, option->name))
+            unused = option->name;
+    if (unused)
+        print_complaint("a daemon answers, so this checks what it runs, and options such as --%s "
+                        "have no effect; 'collctl check FILE' tries a fabric.conf",
+                        unused);
+}
+
 static enum status run_doctor(const struct command *command)
 {
     if (command->shape)
@@ -271,6 +285,7 @@ static enum status run_doctor(const struct command *command)
     bool done = true;
 
     if (ask_daemon(command->socket, "status", &status, &err) == 0) {
+        warn_of_unused_options(command);
         done = check_cluster(command, status, report, findings);
     } else {
         findings_add(findings, PROBLEM, &no_daemon, NULL, "%s", err.text);
