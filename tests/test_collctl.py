@@ -63,6 +63,7 @@ def test_keygen_is_private_and_never_overwrites(collctl, tmp_path):
     assert stat.S_IMODE(first.stat().st_mode) & 0o077 == 0
     assert str(first) in collctl("keygen", first, status=1)
     assert first.read_bytes() == key
+    assert "key_file" in json.loads(collctl("--json", "keygen", tmp_path / os.fsdecode(b"cl\xe9")))
 
 
 @pytest.mark.parametrize("path", [ETC / "fabric.conf", *sorted(ETC.glob("examples/*.conf"))],

@@ -149,7 +149,8 @@ def test_users_see_and_abort_only_their_own_jobs(cluster):
     assert [job["uid"] for job in jobs(cluster, wrapper=user(NOBODY))] == [NOBODY]
     (foreign,) = jobs(cluster, "same", "--user", str(STRANGER))
     assert cluster.collctl("abort", foreign["id"], wrapper=user(NOBODY)).returncode == 1
-    assert "--user" in cluster.collctl("abort", "same").stderr
+    for verb in "abort", "tree":
+        assert "choose with --user" in cluster.collctl(verb, "same").stderr
     expect_working(mine)
 
     cluster.collctl("abort", "same", node=1, wrapper=user(NOBODY)).check_returncode()

@@ -15,19 +15,11 @@ static json_t *live_jobs(const json_t *roster)
 
 static enum status check_choice(const struct command *command, const json_t *jobs)
 {
-    const json_t *first = json_array_get(jobs, 0);
-
-    if (!first)
+    if (!json_array_size(jobs))
         return complain(STATUS_PROBLEM,
                         "no running job that you may abort is named '%s'; see collctl jobs",
                         command->operands[0]);
-    for (size_t i = 1; i < json_array_size(jobs); i++)
-        if (number_of(json_array_get(jobs, i), "uid") != number_of(first, "uid"))
-            return complain(STATUS_PROBLEM,
-                            "both %s and %s have a job named '%s'; choose with --user",
-                            text_of(first, "user").text,
-                            text_of(json_array_get(jobs, i), "user").text, command->operands[0]);
-    return STATUS_OK;
+    return has_one_owner(command, jobs) ? STATUS_OK : STATUS_PROBLEM;
 }
 
 /* Cuts 'job' down to its names, and puts the nodes that did not hear in 'result'. */

@@ -82,7 +82,7 @@ static void judge_timing(const json_t *nodes, json_t *findings)
 }
 
 /* Connections outlast a change of the file, so nothing else shows this before a restart. */
-static void judge_keys(const struct command *command, json_t *findings)
+static bool judge_keys(const struct command *command, json_t *findings)
 {
     json_t *survey = command_ask(command, "keys");
     const char *usual = usual_value(json_object_get(survey, "answers"), "key");
@@ -93,6 +93,7 @@ static void judge_keys(const struct command *command, json_t *findings)
         else if (flag_of(answer, "older"))
             findings_add(findings, ADVICE, &older_key, string_of(answer, "node"), NULL);
     json_decref(survey);
+    return survey != NULL;
 }
 
 /* A new config ends every connection, and with it every measurement. */
@@ -194,9 +195,8 @@ static bool check_cluster(const struct command *command, json_t *status, json_t 
     copy_member(report, status, "node");
     judge_versions(status, findings);
     if (ask_daemon(command->socket, "examine", &progress, &err) == 0) {
-        done = examine(command, fabric, progress, report) && kept_its_config(command, status);
-        if (done)
-            judge_keys(command, findings);
+        done = examine(command, fabric, progress, report) && kept_its_config(command, status) &&
+               judge_keys(command, findings);
     } else {
         findings_add(findings, ADVICE, &not_examined, NULL, "%s", err.text);
         json_object_set_new(report, "nodes", own_ports(status));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "admin/collctl/terminal.h"
+#include "daemon/system/shell.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
@@ -92,24 +93,13 @@ enum status hostfiles_write(const struct command *command, const struct layout *
     return STATUS_OK;
 }
 
-static void print_word(const char *text)
-{
-    const char *quote = text[strspn(text, NAME_CHARACTERS "/")] ? "'" : "";
-    struct error shown = printable(text);
-
-    fputs(quote, stdout);
-    for (const char *c = shown.text; *c; c++)
-        fputs(*c == '\'' ? "'\\''" : (char[]){*c, '\0'}, stdout);
-    fputs(quote, stdout);
-}
-
 /* Each '@' stands for the path, as one word to a shell. */
 static void print_command(const char *form, const char *path, uint32_t ranks, const char *remark)
 {
     fputs("  ", stdout);
     for (; *form; form++) {
         if (*form == '@')
-            print_word(path);
+            shell_put_word(stdout, printable(path).text);
         else
             putchar(*form);
     }

@@ -71,7 +71,7 @@ static enum status report(const struct command *command, const struct import_res
                                     "hosts", fabric->n_hosts, "config", result->text, "notes",
                                     notes));
     json_decref(notes);
-    print_complaint("imported a %s", describe_fabric(fabric).text);
+    print_complaint("imported %s", describe_fabric(fabric).text);
     fputs(result->text, stdout);
     return STATUS_OK;
 }

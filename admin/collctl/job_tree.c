@@ -56,7 +56,9 @@ static json_t *ask_job(const struct command *command)
 
     warn_of_silence(roster);
     if (group)
-        told = ask_view(command, job, group);
+        told = has_one_owner(command, json_object_get(roster, "jobs"))
+                   ? ask_view(command, job, group)
+                   : NULL;
     else if (roster && !count_of(roster, "jobs"))
         print_complaint(NO_SUCH_JOB, name);
     else if (roster)
@@ -123,11 +125,8 @@ static enum status plan_call(struct scenario *s, const json_t *told)
     if (!call_valid(&call, s->view->n_ranks))
         return complain(STATUS_PROBLEM, "the daemon told of a call that cannot be; see its log");
 
-    const struct call_traits *traits = &call_traits[call.kind];
-
     s->call = engine_plan_key(&call);
-    s->bytes = s->call.count * type_size(call.type) *
-               (traits->in_blocks || traits->out_blocks ? s->view->n_ranks : 1);
+    s->bytes = s->call.count * type_size(call.type) * call_blocks(&call, s->view->n_ranks);
     if (choice_make(s->view, &s->call, NULL, &s->choice) < 0)
         return complain(STATUS_PROBLEM, "out of memory");
     return STATUS_OK;

@@ -2,6 +2,7 @@
 #include "admin/collctl/command.h"
 #include "admin/collctl/terminal.h"
 #include "daemon/peers/key.h"
+#include "daemon/serve/watch/answers.h"
 
 static enum status run_keygen(const struct command *command)
 {
@@ -11,7 +12,7 @@ static enum status run_keygen(const struct command *command)
     if (key_generate(path, &err) < 0)
         return complain(STATUS_PROBLEM, "%s", err.text);
     if (command->json)
-        return print_json(json_pack("{s:s}", "key_file", path));
+        return print_json(json_pack("{s:o}", "key_file", answer_text(path)));
     printf("Wrote a new key to %s. Copy it to every node, readable by colld's user alone.\n",
            printable(path).text);
     return STATUS_OK;

@@ -43,6 +43,22 @@ bool job_is_live(const json_t *job)
     return group_is_live(json_array_get(json_object_get(job, "groups"), 0));
 }
 
+bool has_one_owner(const struct command *command, const json_t *jobs)
+{
+    const json_t *first = NULL;
+
+    EACH_ITEM (job, jobs) {
+        if (!job_is_live(job))
+            continue;
+        first = first ? first : job;
+        if (number_of(job, "uid") != number_of(first, "uid"))
+            return complain(false, "both %s and %s have a job named '%s'; choose with --user",
+                            text_of(first, "user").text, text_of(job, "user").text,
+                            command->operands[0]);
+    }
+    return true;
+}
+
 void ranges_finish(struct ranges *ranges)
 {
     if (ranges->first == ranges->end)

@@ -13,6 +13,9 @@ json_t *roster_ask(const struct command *command);
 bool group_is_live(const json_t *group);
 bool job_is_live(const json_t *job);
 
+/* Complains unless all the live jobs, which the operand names, are one user's. */
+bool has_one_owner(const struct command *command, const json_t *jobs);
+
 #define NO_SUCH_JOB "no job that you may see is named '%s'; see collctl jobs"
 
 /* A JSON string, which is the number if the user has no name here. */

@@ -98,8 +98,7 @@ static enum status read_view(struct scenario *s)
 static enum status read_size(struct scenario *s)
 {
     const struct call_traits *traits = &call_traits[s->call.kind];
-    uint64_t step =
-        type_size(ELEMENT_TYPE) * (traits->in_blocks || traits->out_blocks ? s->view->n_ranks : 1);
+    uint64_t step = type_size(ELEMENT_TYPE) * call_blocks(&s->call, s->view->n_ranks);
     uint64_t bytes = step;
 
     if (size_option(s->command, "bytes", &bytes))

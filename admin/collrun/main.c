@@ -13,6 +13,7 @@
 #include "admin/collrun/job.h"
 #include "admin/collrun/process.h"
 #include "admin/collrun/program.h"
+#include "daemon/system/shell.h"
 
 /* Puts collrun's own directory at the end of PATH, and returns the path of the colld there. */
 static char *find_siblings(void)
@@ -32,32 +33,15 @@ static char *find_siblings(void)
     return colld;
 }
 
-/* So that a shell reads it back as it is. */
-static void print_word(const char *word)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789%+,-./:=@_";
-
-    if (*word && !word[strspn(word, plain)]) {
-        fprintf(stderr, " %s", word);
-        return;
-    }
-    fputs(" '", stderr);
-    for (; *word; word++)
-        if (*word == '\'')
-            fputs("'\\''", stderr);
-        else
-            fputc(*word, stderr);
-    fputc('\'', stderr);
-}
-
 static _Noreturn void refuse_mpi(const struct options *options, char *const *words)
 {
     warnx("this is an MPI program, and -n would start %u separate jobs. Run:", options->ranks);
     fprintf(stderr, "    collrun --topology %s mpirun -n %u coll-offload", options->topology,
             options->ranks);
-    while (*words)
-        print_word(*words++);
+    for (; *words; words++) {
+        fputc(' ', stderr);
+        shell_put_word(stderr, *words);
+    }
     fputc('\n', stderr);
     exit(EXIT_USAGE);
 }
