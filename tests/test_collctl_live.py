@@ -56,7 +56,7 @@ def test_status_names_a_distant_node_with_another_config_or_a_full_disk(build):
 
 def test_a_push_lists_every_node_that_it_adds(cluster, tmp_path):
     names = [f"spare-{number}-{chr(97 + number % 26)}x" for number in range(100)]
-    entries = "".join(f'{{ name = "{name}"; address = "127.0.0.1"; port = {20000 + number}; }},'
+    entries = "".join(f'{{ name = "{name}"; address = "127.0.0.2"; port = {20000 + number}; }},'
                       for number, name in enumerate(names))
     path = tmp_path / "next.conf"
     path.write_text(cluster.fabric_text('kind = "switched";', cluster.nodes)

@@ -120,13 +120,16 @@ def test_files_that_a_running_daemon_makes_moot_are_named(cluster):
 
 
 def test_links_of_running_jobs_are_left_alone(cluster):
-    ranks = cluster.job([0, 1])
+    def traffic():
+        return sum(link["bytes_sent"] + link["bytes_received"] for link in cluster.links(0))
+
+    ranks, before = cluster.job([0, 1]), traffic()
     with repeating(lambda: do_all(ranks, "call", collective=Call.barrier)):
         report = examine(cluster)
     assert report["healthy"] and all(link["round_trip"] > 0 for link in report["links"])
     assert {(link["from"], link["to"]) for link in report["links"] if link["rate"]} == {
         ("n2", "n3"), ("n3", "n2")}
-    assert max(link["bytes_sent"] + link["bytes_received"] for link in cluster.links(0)) < 1 << 24
+    assert traffic() - before < 1 << 24
     expect_working(ranks)
 
 
