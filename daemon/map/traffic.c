@@ -218,19 +218,40 @@ static int check_header(const struct fields *fields, bool by_blanks, struct erro
     return 0;
 }
 
+/* The stretches between tabs that hold any text. */
+static unsigned count_cells(const char *line)
+{
+    unsigned count = 0;
+
+    for (; *(line += strspn(line, BLANKS)); line += strcspn(line, "\t"))
+        count++;
+    return count;
+}
+
 /* One kind of separator on a line, so that "0 1 1,500" is refused and not misread. */
 static int read_plain(struct traffic_reader *reader, char *line, struct error *err)
 {
     const char *separators = strchr(line, ';') ? ";" : strchr(line, ',') ? "," : BLANKS;
+    unsigned cells = *separators == ' ' ? count_cells(line) : 0;
     struct fields fields = split(line, separators);
     char *const *words = fields.items;
     bool is_first = !reader->has_rows;
+    unsigned headings = reader->headings;
 
     if (!fields.count)
         return 0;
     reader->has_rows = true;
-    if (is_first && fields.count >= 3 && is_header(&fields))
+    reader->headings = 0;
+    if (is_first && fields.count >= 3 && is_header(&fields)) {
+        reader->headings = cells >= 3 ? cells : fields.count;
         return check_header(&fields, *separators == ' ', err);
+    }
+    /* R and pandas put row numbers first, under no heading. */
+    if (headings && fields.count > headings)
+        return fail(err, -EINVAL,
+                    "%u fields under %u headings, as if the first held row numbers; remove "
+                    "those, or give each column a heading",
+                    fields.count, headings);
     if (fields.count < 3 || fields.count > 5)
         return fail(err, -EINVAL,
                     "%u field%s; write " COLUMNS ", between either blanks, commas or semicolons",
@@ -323,6 +344,7 @@ void traffic_begin_file(struct traffic_reader *reader, const char *origin)
 {
     reader->origin = origin;
     reader->line_number = 1;
+    reader->headings = 0;
     reader->has_rows = reader->after_return = false;
 }
 

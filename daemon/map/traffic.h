@@ -26,6 +26,7 @@ struct traffic_reader {
 
     const char *origin;
     size_t line_number, length;
+    unsigned headings; /* from a header, until the first row below it */
     bool has_rows, after_return, is_cut;
     char line[TRAFFIC_LINE_MAX + 1];
 };

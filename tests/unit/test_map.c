@@ -386,6 +386,12 @@ static void spreadsheets_are_read_right_or_refused(void **state)
         {"0 5 \"1 500\"", "'1 500' is not a number of bytes"},
         {",from,to,size\n0,0,5,1500", "row numbers"},
         {"\"\",\"from\",\"to\",\"size\"\n\"1\",0,5,1500", "row numbers"},
+        {"\tfrom\tto\tsize\n0\t0\t5\t1500", "row numbers"},
+        {"\tfrom rank\tto rank\tbytes\n0\t0\t5\t1500", "row numbers"},
+        {"   from  to  size\n\n0     0   5  1500", "row numbers"},
+        {"\"from\",\"to\",\"size\"\n\"1\",0,5,1500", "row numbers"},
+        {"\tfrom\tto\tsize\n\t0\t5\t1500", NULL},
+        {"from to bytes messages\n0 5 1500 3\n0 1 0 0 p2p", NULL},
         {"step,from,to,bytes\n0,0,5,1500", "another order"},
     };
 
