@@ -409,6 +409,24 @@ def test_routers_are_restarted_one_at_a_time_and_removed_under_a_job(build):
         assert cluster.ask("config")["drained"] == []
 
 
+def test_a_push_that_is_overtaken_resumes_the_routers_that_it_drained(build):
+    with Cluster(build, fat_tree(4, [4], [2], routers=2)) as cluster:
+        *early, late = job = cluster.job([0, 1, 2, 3])
+        expect_working(job)
+        call = dict(collective=Call.allreduce, count=MIB)
+        send_all(early, "call", **call)
+        eventually(lambda: "allreduce" in cluster.collctl("jobs").stdout, "the call has begun")
+        push = cluster.spawn(build / "bin/collctl", "--socket", cluster.socket(0), "push",
+                             write(cluster, "a", nodes=range(4)), stderr=subprocess.PIPE)
+        assert b"waiting: calls are still using the routers" in push.stderr.readline()
+        cluster.ask("drain", "n3", "--no-wait")
+        late.send("call", **call)
+        expect(job)
+        assert push.wait(PATIENCE) == 1 and b"another change" in push.stderr.read()
+        assert cluster.ask("config")["drained"] == ["n3"]
+        expect_working(job)
+
+
 def test_the_key_is_rotated_under_a_job(build):
     with Cluster(build, grid("torus", 3), start=False) as cluster:
         keys = [shutil.copy(cluster.key, cluster.directory / f"key{node}") for node in range(3)]

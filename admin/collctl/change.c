@@ -60,7 +60,7 @@ static void forget(struct change *change)
 }
 
 /* The record goes first. If the rest is of a later epoch, the claim will show that. */
-static enum status learn(struct change *change)
+enum status change_learn(struct change *change)
 {
     forget(change);
     if (fetch_record(change->command, &change->record) != STATUS_OK ||
@@ -73,7 +73,7 @@ enum status change_open(const struct command *command, struct change *change)
 {
     *change = (struct change){.command = command};
     randombytes_buf(&change->token, sizeof(change->token));
-    return learn(change);
+    return change_learn(change);
 }
 
 void change_unclaim(struct change *change)
@@ -200,7 +200,7 @@ enum status change_commit(struct change *change, const char *verb, const struct 
         status = await_spread(change, record->stamp.epoch, absent);
     }
     if (status == STATUS_OK)
-        status = learn(change);
+        status = change_learn(change);
     if (status == STATUS_OK && !builds_on(change->record, record))
         status = change_lose(change);
     json_decref(absent);

@@ -28,6 +28,8 @@ struct change {
 /* Learns what is in force. Close the change even after a failure. */
 enum status change_open(const struct command *command, struct change *change);
 void change_close(struct change *change);
+/* Learns it again. After a failure, the change can only be closed. */
+enum status change_learn(struct change *change);
 
 /* Replaces the survey with one on that topic. */
 enum status change_survey(struct change *change, const char *topic);

@@ -4,6 +4,7 @@
 #include "admin/collctl/answer.h"
 #include "admin/collctl/change.h"
 #include "admin/collctl/difference.h"
+#include "daemon/fabric/hostlist.h"
 #include "daemon/link/address.h"
 #include "daemon/plan/choose.h"
 
@@ -101,26 +102,6 @@ static void find_leaving_routers(struct push *push, struct names *all)
     }
 }
 
-/* Calls that a router is aggregating would be lost with it, and a job may start at any moment. This
- * takes an epoch of its own. */
-static enum status free_routers(struct push *push)
-{
-    struct change *change = &push->change;
-    struct names leaving = {0};
-    enum status status = STATUS_OK;
-
-    find_leaving_routers(push, &leaving);
-    if (leaving.count && (status = change_drain(change, &leaving, true)) == STATUS_OK) {
-        status = change_await_idle(change, &leaving, ROUTER_PATIENCE_SECONDS);
-        if (status == STATUS_OK)
-            status = claim_and_check(push, false);
-        if (status != STATUS_OK)
-            change_drain(change, &push->routers, false);
-    }
-    names_clear(&leaving);
-    return status;
-}
-
 static enum status commit(struct push *push)
 {
     struct change *change = &push->change;
@@ -137,6 +118,44 @@ static enum status commit(struct push *push)
     enum status status = change_commit(change, change->command->verb->name, &fields);
 
     names_clear(&fields.drained);
+    return status;
+}
+
+/* Another change may have made an epoch since they were drained, and even removed this node. */
+static void resume_routers(struct push *push)
+{
+    struct change *change = &push->change;
+
+    change_unclaim(change);
+    if (change_learn(change) == STATUS_OK && !flag_of(change->config, "alone") &&
+        change_drain(change, &push->routers, false) == STATUS_OK)
+        return;
+
+    char *names = hostlist_text((const char *const *)push->routers.items, push->routers.count);
+
+    print_complaint("%s may still be drained; see collctl status, and use collctl resume", names);
+    free(names);
+}
+
+/* Calls that a router is aggregating would be lost with it, and a job may start at any moment. So
+ * those that leave are drained first, in an epoch of its own. */
+static enum status drain_and_commit(struct push *push)
+{
+    struct change *change = &push->change;
+    struct names leaving = {0};
+    enum status status;
+
+    find_leaving_routers(push, &leaving);
+    if (!leaving.count) {
+        status = commit(push);
+    } else if ((status = change_drain(change, &leaving, true)) == STATUS_OK) {
+        if ((status = change_await_idle(change, &leaving, ROUTER_PATIENCE_SECONDS)) == STATUS_OK &&
+            (status = claim_and_check(push, false)) == STATUS_OK)
+            status = commit(push);
+        if (status != STATUS_OK && push->routers.count)
+            resume_routers(push);
+    }
+    names_clear(&leaving);
     return status;
 }
 
@@ -175,9 +194,8 @@ static enum status apply(struct push *push, json_t *changes)
 
     enum status status = claim_and_check(push, dry_run);
 
-    if (status == STATUS_OK && !dry_run && !is_in_force &&
-        (status = free_routers(push)) == STATUS_OK)
-        status = commit(push);
+    if (status == STATUS_OK && !dry_run && !is_in_force)
+        status = drain_and_commit(push);
     if (status != STATUS_OK)
         return status;
     if (dry_run && !command->json) {
