@@ -11,13 +11,21 @@ CFLAGS ?= -O2 -g
 VERSION := $(shell sed -n 's/.*define COLL_VERSION "\(.*\)"/\1/p' libcoll/include/coll.h)
 SONAME := libcoll.so.0
 
+# Clang lints, and builds for the fuzzers, ThreadSanitizer and other processors.
+LLVM := 22
+COMPILER := $(shell $(CC) -E -P etc/compiler.h 2>/dev/null | tr -d '[:space:]')
+UNFIT = $(error '$(CC)' is not GCC 16 or later; install that, and name it as in: make CC=gcc-16)
+
+LANGUAGE := -std=c23 -D_GNU_SOURCE -I. -Ilibcoll/include
+# Structures go to peers and ranks as they are, so an initialiser must clear all their bytes, as
+# Clang's does. On x86, GCC clears and copies them with a string instruction that is slow to start.
+FLAGS_gcc := -fzero-init-padding-bits=all \
+	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),-mstringop-strategy=libcall)
+# GCC allows a short initialiser, and so the code has them.
+FLAGS_clang := -Wno-missing-field-initializers
 # Plans and reductions must give the same bits on every node, so nothing is fused.
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Ilibcoll/include
-# On x86, GCC clears and copies structures with a string instruction that is slow to start.
-TUNING := $(shell $(CC) -mstringop-strategy=libcall -E - </dev/null >/dev/null 2>&1 && \
-	echo -mstringop-strategy=libcall)
 ALL_CFLAGS = $(LANGUAGE) -Wall -Wextra -Werror -fPIC -fno-semantic-interposition \
-	-ffp-contract=off $(TUNING) -MMD -MP $(CFLAGS)
+	-ffp-contract=off $(FLAGS_$(or $(COMPILER),$(UNFIT))) -MMD -MP $(CFLAGS)
 DAEMON_LIBS := -Wl,--as-needed -levent_core -levent_extra -lconfig -lsodium -ljansson -lrdmacm -libverbs -lm -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
@@ -119,10 +127,10 @@ test: $(AFTER_DEPS)
 	BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
 lint: $(AFTER_DEPS)
-	LANGUAGE='$(LANGUAGE)' PYTHON=$(PYTHON) .ci/lint
+	LANGUAGE='$(LANGUAGE)' LLVM=$(LLVM) PYTHON=$(PYTHON) .ci/lint
 
 format:
-	git ls-files '*.c' '*.h' | xargs clang-format -i
+	git ls-files '*.c' '*.h' | xargs clang-format-$(LLVM) -i
 
 clean:
 	rm -rf $(BUILD)

@@ -1,14 +1,12 @@
 # Builds with sanitizers, each in a directory of its own. See docs/security.md.
 FUZZ_SECONDS ?= 600
-# gcc allows a short initialiser, and so the code has them.
-CLANG_FLAGS := -O1 -g -Wno-missing-field-initializers
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 SANITIZERS := -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 # gcc's runtime is a shared library, as the MPI adapter and the Fortran programs need.
 ASAN = $(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g1 $(SANITIZERS)' LDFLAGS='$(SANITIZERS)'
-LIBFUZZER = $(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang COVERAGE=-fsanitize=fuzzer-no-link \
-	CFLAGS='$(CLANG_FLAGS) $(SANITIZERS) -D__SANITIZE_ADDRESS__'
-TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang CFLAGS='$(CLANG_FLAGS) -fsanitize=thread'
+LIBFUZZER = $(SUBMAKE) BUILD=$(BUILD)/libfuzzer CC=clang-$(LLVM) COVERAGE=-fsanitize=fuzzer-no-link \
+	CFLAGS='-O1 -g $(SANITIZERS)'
+TSAN = $(SUBMAKE) BUILD=$(BUILD)/tsan CC=clang-$(LLVM) CFLAGS='-O1 -g -fsanitize=thread'
 # Those that are left out test other builds.
 SANITIZED_TESTS ?= $(filter-out install package portable,$(patsubst tests/test_%.py,%,$(wildcard tests/test_*.py)))
 # Tests of the MPI adapter load it before the sanitizer.

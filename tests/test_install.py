@@ -60,7 +60,7 @@ def test_pkg_config(prefix, run, tmp_path):
 
 
 def test_cmake(prefix, run, tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.16)
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 4.4)
         project(user C)
         find_package(coll 99 QUIET)
         if(coll_FOUND)

@@ -6,7 +6,7 @@ import pytest
 from cluster import ROOT
 from needs import need
 
-CROSS_COMPILER = "aarch64-linux-gnu-gcc"
+CROSS_COMPILER = ("clang-22", "--target=aarch64-linux-gnu")
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
@@ -24,14 +24,14 @@ def objects(build, pattern):
 
 
 def link_digest(run, compiler, build, program):
-    output_of(run, compiler, "-O2", "-static", "-I.", "tests/portable/digest.c",
+    output_of(run, *compiler, "-std=c23", "-O2", "-static", "-I.", "tests/portable/digest.c",
               "tests/unit/fold_values.c", *objects(build, "libcoll/core/kernel*.c"), "-o", program)
     return program
 
 
 @pytest.fixture(scope="module")
 def native_program(run, build, tmp_path_factory):
-    return link_digest(run, "cc", build, tmp_path_factory.mktemp("native") / "digest")
+    return link_digest(run, ["cc"], build, tmp_path_factory.mktemp("native") / "digest")
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +43,12 @@ def native_digests(run, native_program):
 
 @pytest.fixture(scope="module")
 def cross_build(run, tmp_path_factory):
-    need(CROSS_COMPILER)
+    need(CROSS_COMPILER[0])
+    need("aarch64-linux-gnu-ld")
     build = tmp_path_factory.mktemp("aarch64")
-    output_of(run, "make", "-j2", f"BUILD={build}", f"CC={CROSS_COMPILER}", "CFLAGS=-O2",
-              *objects(build, "libcoll/core/*.c"), *objects(build, "libcoll/client/*.c"))
+    output_of(run, "make", "-j2", f"BUILD={build}", "CC=" + " ".join(CROSS_COMPILER),
+              "CFLAGS=-O2", *objects(build, "libcoll/core/*.c"),
+              *objects(build, "libcoll/client/*.c"))
     return build
 
 

@@ -6,10 +6,7 @@
 #include "daemon/fabric/units.h"
 
 /* The row that a verb which draws puts among its options. */
-#define DRAW_OPTION                                                                                \
-    {                                                                                              \
-        "format", "KIND", "draw as text, dot or svg (svg needs Graphviz)"                          \
-    }
+#define DRAW_OPTION {"format", "KIND", "draw as text, dot or svg (svg needs Graphviz)"}
 
 enum draw_format {
     DRAW_TEXT,

@@ -278,10 +278,7 @@ static enum status run_rollback(const struct command *command)
     return status;
 }
 
-#define DRY_RUN_OPTION                                                                             \
-    {                                                                                              \
-        "dry-run", NULL, "show what would change, and stop there"                                  \
-    }
+#define DRY_RUN_OPTION {"dry-run", NULL, "show what would change, and stop there"}
 
 const struct verb verb_push = {
     .name = "push",

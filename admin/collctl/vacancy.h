@@ -6,9 +6,7 @@
 #include "daemon/map/place.h"
 
 #define IDLE_OPTION                                                                                \
-    {                                                                                              \
-        "idle", "HOSTLIST", "the nodes to choose from, as sinfo prints them; else all free ones"   \
-    }
+    {"idle", "HOSTLIST", "the nodes to choose from, as sinfo prints them; else all free ones"}
 
 struct vacancy {
     struct host_set idle; /* in the order of --idle */

@@ -21,7 +21,7 @@ struct auth_identity {
 struct auth_greeting {
     /* These four stay first in every version, so that releases which cannot talk name each other.
      */
-    char magic[4];
+    [[gnu::nonstring]] char magic[4];
     uint32_t version;
     char release[16], name[AUTH_NAME_BYTES];
     uint64_t incarnation, digest;

@@ -111,8 +111,9 @@ static inline double exponential(uint32_t bits)
 }
 
 /* Returns its steps. */
-static inline __attribute__((always_inline)) uint32_t
-attempt(struct annealer *annealer, enum metric_kind kind, uint32_t v, double temperature)
+static inline __attribute__((always_inline)) uint32_t attempt(struct annealer *annealer,
+                                                              enum metric_kind kind, uint32_t v,
+                                                              double temperature)
 {
     uint32_t steps = graph_degree(annealer->graph, v), home = annealer->hosts[v];
 

@@ -121,7 +121,7 @@ static void measure_cells(struct search *search, const struct fabric *fabric, co
         n /= 2;
 
     uint32_t *first = arena_unset(search->arena, n), *second = arena_unset(search->arena, n);
-    uint16_t *table = ARENA_ARRAY(search->arena, uint16_t, (size_t)n * n);
+    uint16_t *table = ARENA_ARRAY(search->arena, uint16_t, (size_t)n *n);
     for (uint32_t host = 0; host < fabric->n_hosts; host++) {
         if (!slots[host])
             continue;

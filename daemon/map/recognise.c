@@ -261,7 +261,7 @@ uint32_t *lattice_recognise(struct search *search, const struct graph *graph, ui
 
     for (uint32_t i = 0; i < graph->first[graph->n]; i++)
         in_class[weight_class(graph->edges[i].weight)]++;
-    for (unsigned class = WEIGHT_CLASSES; class -- > 0 && search->spent < hunt.until;) {
+    for (unsigned class = WEIGHT_CLASSES; class-- > 0 && search->spent < hunt.until;) {
         arcs += in_class[class];
         if (in_class[class] && arcs >= 2 * (graph->n - UINT64_C(1)) && arcs <= room &&
             try_edges(&hunt, graph, class))

@@ -99,7 +99,7 @@ void region_find_near(struct search *search, struct region *region)
     uint32_t *seen_by = arena_unset(search->arena, region->fabric->n_vertices);
     uint32_t n = region->n_hosts;
 
-    region->near = ARENA_ARRAY(search->arena, uint32_t, region->fabric->n_hosts * NEAR_COUNT);
+    region->near = ARENA_ARRAY(search->arena, uint32_t, region->fabric->n_hosts *NEAR_COUNT);
     for (uint32_t i = 0; i < n; i++) {
         uint32_t *near = region->near + region->hosts[i] * NEAR_COUNT;
         unsigned found = search_outward(region, region->hosts[i], seen_by, near);

@@ -18,8 +18,8 @@ struct arena {
 };
 
 /* Apart from arena_run(), because longjmp() spoils the locals of the function that it lands in. */
-static int __attribute__((noinline))
-attempt(struct arena *arena, int (*work)(struct arena *, void *), void *context)
+static int __attribute__((noinline)) attempt(struct arena *arena,
+                                             int (*work)(struct arena *, void *), void *context)
 {
     if (setjmp(arena->escape))
         return -ENOMEM;

@@ -84,7 +84,7 @@ INLINE long_pair i64_loc_key(long_pair pair, int flip)
 
 INLINE long_pair i64_loc_of_key(long_pair key, int flip)
 {
-    return key ^ (long_pair) { flip, INDEX_SIGN };
+    return key ^ (long_pair){flip, INDEX_SIGN};
 }
 
 INLINE long_pair f64_loc_key(long_pair pair, int flip)

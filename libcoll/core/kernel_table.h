@@ -41,15 +41,21 @@
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \
         INTEGER_ROW(COLL_I8, i8, 8, &lean_avg_i8_kernel),                                          \
-            INTEGER_ROW(COLL_I16, i16, 16, &lean_avg_i16_kernel),                                  \
-            INTEGER_ROW(COLL_I32, i32, 32, NULL), INTEGER_ROW(COLL_I64, i64, 64, NULL),            \
-            INTEGER_ROW(COLL_U8, u8, 8, &lean_avg_u8_kernel),                                      \
-            INTEGER_ROW(COLL_U16, u16, 16, &lean_avg_u16_kernel),                                  \
-            INTEGER_ROW(COLL_U32, u32, 32, NULL), INTEGER_ROW(COLL_U64, u64, 64, NULL),            \
-            FLOAT_ROW(COLL_F16, f16), FLOAT_ROW(COLL_BF16, bf16), FLOAT_ROW(COLL_F32, f32),        \
-            FLOAT_ROW(COLL_F64, f64), PAIR_ROW(COLL_I32_LOC, i32_loc),                             \
-            PAIR_ROW(COLL_I64_LOC, i64_loc), PAIR_ROW(COLL_F32_LOC, f32_loc),                      \
-            PAIR_ROW(COLL_F64_LOC, f64_loc),                                                       \
+        INTEGER_ROW(COLL_I16, i16, 16, &lean_avg_i16_kernel),                                      \
+        INTEGER_ROW(COLL_I32, i32, 32, NULL),                                                      \
+        INTEGER_ROW(COLL_I64, i64, 64, NULL),                                                      \
+        INTEGER_ROW(COLL_U8, u8, 8, &lean_avg_u8_kernel),                                          \
+        INTEGER_ROW(COLL_U16, u16, 16, &lean_avg_u16_kernel),                                      \
+        INTEGER_ROW(COLL_U32, u32, 32, NULL),                                                      \
+        INTEGER_ROW(COLL_U64, u64, 64, NULL),                                                      \
+        FLOAT_ROW(COLL_F16, f16),                                                                  \
+        FLOAT_ROW(COLL_BF16, bf16),                                                                \
+        FLOAT_ROW(COLL_F32, f32),                                                                  \
+        FLOAT_ROW(COLL_F64, f64),                                                                  \
+        PAIR_ROW(COLL_I32_LOC, i32_loc),                                                           \
+        PAIR_ROW(COLL_I64_LOC, i64_loc),                                                           \
+        PAIR_ROW(COLL_F32_LOC, f32_loc),                                                           \
+        PAIR_ROW(COLL_F64_LOC, f64_loc),                                                           \
     }
 
 #endif

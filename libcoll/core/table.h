@@ -8,7 +8,7 @@ struct table {
     struct table_entry {
         uint64_t key;
         void *value; /* NULL in a free entry */
-    } * entries;
+    } *entries;
     size_t capacity, count;
 };
 

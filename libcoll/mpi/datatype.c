@@ -141,8 +141,8 @@ static MPI_Datatype *parts_of(MPI_Datatype type, const struct envelope *e)
 #if MPI_VERSION >= 4
     MPI_Count *counts = words + e->parts + e->integers + e->addresses;
 
-    PMPI(Type_get_contents_c)
-    (type, e->integers, e->addresses, e->counts, e->parts, integers, addresses, counts, parts);
+    PMPI(Type_get_contents_c)(type, e->integers, e->addresses, e->counts, e->parts, integers,
+                              addresses, counts, parts);
 #else
     PMPI(Type_get_contents)(type, e->integers, e->addresses, e->parts, integers, addresses, parts);
 #endif

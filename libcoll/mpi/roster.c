@@ -104,8 +104,8 @@ static struct roster *list_distributed_graph(MPI_Comm comm, MPI_Group group)
     int *destinations = roster->ranks + roster->size, *sources = destinations + out;
 
     roster->degree = out;
-    PMPI(Dist_graph_neighbors)
-    (comm, in, sources, sources + in, out, destinations, sources + in + in);
+    PMPI(Dist_graph_neighbors)(comm, in, sources, sources + in, out, destinations,
+                               sources + in + in);
     return roster;
 }
 

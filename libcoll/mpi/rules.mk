@@ -46,7 +46,7 @@ $(BUILD)/tests/$(1)/%: $(BUILD)/obj/$(1)/tests/mpi/%.o
 $(BUILD)/tests/$(1)/%: tests/mpi/%.cc
 	@mkdir -p $$(@D)
 	OMPI_CXX=$$(CXX) MPICH_CXX=$$(CXX) $(call mpi_sibling,$(1),mpicxx) -DOMPI_SKIP_MPICXX \
-		-Wall -Wextra -Werror $$(LDFLAGS) $$< -o $$@
+		-std=c++23 -Wall -Wextra -Werror $$(LDFLAGS) $$< -o $$@
 
 # mpif.h declares no interfaces, so gfortran would hold each call to the first one's argument types.
 $(BUILD)/tests/$(1)/fortran-%: tests/mpi/fortran.F90

@@ -188,7 +188,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const placements[] = {"0102", "000", "01", "0011"};
     /* In the order of seeds.py. */
-    static void (*const steps[])(struct input * input) = {
+    static void (*const steps[])(struct input *input) = {
         do_request,        do_post, do_ring, do_scribble_slot, do_scribble_board,
         do_scribble_table, do_tick, do_exit, do_join};
     struct input input = {data, size};

@@ -146,9 +146,9 @@ static void do_join(struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* In the order of seeds.py. */
-    static void (*const steps[])(struct input * input) = {do_deliver, do_call,  do_spoil, do_lose,
-                                                          do_repeat,  do_forge, do_tick,  do_link,
-                                                          do_exit,    do_join};
+    static void (*const steps[])(struct input *input) = {do_deliver, do_call,  do_spoil, do_lose,
+                                                         do_repeat,  do_forge, do_tick,  do_link,
+                                                         do_exit,    do_join};
     struct input input = {data, size};
 
     world_open(input_byte(&input));

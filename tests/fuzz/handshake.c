@@ -182,8 +182,8 @@ static void open_daemon(uint8_t form)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* In the order of seeds.py. */
-    static void (*const steps[])(struct input * input) = {do_connect, do_answer, do_frame, do_bytes,
-                                                          do_switch};
+    static void (*const steps[])(struct input *input) = {do_connect, do_answer, do_frame, do_bytes,
+                                                         do_switch};
     struct input input = {data, size};
 
     system_begin();

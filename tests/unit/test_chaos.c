@@ -20,7 +20,7 @@
 
 #define SUITE_SEEDS 7000
 #define SCENARIO_SEEDS 100
-#define MS(n) ((n)*MILLISECOND)
+#define MS(n) ((n) * MILLISECOND)
 
 /* Faults in a fixed order, on the fabrics and jobs of many seeds. Unlike one seed's story, they
  * stay what they are when the daemon or the simulation changes. */

@@ -414,10 +414,7 @@ static void test_within_the_default_memlock(void **state)
     drain(rig, client, server);
 }
 
-#define CASE(test, provider)                                                                       \
-    {                                                                                              \
-#provider " " #test, test, rig_setup, rig_teardown, &(provider)                            \
-    }
+#define CASE(test, provider) {#provider " " #test, test, rig_setup, rig_teardown, &(provider)}
 #define EVERYWHERE(test) CASE(test, tcp), CASE(test, rdma), CASE(test, sim)
 
 int main(int argc, char **argv)
