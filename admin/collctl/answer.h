@@ -11,7 +11,7 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define EACH_OF(item, object, key) EACH_ITEM (item, json_object_get(object, key))
 #define EACH_ITEM(item, array)                                                                     \
-    for (struct walk item##_walk = {array, 0}; item##_walk.items; item##_walk.items = NULL)        \
+    for (struct walk item##_walk = {array, 0}; item##_walk.items; item##_walk.items = nullptr)     \
         for (json_t * item; (item = json_array_get(item##_walk.items, item##_walk.next++));)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

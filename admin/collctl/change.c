@@ -30,7 +30,7 @@ const json_t *change_answer(const struct change *change, const char *node)
     EACH_OF (answer, change->survey, "answers")
         if (strcasecmp(string_of(answer, "node"), node) == 0)
             return answer;
-    return NULL;
+    return nullptr;
 }
 
 /* ---- What is in force ---- */
@@ -54,9 +54,9 @@ static void forget(struct change *change)
     record_release(change->record);
     fabric_free(change->fabric);
     json_decref(change->config);
-    change->record = NULL;
-    change->fabric = NULL;
-    change->config = NULL;
+    change->record = nullptr;
+    change->fabric = nullptr;
+    change->config = nullptr;
 }
 
 /* The record goes first. If the rest is of a later epoch, the claim will show that. */
@@ -109,11 +109,11 @@ static enum status install(const struct change *change, const char *verb,
                            const struct record *given, struct record **record)
 {
     const struct passwd *user = getpwuid(getuid());
-    struct record fields = {.stamp = {change->record->stamp.epoch + 1, (uint64_t)time(NULL)},
+    struct record fields = {.stamp = {change->record->stamp.epoch + 1, (uint64_t)time(nullptr)},
                             .config = given->config,
                             .previous = given->previous,
                             .drained = given->drained};
-    json_t *name = user ? json_string(user->pw_name) : NULL;
+    json_t *name = user ? json_string(user->pw_name) : nullptr;
     struct error err;
 
     snprintf(fields.change, sizeof(fields.change), "%s", verb);
@@ -192,7 +192,7 @@ static bool builds_on(const struct record *now, const struct record *ours)
 enum status change_commit(struct change *change, const char *verb, const struct record *fields)
 {
     json_t *absent = silent_set(change->survey);
-    struct record *record = NULL;
+    struct record *record = nullptr;
     enum status status = install(change, verb, fields, &record);
 
     if (status == STATUS_OK) {

@@ -10,7 +10,7 @@
 #define SETTLE_NS SECOND
 
 /* The row that such a verb puts among its options. */
-#define FORCE_OPTION {"force", NULL, "go ahead although most nodes are out of reach"}
+#define FORCE_OPTION {"force", nullptr, "go ahead although most nodes are out of reach"}
 
 struct change {
     const struct command *command;

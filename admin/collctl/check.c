@@ -32,7 +32,7 @@ static enum status run_check(const struct command *command)
     struct command source = *command;
     struct fabric *fabric;
 
-    if ((command->operands[0] != NULL) == (command->fabric_path || command->shape))
+    if ((command->operands[0] != nullptr) == (command->fabric_path || command->shape))
         return complain(STATUS_USAGE, "check reads one fabric; write collctl check FILE");
     if (command->operands[0])
         source.fabric_path = command->operands[0];

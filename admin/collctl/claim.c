@@ -32,12 +32,12 @@ static bool runs(const json_t *answer, const struct record *record)
 {
     if (!record->stamp.epoch)
         return number_of(answer, "epoch") == 0;
-    return strtoull(string_of(answer, "record"), NULL, 16) == record->stamp.digest;
+    return strtoull(string_of(answer, "record"), nullptr, 16) == record->stamp.digest;
 }
 
 static struct votes count_votes(const struct change *change)
 {
-    struct votes votes = {0};
+    struct votes votes = {};
     uint32_t first = NO_VERTEX;
 
     for (uint32_t daemon = change->fabric->n_daemons; daemon--;)

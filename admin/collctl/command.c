@@ -13,7 +13,7 @@ const char *command_option(const struct command *command, const char *name)
     for (unsigned i = 0; i < VERB_OPTIONS_MAX && command->verb->options[i].name; i++)
         if (strcmp(command->verb->options[i].name, name) == 0)
             return command->values[i];
-    return NULL;
+    return nullptr;
 }
 
 json_t *command_ask(const struct command *command, const char *request)
@@ -24,7 +24,7 @@ json_t *command_ask(const struct command *command, const char *request)
     if (ask_daemon(command->socket, request, &answer, &err) == 0)
         return answer;
     print_complaint("%s", err.text);
-    return NULL;
+    return nullptr;
 }
 
 static enum status fabric_of_daemon(const struct command *command, struct fabric **fabric)
@@ -39,7 +39,7 @@ static enum status fabric_of_daemon(const struct command *command, struct fabric
 
     size_t length = (size_t)max_u64(lseek(file, 0, SEEK_END), 0);
     char *origin = allocate(length + 1, 1);
-    char *newline = pread(file, origin, length, 0) > 0 ? strchr(origin, '\n') : NULL;
+    char *newline = pread(file, origin, length, 0) > 0 ? strchr(origin, '\n') : nullptr;
 
     if (newline)
         *newline = '\0';
@@ -56,7 +56,7 @@ enum status command_fabric(const struct command *command, struct fabric **fabric
 {
     struct error err;
 
-    *fabric = NULL;
+    *fabric = nullptr;
     if (command->shape && fabric_from_shape(command->shape, fabric, &err) < 0)
         return complain(STATUS_USAGE, "%s", err.text);
     if (command->fabric_path && fabric_load(command->fabric_path, fabric, &err) < 0)

@@ -8,13 +8,13 @@
 /* NULL if the file on disk means the same as the running fabric, or if there is none to compare. */
 static const char *compare_file(const struct change *change)
 {
-    struct fabric *file = NULL;
+    struct fabric *file = nullptr;
     struct error err;
     int rc = fabric_load(json_string_value(json_object_get(change->config, "file")), &file, &err);
     bool differs = rc == -EINVAL || (rc == 0 && file->digest != change->fabric->digest);
 
     fabric_free(file);
-    return differs ? "differs from what is in force; push it to apply it" : NULL;
+    return differs ? "differs from what is in force; push it to apply it" : nullptr;
 }
 
 static enum status print_as_json(const struct change *change, struct text text, bool differs)
@@ -40,7 +40,7 @@ static enum status print_as_json(const struct change *change, struct text text, 
 static enum status show(const struct change *change)
 {
     const json_t *drained = json_object_get(change->config, "drained");
-    bool previous = command_option(change->command, "previous") != NULL;
+    bool previous = command_option(change->command, "previous") != nullptr;
     struct text text = previous ? change->record->previous : change->record->config;
     const char *remark = compare_file(change);
 
@@ -48,7 +48,7 @@ static enum status show(const struct change *change)
         return complain(STATUS_PROBLEM,
                         "no push has replaced a config, so there is no previous one");
     if (change->command->json)
-        return print_as_json(change, text, remark != NULL);
+        return print_as_json(change, text, remark != nullptr);
     fprintf(stderr, "# %s\n", text_of(change->config, "summary").text);
     if (remark)
         fprintf(stderr, "# %s %s\n", text_of(change->config, "file").text, remark);
@@ -76,6 +76,6 @@ static enum status run_config(const struct command *command)
 const struct verb verb_config = {
     .name = "config",
     .summary = "print the fabric.conf in force, and say where it came from",
-    .options = {{"previous", NULL, "print the one that rollback would restore"}},
+    .options = {{"previous", nullptr, "print the one that rollback would restore"}},
     .run = run_config,
 };

@@ -42,7 +42,7 @@ static void judge_versions(const json_t *status, json_t *findings)
     json_object_foreach(versions, version, names)
     {
         if (json_object_size(versions) > 1)
-            findings_add(findings, ADVICE, &mixed_versions, NULL, "%s on %s", version,
+            findings_add(findings, ADVICE, &mixed_versions, nullptr, "%s on %s", version,
                          names_in(names).text);
     }
     EACH_OF (node, status, "nodes")
@@ -89,11 +89,11 @@ static bool judge_keys(const struct command *command, json_t *findings)
 
     EACH_OF (answer, survey, "answers")
         if (*string_of(answer, "key") && !says(answer, "key", usual))
-            findings_add(findings, PROBLEM, &odd_key, string_of(answer, "node"), NULL);
+            findings_add(findings, PROBLEM, &odd_key, string_of(answer, "node"), nullptr);
         else if (flag_of(answer, "older"))
-            findings_add(findings, ADVICE, &older_key, string_of(answer, "node"), NULL);
+            findings_add(findings, ADVICE, &older_key, string_of(answer, "node"), nullptr);
     json_decref(survey);
-    return survey != NULL;
+    return survey != nullptr;
 }
 
 /* A new config ends every connection, and with it every measurement. */
@@ -129,7 +129,7 @@ static json_t *await_results(const struct command *command, json_t *progress)
         progress = command_ask(command, "examining");
     }
 
-    json_t *results = progress ? command_ask(command, "examined") : NULL;
+    json_t *results = progress ? command_ask(command, "examined") : nullptr;
 
     json_decref(progress);
     return results;
@@ -166,7 +166,7 @@ static void judge_silence(const json_t *report, const json_t *status, json_t *fi
 
     EACH_OF (node, status, "nodes")
         if (json_object_get(node, "version") && json_object_get(silent, string_of(node, "name")))
-            findings_add(findings, PROBLEM, &no_results, string_of(node, "name"), NULL);
+            findings_add(findings, PROBLEM, &no_results, string_of(node, "name"), nullptr);
     json_decref(silent);
 }
 
@@ -198,7 +198,7 @@ static bool check_cluster(const struct command *command, json_t *status, json_t 
         done = examine(command, fabric, progress, report) && kept_its_config(command, status) &&
                judge_keys(command, findings);
     } else {
-        findings_add(findings, ADVICE, &not_examined, NULL, "%s", err.text);
+        findings_add(findings, ADVICE, &not_examined, nullptr, "%s", err.text);
         json_object_set_new(report, "nodes", own_ports(status));
     }
     judge_silence(report, status, findings);
@@ -262,7 +262,7 @@ static void print_report(const json_t *report)
 /* Else a clean report would seem to vouch for files that nothing has read. */
 static void warn_of_unused_options(const struct command *command)
 {
-    const char *unused = command->fabric_path ? "fabric" : NULL;
+    const char *unused = command->fabric_path ? "fabric" : nullptr;
 
     for (const struct verb_option *option = command->verb->options; option->name; option++)
         if (command_option(command, option->name))
@@ -280,7 +280,7 @@ static enum status run_doctor(const struct command *command)
                         "a shape has no machines to check; give --fabric, or nothing");
 
     json_t *report = json_pack("{s:[],s:[],s:[]}", "nodes", "links", "silent");
-    json_t *findings = json_object(), *status = NULL;
+    json_t *findings = json_object(), *status = nullptr;
     struct error err;
     bool done = true;
 
@@ -288,7 +288,7 @@ static enum status run_doctor(const struct command *command)
         warn_of_unused_options(command);
         done = check_cluster(command, status, report, findings);
     } else {
-        findings_add(findings, PROBLEM, &no_daemon, NULL, "%s", err.text);
+        findings_add(findings, PROBLEM, &no_daemon, nullptr, "%s", err.text);
         json_object_set_new(report, "nodes", judge_start(command, findings));
     }
     json_object_set_new(report, "findings", findings_list(findings));

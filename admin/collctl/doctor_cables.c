@@ -19,7 +19,7 @@ static const json_t *link_to(const json_t *node, const char *peer)
     EACH_OF (link, node, "links")
         if (says(link, "to", peer))
             return link;
-    return NULL;
+    return nullptr;
 }
 
 /* ---- Cabling ---- */
@@ -43,7 +43,7 @@ static const char *meant_for(const json_t *node, const char *interface, const st
         if (says(link, "interface", interface) &&
             fabric_cabled(fabric, self, fabric_find(fabric, string_of(link, "to"))))
             return string_of(link, "to");
-    return NULL;
+    return nullptr;
 }
 
 static void judge_beacon(const json_t *node, const json_t *beacon, const struct fabric *fabric,
@@ -66,8 +66,8 @@ static void judge_beacon(const json_t *node, const json_t *beacon, const struct 
     else
         return;
     if (meant && strcmp(meant, peer) == 0)
-        meant = NULL;
-    if (count_heard(node, port, NULL) > 1)
+        meant = nullptr;
+    if (count_heard(node, port, nullptr) > 1)
         findings_add(findings, PROBLEM, &on_switch, name, "%s of %s also reaches %s", port, name,
                      peer);
     else

@@ -153,7 +153,7 @@ static void report_link(json_t *findings, enum level level, const struct fault *
 
     findings_add(findings, level, fault, from, "%s to %s, by %s%s", from, to,
                  string_of(link, "interface"), figures);
-    findings_add(findings, level, fault, to, NULL);
+    findings_add(findings, level, fault, to, nullptr);
 }
 
 static void report_slow(const json_t *link, const json_t *tallies, json_t *findings)
@@ -178,7 +178,7 @@ static void judge_transport(const json_t *links, const char *transport, json_t *
 
     /* With no configured rate, this is in bytes per second. */
     if (share > 0 && share < SLOW_SHARE)
-        findings_add(findings, ADVICE, &slow_everywhere, NULL, "over %s they reach about %.0f%%",
+        findings_add(findings, ADVICE, &slow_everywhere, nullptr, "over %s they reach about %.0f%%",
                      transport, 100 * share);
     EACH_ITEM (link, links) {
         if (!is_rated(link) || !says(link, "transport", transport) ||
@@ -204,7 +204,7 @@ void judge_links(const json_t *links, json_t *findings)
         else if (says(link, "outcome", "stalled"))
             report_link(findings, PROBLEM, &stalled_link, link, "");
         else if (says(link, "outcome", "busy"))
-            findings_add(findings, ADVICE, &busy_link, string_of(link, "from"), NULL);
+            findings_add(findings, ADVICE, &busy_link, string_of(link, "from"), nullptr);
     }
     for (size_t i = 0; i < ARRAY_LEN(transports); i++)
         judge_transport(links, transports[i], findings);

@@ -57,7 +57,7 @@ static const struct fault *port_fault(const json_t *port)
         return &no_gid;
     if (!flag_of(port, "addressed"))
         return says(port, "layer", "roce") ? &no_gid : &no_ipoib;
-    return NULL;
+    return nullptr;
 }
 
 static bool has_usable_port(const json_t *facts)
@@ -137,11 +137,11 @@ static void judge_machine(const json_t *facts, const struct fabric *fabric, bool
     if (*string_of(facts, "key"))
         findings_add(findings, PROBLEM, &bad_key, node, "%s: %s", node, string_of(facts, "key"));
     if (!is_on_networks(facts, fabric))
-        findings_add(findings, PROBLEM, &off_networks, node, NULL);
+        findings_add(findings, PROBLEM, &off_networks, node, nullptr);
     if (fabric->transport == TRANSPORT_TCP)
         return;
     if (!count_of(facts, "ports") && !count_of(facts, "closed")) {
-        findings_add(findings, rdma_expected ? PROBLEM : ADVICE, &no_device, node, NULL);
+        findings_add(findings, rdma_expected ? PROBLEM : ADVICE, &no_device, node, nullptr);
         return;
     }
     judge_ports(facts, fabric, findings);

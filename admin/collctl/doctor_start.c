@@ -46,7 +46,7 @@ static bool read_options(const struct command *command, struct options *options,
     optind = 0;
     if (options_read(n, (char **)words, options, &err) == OPTIONS_RUN)
         return true;
-    findings_add(findings, PROBLEM, &bad_config, NULL, "%s", err.text);
+    findings_add(findings, PROBLEM, &bad_config, nullptr, "%s", err.text);
     return false;
 }
 
@@ -54,7 +54,7 @@ static bool read_options(const struct command *command, struct options *options,
 static struct record *read_stored(const struct options *options, json_t *findings)
 {
     char path[PATH_MAX + sizeof("/" STORE_FILE)];
-    struct record *record = NULL;
+    struct record *record = nullptr;
     struct error err;
 
     snprintf(path, sizeof(path), "%s/" STORE_FILE, options->state_dir);
@@ -62,9 +62,9 @@ static struct record *read_stored(const struct options *options, json_t *finding
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
     if (fd < 0 && errno != ENOENT)
-        findings_add(findings, ADVICE, &state_unseen, NULL, "%s: %m", path);
+        findings_add(findings, ADVICE, &state_unseen, nullptr, "%s: %m", path);
     else if (fd >= 0 && record_read(fd, &record, &err) < 0)
-        findings_add(findings, ADVICE, &state_unseen, NULL, "%s %s", path, err.text);
+        findings_add(findings, ADVICE, &state_unseen, nullptr, "%s %s", path, err.text);
     if (fd >= 0)
         close(fd);
     return record;
@@ -74,14 +74,15 @@ static struct record *read_stored(const struct options *options, json_t *finding
 static struct edition *read_edition(const struct options *options, json_t *findings)
 {
     struct record *record = read_stored(options, findings);
-    struct edition *edition = NULL;
+    struct edition *edition = nullptr;
     struct error err;
 
     if ((!record && edition_read_file(options, &record, &err) < 0) ||
         edition_create(record, options, &edition, &err) < 0)
-        findings_add(findings, PROBLEM, &bad_config, NULL, "%s", err.text);
+        findings_add(findings, PROBLEM, &bad_config, nullptr, "%s", err.text);
     else if (edition->alone)
-        findings_add(findings, ADVICE, record->stamp.epoch ? &not_listed : &no_fabric, NULL, NULL);
+        findings_add(findings, ADVICE, record->stamp.epoch ? &not_listed : &no_fabric, nullptr,
+                     nullptr);
     record_release(record);
     return edition;
 }
@@ -92,7 +93,7 @@ static void judge_address(const struct fabric *fabric, const struct vertex *self
     struct addrinfo *found;
     bool mine = false, served = false;
     int rc =
-        getaddrinfo(self->address, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+        getaddrinfo(self->address, nullptr, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
 
     if (rc != 0) {
         findings_add(findings, PROBLEM, &bad_address, self->name, "cannot look up %s: %s",
@@ -121,7 +122,7 @@ static json_t *gather_facts(const struct options *options, const char *name, jso
 
     json_object_set_new(facts, "node", answer_text(name));
     if (access(options->key, R_OK) < 0 && errno == EACCES) {
-        findings_add(findings, ADVICE, &key_unseen, NULL, NULL);
+        findings_add(findings, ADVICE, &key_unseen, nullptr, nullptr);
         json_object_del(facts, "key");
     }
     return json_pack("[o*]", facts);
@@ -139,7 +140,7 @@ json_t *judge_start(const struct command *command, json_t *findings)
     struct edition *edition = read_edition(&options, findings);
     const struct fabric *fabric = edition && !edition->alone ? edition->epoch.fabric : &any;
     const struct vertex *self =
-        edition ? &edition->epoch.fabric->vertices[edition->epoch.self] : NULL;
+        edition ? &edition->epoch.fabric->vertices[edition->epoch.self] : nullptr;
     json_t *nodes = gather_facts(&options, self ? self->name : "localhost", findings);
 
     if (self && edition->epoch.fabric->n_daemons > 1)

@@ -13,7 +13,7 @@
 static enum status read_nodes(const struct change *change, struct names *nodes)
 {
     const struct fabric *fabric = change->fabric;
-    struct names given = {0};
+    struct names given = {};
     enum status status = STATUS_OK;
     struct error err;
     uint32_t daemon;
@@ -62,7 +62,7 @@ static enum status report(const struct change *change, const struct names *nodes
 
 static enum status set_drained(const struct command *command, bool drained, double seconds)
 {
-    struct names nodes = {0};
+    struct names nodes = {};
     struct change change;
     enum status status = change_open(command, &change);
 
@@ -105,7 +105,7 @@ const struct verb verb_drain = {
     .summary = "move traffic off nodes, keep new ranks out, and wait for their jobs",
     .max_operands = UINT_MAX,
     .options = {{"timeout", "TIME", "give up waiting after this; the nodes stay drained"},
-                {"no-wait", NULL, "do not wait for the jobs"},
+                {"no-wait", nullptr, "do not wait for the jobs"},
                 FORCE_OPTION},
     .run = run_drain,
 };

@@ -11,7 +11,7 @@
 
 enum status draw_format_of(const struct command *command, enum draw_format *format)
 {
-    static const char *const names[] = {"text", "dot", "svg", NULL};
+    static const char *const names[] = {"text", "dot", "svg", nullptr};
     unsigned index = DRAW_TEXT;
 
     if (command_option(command, "format") && command->json)
@@ -66,7 +66,8 @@ static enum status run_graphviz(int input)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
 
-    int rc = posix_spawnp(&pid, "dot", &actions, NULL, (char *[]){"dot", "-Tsvg", NULL}, environ);
+    int rc =
+        posix_spawnp(&pid, "dot", &actions, nullptr, (char *[]){"dot", "-Tsvg", nullptr}, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (rc != 0)
         return complain(STATUS_PROBLEM, "cannot run dot: %s; install Graphviz, or use --format dot",

@@ -181,7 +181,7 @@ json_t *glance_take(const struct command *command, const json_t *last, double se
 
     if (!survey || command_fabric(command, &fabric) != STATUS_OK) {
         json_decref(survey);
-        return NULL;
+        return nullptr;
     }
 
     json_t *links = busiest_links(survey, fabric);

@@ -37,7 +37,7 @@ static const struct fault *refusal_in(const char *why)
     for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
         if (strstr(why, refusals[i].words))
             return &refusals[i].fault;
-    return NULL;
+    return nullptr;
 }
 
 /* Both ends tell of a link, and once is enough. */
@@ -70,7 +70,7 @@ static void judge_link(const json_t *link, json_t *nodes, json_t *seen, json_t *
         return;
     findings_add(findings, PROBLEM, up ? &link_degraded : &link_down, from, "%s to %s: %s", from,
                  to, string_of(link, "why"));
-    findings_add(findings, PROBLEM, up ? &link_degraded : &link_down, to, NULL);
+    findings_add(findings, PROBLEM, up ? &link_degraded : &link_down, to, nullptr);
 }
 
 static void judge_node(const json_t *node, json_t *findings)
@@ -81,13 +81,13 @@ static void judge_node(const json_t *node, json_t *findings)
     if (flag_of(node, "drained"))
         return;
     if (!flag_of(node, "up"))
-        findings_add(findings, PROBLEM, cause ? cause : &node_down, name, *why ? "%s, %s" : NULL,
+        findings_add(findings, PROBLEM, cause ? cause : &node_down, name, *why ? "%s, %s" : nullptr,
                      name, why);
     else if (json_object_get(node, "problem"))
         findings_add(findings, PROBLEM, &config_trouble, name, "%s: %s", name,
                      string_of(node, "problem"));
     else if (!json_object_get(node, "version"))
-        findings_add(findings, PROBLEM, &node_silent, name, NULL);
+        findings_add(findings, PROBLEM, &node_silent, name, nullptr);
 }
 
 bool health_complete(const struct command *command, json_t *status, json_t *findings)

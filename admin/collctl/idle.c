@@ -89,7 +89,7 @@ static void take_stock(const struct change *change, struct vigil *vigil)
         const char *node = json_string_value(silent);
 
         if (names_find(vigil->nodes, node) != NO_NAME)
-            note_work(vigil, node, change_work_of(change, node, NULL));
+            note_work(vigil, node, change_work_of(change, node, nullptr));
         if (flag_of(vigil->busy, node))
             vigil->away = printable(node);
     }

@@ -17,7 +17,7 @@ static long long calls_of(const json_t *group)
 /* The one that was named, or else the busiest. Only those that span nodes have a view. */
 static const json_t *pick_group(const json_t *roster, const char *id, const json_t **its_job)
 {
-    const json_t *best = NULL;
+    const json_t *best = nullptr;
 
     EACH_OF (job, roster, "jobs")
         EACH_OF (group, job, "groups")
@@ -35,7 +35,7 @@ static json_t *ask_view(const struct command *command, const json_t *job, const 
 
     snprintf(request, sizeof(request), "view %.32s", string_of(group, "id"));
 
-    json_t *survey = command_ask(command, request), *told = NULL;
+    json_t *survey = command_ask(command, request), *told = nullptr;
 
     EACH_OF (answer, survey, "answers")
         if (!told && json_object_get(answer, "hosts"))
@@ -51,14 +51,14 @@ static json_t *ask_view(const struct command *command, const json_t *job, const 
 static json_t *ask_job(const struct command *command)
 {
     const char *name = command->operands[0], *id = command_option(command, "group");
-    json_t *roster = roster_ask(command), *told = NULL;
+    json_t *roster = roster_ask(command), *told = nullptr;
     const json_t *job, *group = pick_group(roster, id, &job);
 
     warn_of_silence(roster);
     if (group)
         told = has_one_owner(command, json_object_get(roster, "jobs"))
                    ? ask_view(command, job, group)
-                   : NULL;
+                   : nullptr;
     else if (roster && !count_of(roster, "jobs"))
         print_complaint(NO_SUCH_JOB, name);
     else if (roster)
@@ -85,7 +85,7 @@ static struct view *make_view(const json_t *told, const struct fabric *fabric)
     }
 
     struct view *view =
-        rank == size ? view_create(fabric, host_of, size, flag_of(told, "routers")) : NULL;
+        rank == size ? view_create(fabric, host_of, size, flag_of(told, "routers")) : nullptr;
 
     free(host_of);
     if (view && count_of(told, "arcs"))
@@ -127,7 +127,7 @@ static enum status plan_call(struct scenario *s, const json_t *told)
 
     s->call = engine_plan_key(&call);
     s->bytes = s->call.count * type_size(call.type) * call_blocks(&call, s->view->n_ranks);
-    if (choice_make(s->view, &s->call, NULL, &s->choice) < 0)
+    if (choice_make(s->view, &s->call, nullptr, &s->choice) < 0)
         return complain(STATUS_PROBLEM, "out of memory");
     return STATUS_OK;
 }

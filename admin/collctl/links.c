@@ -59,7 +59,7 @@ static void print_elsewhere(const json_t *links, const json_t *survey, bool faul
 static enum status print_overview(const struct command *command)
 {
     json_t *here = command_ask(command, "own-links");
-    json_t *survey = here ? command_ask(command, "health") : NULL;
+    json_t *survey = here ? command_ask(command, "health") : nullptr;
 
     if (!survey) {
         json_decref(here);
@@ -149,7 +149,7 @@ static enum status list_links(const struct command *command, const struct names 
 static enum status run_links(const struct command *command)
 {
     bool local = command_option(command, "local");
-    struct names names = {0};
+    struct names names = {};
 
     if (local && command->operands[0])
         return complain(STATUS_USAGE, "--local and NODES each choose the nodes; keep one");
@@ -169,6 +169,6 @@ const struct verb verb_links = {
     .operands = "[NODES]",
     .summary = "show the connections between daemons, their transport and their traffic",
     .max_operands = 1,
-    .options = {{"local", NULL, "only this node's, without asking any other"}},
+    .options = {{"local", nullptr, "only this node's, without asking any other"}},
     .run = run_links,
 };

@@ -30,12 +30,12 @@ enum {
 
 static const struct verb_option common_options[COMMON_OPTIONS] = {
     [SOCKET] = {"socket", "PATH", "the daemon's socket; else $COLL_SOCKET, else " DEFAULT_SOCKET},
-    [JSON] = {"json", NULL, "print the result as JSON"},
+    [JSON] = {"json", nullptr, "print the result as JSON"},
     [FABRIC] = {"fabric", "FILE", "take the graph from a fabric.conf, and not from the daemon"},
     [TOPOLOGY] = {"topology", "SHAPE",
                   "or from a shape: switched:8, mesh:4x4, torus:4x4x4, fat-tree:4x4"},
-    [HELP] = {"help", NULL, "explain collctl, or one verb"},
-    [VERSION] = {"version", NULL, "print the version"},
+    [HELP] = {"help", nullptr, "explain collctl, or one verb"},
+    [VERSION] = {"version", nullptr, "print the version"},
 };
 
 static void print_row(const char *dashes, const char *name, const char *value, const char *help)
@@ -91,18 +91,19 @@ static enum status find_verb(const char *name, const struct verb **verb)
 /* Reads the options up to the verb; or, once that is known, all the rest. */
 static enum status read_options(int argc, char **argv, struct command *command, const char **common)
 {
-    struct option options[COMMON_OPTIONS + VERB_OPTIONS_MAX + 1] = {0};
+    struct option options[COMMON_OPTIONS + VERB_OPTIONS_MAX + 1] = {};
     int count = command->verb ? COMMON_OPTIONS + VERB_OPTIONS_MAX : COMMON_OPTIONS, code;
 
     for (int i = 0; i < count; i++) {
         const struct verb_option *option =
             i < COMMON_OPTIONS ? &common_options[i] : &command->verb->options[i - COMMON_OPTIONS];
 
-        options[i] = (struct option){option->name, option->value != NULL, NULL, FIRST_CODE + i};
+        options[i] =
+            (struct option){option->name, option->value != nullptr, nullptr, FIRST_CODE + i};
     }
     argv[0] = "collctl"; /* getopt starts its own complaints with this */
     optind = 0;
-    while ((code = getopt_long(argc, argv, command->verb ? "h" : "+h", options, NULL)) != -1) {
+    while ((code = getopt_long(argc, argv, command->verb ? "h" : "+h", options, nullptr)) != -1) {
         int index = code == 'h' ? HELP : code - FIRST_CODE;
 
         if (index < 0)
@@ -160,7 +161,7 @@ static const char *default_socket(void)
 static enum status run(int argc, char **argv)
 {
     const char *common[COMMON_OPTIONS] = {[SOCKET] = default_socket()};
-    struct command command = {0};
+    struct command command = {};
 
     if (read_options(argc, argv, &command, common) != STATUS_OK)
         return STATUS_USAGE;
@@ -179,7 +180,7 @@ static enum status run(int argc, char **argv)
         return complain(STATUS_USAGE, "no verb was given; see collctl --help");
     command.operands = argv + optind;
     command.socket = common[SOCKET];
-    command.json = common[JSON] != NULL;
+    command.json = common[JSON] != nullptr;
     command.fabric_path = common[FABRIC];
     command.shape = common[TOPOLOGY];
     return check_usage(&command, argc - optind) == STATUS_OK ? run_verb(&command) : STATUS_USAGE;

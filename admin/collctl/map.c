@@ -154,7 +154,7 @@ static enum status map_traffic(const struct command *command, const struct fabri
 
     /* Whoever names the nodes may hold them already, and be running a step there. */
     bool ask = is_live(command) && !command_option(command, "idle");
-    enum status status = vacancy_read(command, fabric, NULL, 0, ask, &vacancy);
+    enum status status = vacancy_read(command, fabric, nullptr, 0, ask, &vacancy);
     struct map_request request = {fabric,
                                   traffic,
                                   vacancy.idle.hosts,

@@ -37,7 +37,7 @@ static struct outcome measure(struct arena *arena, const struct map_request *req
         .name = name,
         .hop_bytes = map_hop_bytes(fabric, request->traffic, hosts),
         .load = load.bytes,
-        .busiest = used ? &fabric->arcs[load.busiest] : NULL,
+        .busiest = used ? &fabric->arcs[load.busiest] : nullptr,
         .busiest_bytes = used ? load.bytes[load.busiest] : 0,
         .busiest_seconds = load.seconds,
     };

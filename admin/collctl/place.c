@@ -122,7 +122,7 @@ const struct verb verb_place = {
             {"nodes", "N", "how many the job needs"},
             IDLE_OPTION,
             {"running", "HOSTLIST", "the nodes of one running job; once for each", true},
-            {"anyway", NULL, "if none are apart, pick the closest nodes and do not fail"},
+            {"anyway", nullptr, "if none are apart, pick the closest nodes and do not fail"},
         },
     .run_on = run_place,
 };

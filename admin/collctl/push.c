@@ -85,7 +85,7 @@ static enum status claim_and_check(struct push *push, bool look_only)
             status = check_removal(push, string_of(answer, "node"), answer);
     EACH_OF (silent, push->change.survey, "silent")
         if (status == STATUS_OK)
-            status = check_removal(push, json_string_value(silent), NULL);
+            status = check_removal(push, json_string_value(silent), nullptr);
     return status;
 }
 
@@ -142,7 +142,7 @@ static void resume_routers(struct push *push)
 static enum status drain_and_commit(struct push *push)
 {
     struct change *change = &push->change;
-    struct names leaving = {0};
+    struct names leaving = {};
     enum status status;
 
     find_leaving_routers(push, &leaving);
@@ -185,7 +185,7 @@ static enum status apply(struct push *push, json_t *changes)
 {
     struct change *change = &push->change;
     const struct command *command = change->command;
-    bool dry_run = command_option(command, "dry-run") != NULL;
+    bool dry_run = command_option(command, "dry-run") != nullptr;
     bool is_in_force =
         change->record->stamp.epoch && text_equal(push->text, change->record->config);
 
@@ -242,7 +242,7 @@ static void push_close(struct push *push)
 static enum status run_push(const struct command *command)
 {
     const char *path = command->operands[0];
-    struct push push = {0};
+    struct push push = {};
     struct error err;
     char *text;
 
@@ -261,7 +261,7 @@ static enum status run_push(const struct command *command)
 
 static enum status run_rollback(const struct command *command)
 {
-    struct push push = {0};
+    struct push push = {};
     enum status status = change_open(command, &push.change);
 
     if (status == STATUS_OK && !push.change.record->previous.length)
@@ -278,7 +278,7 @@ static enum status run_rollback(const struct command *command)
     return status;
 }
 
-#define DRY_RUN_OPTION {"dry-run", NULL, "show what would change, and stop there"}
+#define DRY_RUN_OPTION {"dry-run", nullptr, "show what would change, and stop there"}
 
 const struct verb verb_push = {
     .name = "push",

@@ -100,6 +100,6 @@ static enum status run_rekey(const struct command *command)
 const struct verb verb_rekey = {
     .name = "rekey",
     .summary = "retire the old cluster key, once every node's key file is replaced",
-    .options = {{"force", NULL, "go ahead although some nodes are out of reach"}},
+    .options = {{"force", nullptr, "go ahead although some nodes are out of reach"}},
     .run = run_rekey,
 };

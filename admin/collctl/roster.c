@@ -45,7 +45,7 @@ bool job_is_live(const json_t *job)
 
 bool has_one_owner(const struct command *command, const json_t *jobs)
 {
-    const json_t *first = NULL;
+    const json_t *first = nullptr;
 
     EACH_ITEM (job, jobs) {
         if (!job_is_live(job))
@@ -164,13 +164,13 @@ static int by_rank(const json_t *a, const json_t *b)
 
 static json_t *missing_ranks(const json_t *ranks, long long size)
 {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length;
     struct ranges ranges = {open_memstream(&text, &length), 0, 0, false};
     long long next = 0;
 
     if (!ranges.out)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < json_array_size(ranks); i++) {
         ranges_add(&ranges, next, number_of(json_array_get(ranks, i), "rank"));
         next = number_of(json_array_get(ranks, i), "rank") + 1;
@@ -297,7 +297,7 @@ static bool has_name(const json_t *job, const char *name)
 json_t *user_name(long long uid)
 {
     const struct passwd *user = getpwuid((uid_t)uid);
-    json_t *name = user ? json_string(user->pw_name) : NULL;
+    json_t *name = user ? json_string(user->pw_name) : nullptr;
 
     return name ? name : json_sprintf("%lld", uid);
 }
@@ -338,7 +338,7 @@ json_t *roster_ask(const struct command *command)
     json_t *survey = command_ask(command, "jobs");
 
     if (!survey)
-        return NULL;
+        return nullptr;
 
     const json_t *answers = json_object_get(survey, "answers");
     json_t *jobs = json_object(), *groups = json_object();

@@ -36,7 +36,7 @@ static enum status read_links(const struct command *command, struct fabric *fabr
 static enum status read_hosts(const struct scenario *s, uint32_t *hosts, uint32_t *n)
 {
     const char *text = command_option(s->command, "hosts");
-    struct names names = {0};
+    struct names names = {};
     struct error err;
     enum status status = STATUS_OK;
 
@@ -157,11 +157,11 @@ static enum status choose(struct scenario *s)
         return STATUS_USAGE;
     if (command_option(s->command, "chunk") && wish->chunk_bytes < type_size(ELEMENT_TYPE))
         return complain(STATUS_USAGE, "--chunk is too small for one element; give 4 or more");
-    wish->tree = name ? policy_find_tree(s->fabric->policy, name) : NULL;
-    wish->algorithm = wish->tree ? NULL : name;
+    wish->tree = name ? policy_find_tree(s->fabric->policy, name) : nullptr;
+    wish->algorithm = wish->tree ? nullptr : name;
     s->wished = name || wish->chunk_bytes || wish->sends_at_once;
 
-    int rc = choice_make(s->view, &s->call, s->wished ? wish : NULL, &s->choice);
+    int rc = choice_make(s->view, &s->call, s->wished ? wish : nullptr, &s->choice);
 
     if (rc < 0 && rc != -ENOMEM && name)
         return refuse_algorithm(s, rc == -ENOENT);

@@ -12,7 +12,7 @@
 
 #define CALLS_MAX 10000
 
-static const char *const level_names[] = {"auto", "chunk", "flow", NULL};
+static const char *const level_names[] = {"auto", "chunk", "flow", nullptr};
 
 struct baseline {
     const char *algorithm;
@@ -117,7 +117,7 @@ static enum status print_report(const struct report *report)
 
 static enum status simulate_scenario(const struct scenario *s)
 {
-    struct simulation simulation = {s->view, s->call, s->wished ? &s->wish : NULL, .calls = 1};
+    struct simulation simulation = {s->view, s->call, s->wished ? &s->wish : nullptr, .calls = 1};
     struct report report = {.scenario = s};
     unsigned level = LEVEL_AUTO;
     struct error err;
@@ -148,6 +148,6 @@ const struct verb verb_simulate = {
                 {"calls", "N", "make this many calls back to back, and give the time of each"},
                 {"skew", "TIME", "hosts start up to this late"},
                 {"burst", "SIZE", "an idle link saves up for this much, as one shaped by tc does"},
-                {"baselines", NULL, "also run the algorithms that know no topology"}},
+                {"baselines", nullptr, "also run the algorithms that know no topology"}},
     .run = run_simulate,
 };

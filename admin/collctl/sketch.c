@@ -157,7 +157,7 @@ static void make_boxes(struct sketch *sketch, const struct fabric *fabric, const
             sketch->top = b;
     }
     for (uint32_t v = 0; v < fabric->n_vertices; v++) {
-        struct box *box = box_of[v] == NO_BOX ? NULL : &sketch->boxes[box_of[v]];
+        struct box *box = box_of[v] == NO_BOX ? nullptr : &sketch->boxes[box_of[v]];
 
         if (box && box->names)
             box->names[box->count++] = fabric->vertices[v].name;
@@ -234,7 +234,7 @@ struct sketch sketch_create(const struct canvas *canvas, bool fold)
     uint32_t *tier = allocate(fabric->n_vertices, sizeof(*tier));
     uint32_t *box_of = allocate(fabric->n_vertices, sizeof(*box_of));
     struct sketch sketch = {.bundles = allocate(fabric->n_arcs / 2, sizeof(*sketch.bundles))};
-    bool tree = canvas->drawing->parent != NULL;
+    bool tree = canvas->drawing->parent != nullptr;
 
     if (tree)
         group_tree(canvas->drawing, fold, box_of);

@@ -62,7 +62,7 @@ void pause_for(double seconds)
 {
     uint64_t ns = (uint64_t)(seconds * SECOND);
 
-    nanosleep(&(struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)}, NULL);
+    nanosleep(&(struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)}, nullptr);
 }
 
 struct error printable(const char *text)

@@ -106,7 +106,7 @@ static void print_frame(const json_t *frame)
     size_t silent = count_of(frame, "silent"), jobs = count_of(frame, "jobs");
     size_t rows = rows_that_fit(frame, terminal_height());
     long long nodes = number_of(frame, "answered");
-    time_t now = time(NULL);
+    time_t now = time(nullptr);
     char clock[16];
 
     strftime(clock, sizeof(clock), "%T", localtime(&now));
@@ -141,7 +141,7 @@ static enum status run_top(const struct command *command)
         return STATUS_USAGE;
 
     uint64_t then = clock_ns();
-    json_t *frame = glance_take(command, NULL, 0);
+    json_t *frame = glance_take(command, nullptr, 0);
 
     for (uint32_t shown = 0; frame && shown < count && !ferror(stdout); shown++) {
         pause_for(shown ? interval : fmin(interval, FIRST_SECONDS));

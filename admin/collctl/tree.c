@@ -48,7 +48,7 @@ static enum status draw_tree(const struct scenario *s, uint32_t index, enum draw
     bool on_links = command_option(s->command, "links");
     double *loads = on_links ? allocate(s->fabric->n_arcs, sizeof(*loads))
                     : s->view->n_members <= COLOURED_HOSTS_MAX ? scenario_loads(s)
-                                                               : NULL;
+                                                               : nullptr;
     struct error title;
 
     error_set(&title, "%s: %s", describe_call(s).text,
@@ -104,7 +104,7 @@ static enum status show_trees(const struct scenario *asked)
         return STATUS_PROBLEM;
     if (number_option(s.command, "number", 1, s.choice.n_trees, &number) != STATUS_OK)
         return STATUS_USAGE;
-    return s.command->json ? print_trees_json(&s, &asked->choice, NULL)
+    return s.command->json ? print_trees_json(&s, &asked->choice, nullptr)
                            : draw_tree(&s, number - 1, format);
 }
 
@@ -161,7 +161,7 @@ const struct verb verb_tree = {
     .options = {SCENARIO_OPTIONS,
                 DRAW_OPTION,
                 {"number", "N", "which tree, if the algorithm has several; 1 by default"},
-                {"links", NULL, "draw the tree on the fabric's links"},
+                {"links", nullptr, "draw the tree on the fabric's links"},
                 {"call", "N",
                  "which of the job's recent calls; by default the commonest with a tree"},
                 {"group", "ID",

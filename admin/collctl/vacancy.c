@@ -11,7 +11,7 @@
 static enum status read_hosts(const struct fabric *fabric, const char *option, const char *text,
                               struct host_set *set)
 {
-    struct names names = {0};
+    struct names names = {};
     struct error err;
     enum status status = STATUS_OK;
 
@@ -80,8 +80,8 @@ static enum status read_running(const struct command *command, const struct fabr
                                 const char *const *running, size_t n_running, bool ask,
                                 struct vacancy *vacancy)
 {
-    struct command all = {.verb = command->verb, (char *[]){NULL}, command->socket};
-    json_t *roster = ask ? roster_ask(&all) : NULL;
+    struct command all = {.verb = command->verb, (char *[]){nullptr}, command->socket};
+    json_t *roster = ask ? roster_ask(&all) : nullptr;
     const json_t *jobs = json_object_get(roster, "jobs");
     enum status status = ask && !roster ? STATUS_PROBLEM : STATUS_OK;
 
@@ -112,7 +112,7 @@ enum status vacancy_read(const struct command *command, const struct fabric *fab
     bool *taken = allocate(fabric->n_hosts, sizeof(*taken));
     uint32_t kept = 0;
 
-    *vacancy = (struct vacancy){0};
+    *vacancy = (struct vacancy){};
 
     enum status status = read_idle(command, fabric, &vacancy->idle);
     if (status == STATUS_OK)

@@ -18,7 +18,7 @@ static pid_t start_daemon(const struct site *site, const char *colld, uint32_t d
     char *name = site->fabric->vertices[daemon].name;
     char *command[] = {(char *)colld, "--config",    config.text, "--fabric", fabric.text,
                        "--node",      name,          "--key",     key.text,   "--socket",
-                       socket.text,   "--state-dir", state.text,  NULL};
+                       socket.text,   "--state-dir", state.text,  nullptr};
 
     return process_start(&(struct spawn){.command = command, .log = log.text});
 }

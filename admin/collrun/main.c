@@ -18,7 +18,7 @@
 /* Puts collrun's own directory at the end of PATH, and returns the path of the colld there. */
 static char *find_siblings(void)
 {
-    char *directory = realpath("/proc/self/exe", NULL), *colld, *path;
+    char *directory = realpath("/proc/self/exe", nullptr), *colld, *path;
     const char *old_path = getenv("PATH");
 
     if (!directory)
@@ -26,14 +26,14 @@ static char *find_siblings(void)
     *strrchr(directory, '/') = '\0';
     if (asprintf(&colld, "%s/colld", directory) < 0 ||
         asprintf(&path, "%s:%s", old_path ? old_path : "/usr/bin:/bin", directory) < 0)
-        err(EXIT_FAILURE, NULL);
+        err(EXIT_FAILURE, nullptr);
     setenv("PATH", path, true);
     free(path);
     free(directory);
     return colld;
 }
 
-static _Noreturn void refuse_mpi(const struct options *options, char *const *words)
+[[noreturn]] static void refuse_mpi(const struct options *options, char *const *words)
 {
     warnx("this is an MPI program, and -n would start %u separate jobs. Run:", options->ranks);
     fprintf(stderr, "    collrun --topology %s mpirun -n %u coll-offload", options->topology,
@@ -130,10 +130,10 @@ static int run(const struct options *options, const struct site *site, const cha
 int main(int argc, char **argv)
 {
     struct options options;
-    struct site site = {0};
+    struct site site = {};
     struct error err;
 
-    setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, among the ranks' own */
+    setvbuf(stderr, nullptr, _IOLBF, 0); /* whole lines, among the ranks' own */
     options_parse(argc, argv, &options);
 
     char *colld = find_siblings();

@@ -25,15 +25,15 @@ static const char usage[] =
     "The exit status is that of the first rank to fail.\n";
 
 static const struct option long_options[] = {
-    {"topology", required_argument, NULL, 'T'},
-    {"transport", required_argument, NULL, 't'},
-    {"address", required_argument, NULL, 'a'},
-    {"link-rate", required_argument, NULL, 'r'},
-    {"fabric-extra", required_argument, NULL, 'x'},
-    {"keep-going", no_argument, NULL, 'k'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    {"topology", required_argument, nullptr, 'T'},
+    {"transport", required_argument, nullptr, 't'},
+    {"address", required_argument, nullptr, 'a'},
+    {"link-rate", required_argument, nullptr, 'r'},
+    {"fabric-extra", required_argument, nullptr, 'x'},
+    {"keep-going", no_argument, nullptr, 'k'},
+    {"help", no_argument, nullptr, 'h'},
+    {"version", no_argument, nullptr, 'V'},
+    {},
 };
 
 static unsigned parse_ranks(const char *text)
@@ -89,7 +89,7 @@ void options_parse(int argc, char **argv, struct options *options)
     int option;
 
     *options = (struct options){.topology = "switched:1"};
-    while ((option = getopt_long(argc, argv, "+n:h", long_options, NULL)) >= 0)
+    while ((option = getopt_long(argc, argv, "+n:h", long_options, nullptr)) >= 0)
         take_option(options, option, optarg);
     if (optind == argc)
         errx(EXIT_USAGE, "name a program to run, as in: collrun -n 4 --topology torus:2x2 ./app");

@@ -2,8 +2,6 @@
 #ifndef COLLRUN_OPTIONS_H
 #define COLLRUN_OPTIONS_H
 
-#include <stdbool.h>
-
 #define EXIT_USAGE 2
 #define LOCAL_RANKS_MAX 4096
 

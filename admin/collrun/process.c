@@ -21,7 +21,7 @@ void signals_block(void)
 
     sigemptyset(&awaited);
     for (size_t i = 0; i < ARRAY_LEN(passed_on); i++)
-        if (sigaction(passed_on[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        if (sigaction(passed_on[i], nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&awaited, passed_on[i]);
     signal(SIGCHLD, SIG_DFL);
     sigaddset(&awaited, SIGCHLD);
@@ -40,7 +40,7 @@ int signals_next(uint64_t deadline_ns, siginfo_t *info)
     for (;;) {
         uint64_t left = deadline_ns - min_u64(deadline_ns, clock_ns());
         struct timespec timeout = {left / SECOND, left % SECOND};
-        int number = sigtimedwait(&awaited, info, deadline_ns == NO_DEADLINE ? NULL : &timeout);
+        int number = sigtimedwait(&awaited, info, deadline_ns == NO_DEADLINE ? nullptr : &timeout);
 
         if (number > 0)
             return number;
@@ -78,7 +78,7 @@ pid_t process_start(const struct spawn *spawn)
         redirect(STDOUT_FILENO, spawn->log, O_WRONLY | O_CREAT | O_APPEND);
         dup2(STDOUT_FILENO, STDERR_FILENO);
     }
-    sigprocmask(SIG_SETMASK, &original_mask, NULL);
+    sigprocmask(SIG_SETMASK, &original_mask, nullptr);
     execvp(spawn->command[0], spawn->command);
     warn("cannot run %s", spawn->command[0]);
     _exit(EXIT_CANNOT_RUN);
@@ -118,5 +118,5 @@ void process_kill_descendants(void)
     /* The children of each one that dies become this process's own. */
     for (unsigned killed; (killed = kill_children());)
         while (killed--)
-            wait(NULL);
+            wait(nullptr);
 }

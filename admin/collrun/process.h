@@ -3,7 +3,6 @@
 #define COLLRUN_PROCESS_H
 
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #define EXIT_CANNOT_RUN 126

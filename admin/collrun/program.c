@@ -37,7 +37,7 @@ int program_find(const char *name, char path[PATH_MAX])
             return 0;
         if (code == -EACCES)
             verdict = code;
-        rest = rest[length] ? rest + length + 1 : NULL;
+        rest = rest[length] ? rest + length + 1 : nullptr;
     }
     return verdict;
 }
@@ -60,7 +60,7 @@ static bool section_needs_mpi(Elf *elf, Elf_Scn *section)
 
     if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNAMIC)
         return false;
-    for (int i = 0; gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++)
+    for (int i = 0; gelf_getdyn(elf_getdata(section, nullptr), i, &entry); i++)
         if (entry.d_tag == DT_NEEDED &&
             is_mpi_library(elf_strptr(elf, header.sh_link, entry.d_un.d_val)))
             return true;
@@ -76,9 +76,9 @@ bool program_needs_mpi(const char *path)
         return false;
     elf_version(EV_CURRENT);
 
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    Elf *elf = elf_begin(fd, ELF_C_READ, nullptr);
 
-    for (Elf_Scn *section = NULL; !needs && (section = elf_nextscn(elf, section));)
+    for (Elf_Scn *section = nullptr; !needs && (section = elf_nextscn(elf, section));)
         needs = section_needs_mpi(elf, section);
     elf_end(elf);
     close(fd);

@@ -3,7 +3,6 @@
 #define COLLRUN_PROGRAM_H
 
 #include <limits.h>
-#include <stdbool.h>
 
 /* Finds the file that execvp() would run. Returns 0, -ENOENT or -EACCES. */
 int program_find(const char *name, char path[PATH_MAX]);

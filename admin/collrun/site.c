@@ -75,7 +75,8 @@ static int reserve_port(const struct addrinfo *address)
     if (fd < 0 || bind(fd, address->ai_addr, address->ai_addrlen) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
         getsockname(fd, (struct sockaddr *)&bound, &length) < 0 ||
-        getnameinfo((struct sockaddr *)&bound, length, NULL, 0, port, sizeof(port), NI_NUMERICSERV))
+        getnameinfo((struct sockaddr *)&bound, length, nullptr, 0, port, sizeof(port),
+                    NI_NUMERICSERV))
         return -1;
     return atoi(port);
 }
@@ -100,10 +101,10 @@ static int add_nodes(config_setting_t *root, const struct fabric *fabric, const 
     struct addrinfo *address, hints = {.ai_flags = AI_NUMERICHOST};
     int code = 0;
 
-    if (getaddrinfo(ip, NULL, &hints, &address) != 0)
+    if (getaddrinfo(ip, nullptr, &hints, &address) != 0)
         return fail(err, -EINVAL, "--address takes an IP address of this machine, not '%s'", ip);
     for (uint32_t i = 0; i < fabric->n_daemons && code == 0; i++) {
-        config_setting_t *node = config_setting_add(nodes, NULL, CONFIG_TYPE_GROUP);
+        config_setting_t *node = config_setting_add(nodes, nullptr, CONFIG_TYPE_GROUP);
         int port = reserve_port(address);
 
         if (port < 0)
@@ -217,7 +218,7 @@ static int write_file(const struct site *site, const char *name, const char *tex
 
 static int write_fabric(const struct site *site, const struct options *options, struct error *err)
 {
-    char *text = NULL;
+    char *text = nullptr;
     config_t config;
 
     config_init(&config);
@@ -227,10 +228,10 @@ static int write_fabric(const struct site *site, const struct options *options, 
     int code = add_nodes(config_root_setting(&config), site->fabric, options->address, err);
 
     if (code == 0)
-        code = render(&config, NULL, &text, err);
+        code = render(&config, nullptr, &text, err);
     if (code == 0 && options->fabric_extra) {
         free(text);
-        text = NULL;
+        text = nullptr;
         code = render(&config, options->fabric_extra, &text, err);
     }
     if (code == 0)

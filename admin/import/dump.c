@@ -110,7 +110,7 @@ static int take_port(const struct parser *parser, const char *text, uint32_t *po
     if (sscanf(text, " [%3[0-9]%c", digits, &close) != 2 || close != ']')
         return lines_fail(parser->lines, "this line lacks a port like [7]; import what "
                                          "ibnetdiscover prints, whole and unchanged");
-    *port = strtoul(digits, NULL, 10);
+    *port = strtoul(digits, nullptr, 10);
     return 0;
 }
 
@@ -154,11 +154,11 @@ static int read_port(struct parser *parser, const char *text)
 
 static int read_line(struct parser *parser)
 {
-    static const char *const headers[] = {"Switch ", "Ca ", "Hca ", "Rt ", NULL};
+    static const char *const headers[] = {"Switch ", "Ca ", "Hca ", "Rt ", nullptr};
     static const char *const of_no_use[] = {"#",           "vendid=",     "devid=",
                                             "sysimgguid=", "switchguid=", "caguid=",
                                             "rtguid=",     "Chassis ",    "Non-Chassis Nodes",
-                                            "Hostname:",   NULL};
+                                            "Hostname:",   nullptr};
     char *text = parser->lines->text;
 
     for (char *tab = text; (tab = strchr(tab, '\t'));)
@@ -221,7 +221,7 @@ int dump_read(struct lines *lines, struct wiring *wiring, struct dump *dump)
     struct parser parser = {lines, wiring, dump, NO_VERTEX};
     int rc;
 
-    *dump = (struct dump){0};
+    *dump = (struct dump){};
     while ((rc = lines_next(lines, 0)) > 0 && (rc = read_line(&parser)) == 0)
         continue;
     return rc < 0 ? rc : merge_ends(lines, dump);

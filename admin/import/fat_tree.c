@@ -53,7 +53,7 @@ static struct degree degree_toward(const struct search *search, uint32_t v, uint
 {
     const struct vertex *vertex = &search->graph->vertices[v];
     const struct arc *arcs = &search->graph->arcs[vertex->first_arc];
-    struct degree degree = {0};
+    struct degree degree = {};
     bool even = true;
 
     for (uint32_t i = 0; i < vertex->n_arcs; i++) {
@@ -70,20 +70,20 @@ static struct degree degree_toward(const struct search *search, uint32_t v, uint
         degree.cables = max_u64(degree.cables, *tally);
         *tally = 0;
     }
-    return even ? degree : (struct degree){0};
+    return even ? degree : (struct degree){};
 }
 
 /* The degree that all vertices of a level have toward another, or zeros. */
 static struct degree level_degree(const struct search *search, unsigned from, unsigned to)
 {
-    struct degree common = {0};
+    struct degree common = {};
 
     for (uint32_t i = search->first[from]; i < search->first[from + 1]; i++) {
         struct degree degree = degree_toward(search, search->tree->order[i], to);
 
         if (i > search->first[from] &&
             (degree.neighbours != common.neighbours || degree.cables != common.cables))
-            return (struct degree){0};
+            return (struct degree){};
         common = degree;
     }
     return common;

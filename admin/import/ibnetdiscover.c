@@ -57,9 +57,9 @@ static void name_host(struct entry *entry)
                                                "MT[0-9]* *BlueField*",
                                                "QLogic *",
                                                "Intel *",
-                                               NULL};
+                                               nullptr};
     static const char *const no_hosts[] = {"localhost", "localhost.*", "ubuntu", "debian", "HCA-?",
-                                           "mlx[45]_*", "hfi1_?",      "[._-]*", NULL};
+                                           "mlx[45]_*", "hfi1_?",      "[._-]*", nullptr};
     const char *text = entry->description;
     size_t length = strspn(text, NAME_LETTERS);
 

@@ -77,7 +77,7 @@ static int produce(struct wiring *wiring, const struct fat_tree *tree, double li
     size_t length;
 
     free(result->text);
-    result->text = NULL;
+    result->text = nullptr;
 
     FILE *out = open_memstream(&result->text, &length);
     if (!out)
@@ -99,7 +99,7 @@ static int convert(struct wiring *wiring, struct import_result *result)
     double usual = wiring_usual_rate(wiring);
     double link_rate = wiring->request->link_rate > 0 ? wiring->request->link_rate : usual;
     struct fat_tree tree;
-    int rc = produce(wiring, NULL, link_rate, result);
+    int rc = produce(wiring, nullptr, link_rate, result);
 
     if (rc < 0)
         return rc;

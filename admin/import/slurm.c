@@ -175,7 +175,7 @@ static bool is_empty(const char *list)
 static int add_children(struct slurm *slurm, uint32_t parent, const char *list,
                         int (*add)(struct slurm *, uint32_t, const char *))
 {
-    struct names names = {0};
+    struct names names = {};
 
     if (is_empty(list))
         return 0;
@@ -194,7 +194,7 @@ static int add_children(struct slurm *slurm, uint32_t parent, const char *list,
 static int define_switch(struct slurm *slurm, const char *name, bool is_block, uint32_t *end)
 {
     struct error *err = slurm->wiring->err;
-    struct names names = {0};
+    struct names names = {};
     int rc = hostlist_expand(name, 1, &names, err);
 
     if (rc == -E2BIG)
@@ -260,7 +260,7 @@ static int read_statement(struct slurm *slurm)
 {
     struct lines *lines = slurm->lines;
     char *text = lines->text + strspn(lines->text, BLANKS);
-    const char *values[KEYS] = {0};
+    const char *values[KEYS] = {};
     int rc = 0, n_values = 0;
 
     if (strncasecmp(text, "Include", 7) == 0 && strspn(text + 7, BLANKS)) {

@@ -32,7 +32,7 @@ static const char *wanted_name(const struct names *wanted, const char *name)
     snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(name, "."), name);
     if (index == NO_NAME)
         index = names_find(wanted, bare);
-    return index == NO_NAME ? NULL : wanted->items[index];
+    return index == NO_NAME ? nullptr : wanted->items[index];
 }
 
 int wiring_host(struct wiring *wiring, const char *name, uint32_t *end)

@@ -112,7 +112,7 @@ static int write_links(FILE *out, const struct wiring *wiring, double link_rate,
              n++)
             names[n] = wiring_name(wiring, items[i + n].b);
         fprintf(out, "%s\n        { from = ", i ? "," : "");
-        rc = write_names(out, &from, 1, NULL);
+        rc = write_names(out, &from, 1, nullptr);
         fputc(';', out);
         if (items[i].copy > 1)
             fprintf(out, " cables = %u;", items[i].copy);
@@ -190,12 +190,12 @@ static int write_leaves(FILE *out, const struct fabric *graph, const struct fat_
         for (uint32_t i = 0; i < width; i++)
             names[i] = graph->vertices[tree->order[first + i]].name;
         fputs("    ", out);
-        rc = write_names(out, names, width, NULL);
+        rc = write_names(out, names, width, nullptr);
         fputs(first + width < graph->n_hosts ? ", # on " : " # on ", out);
         for (uint32_t i = 0; rc == 0 && i < tree->up[0]; i++) {
             const char *leaf = graph->vertices[graph->arcs[host->first_arc + i].to].name;
 
-            rc = write_names(out, &leaf, 1, NULL);
+            rc = write_names(out, &leaf, 1, nullptr);
             fputc(i + 1 < tree->up[0] ? ' ' : '\n', out);
         }
     }

@@ -56,11 +56,11 @@ bool currents_add(struct currents *c, uint32_t owner, double bytes, double since
 
 static bool resize(uint32_t **items, size_t count)
 {
-    uint32_t *grown = count <= UINT32_MAX ? reallocarray(*items, count, sizeof(*grown)) : NULL;
+    uint32_t *grown = count <= UINT32_MAX ? reallocarray(*items, count, sizeof(*grown)) : nullptr;
 
     if (grown)
         *items = grown;
-    return grown != NULL;
+    return grown != nullptr;
 }
 
 bool currents_extend(struct currents *c, uint32_t wire)
@@ -161,7 +161,7 @@ static size_t fill_shelf(struct currents *c, uint32_t shelf)
         else
             settled += fill(c, basin, least);
     }
-    c->shelves[shelf] = NULL;
+    c->shelves[shelf] = nullptr;
     return settled;
 }
 
@@ -178,7 +178,7 @@ void currents_share(struct currents *c)
         if (c->shelves[shelf])
             open -= fill_shelf(c, shelf);
     for (uint32_t i = 0; i < n_used; i++)
-        c->shelves[c->basins[c->used[i]].shelf] = NULL;
+        c->shelves[c->basins[c->used[i]].shelf] = nullptr;
 }
 
 void currents_advance(struct currents *c, double time)

@@ -59,7 +59,7 @@ static bool takes_turns(const struct fluid *f, const struct knot *knot)
 static void schedule(struct fluid *f, enum event_kind kind, double time, void *context)
 {
     if (agenda_reserve(&f->events[kind], f->events[kind].count + 1))
-        agenda_add(&f->events[kind], time, NULL, context);
+        agenda_add(&f->events[kind], time, nullptr, context);
     else
         f->starved = true;
 }
@@ -327,7 +327,7 @@ static int run_slices(const struct web *web, uint32_t n_slices, const struct flu
 int fluid_run(const struct web *web, const struct fluid_options *options, struct fluid_times *times)
 {
     uint32_t third = FLUID_SLICES_MAX / 3;
-    struct fluid_times longer = {0};
+    struct fluid_times longer = {};
 
     /* Where nothing is forwarded, a stream's slices flow as one. */
     if (!web->forwards || web->n_slices <= FLUID_SLICES_MAX)

@@ -60,7 +60,7 @@ static int run_chunks(const struct simulation *s, struct outcome *outcome, struc
     struct world_options options = {s->wish, outcome->checked, .skew_seconds = s->skew_seconds,
                                     .burst_bytes = (double)s->burst_bytes, .progress = s->progress};
     struct errand *errands = calloc(s->calls, sizeof(*errands));
-    struct world *world = NULL;
+    struct world *world = nullptr;
     int rc = errands ? world_create(s->view, &options, &world, err)
                      : fail(err, -ENOMEM, "out of memory");
 
@@ -91,7 +91,7 @@ static int run_flows(const struct simulation *s, const struct choice *choice,
 
     struct fluid_options options = {fmax(fmin(FLOW_WORK / arcs, RESOLUTION_MAX), RESOLUTION_MIN),
                                     s->skew_seconds, s->progress};
-    struct fluid_times times = {0};
+    struct fluid_times times = {};
     int rc = web_weave(s->view, &s->call, choice, s->progress, &web);
 
     if (rc == 0)
@@ -105,7 +105,7 @@ static int run_flows(const struct simulation *s, const struct choice *choice,
 int simulate(const struct simulation *s, struct outcome *outcome, struct error *err)
 {
     struct choice choice;
-    struct census census = {0};
+    struct census census = {};
     int rc = choice_make(s->view, &s->call, s->wish, &choice);
 
     if (rc == 0)

@@ -121,7 +121,7 @@ static void *with_room(void *items, size_t count, size_t *room, size_t size)
     if (count < *room)
         return items;
 
-    void *grown = count < NO_KNOT / 2 ? reallocarray(items, 2 * count + 1, size) : NULL;
+    void *grown = count < NO_KNOT / 2 ? reallocarray(items, 2 * count + 1, size) : nullptr;
 
     if (grown)
         *room = 2 * count + 1;
@@ -137,7 +137,7 @@ static bool add_knot(struct loom *loom, struct knot knot)
         web->knots = knots;
         knots[web->n_knots++] = knot;
     }
-    return knots != NULL;
+    return knots != nullptr;
 }
 
 static bool add_thread(struct loom *loom, uint32_t from, uint32_t to)
@@ -150,7 +150,7 @@ static bool add_thread(struct loom *loom, uint32_t from, uint32_t to)
         threads[loom->n_threads++] = (struct thread){from, to};
         loom->web->knots[to].n_inputs++;
     }
-    return threads != NULL;
+    return threads != nullptr;
 }
 
 /* A daemon's number has 17 bits. */

@@ -43,7 +43,7 @@ static struct holding holding_of(const struct view *view, const struct call *cal
 
     if (traits->base == CALL_BARRIER ||
         (traits->rooted && result != spreads && view->member_of[call->root] != member))
-        return (struct holding){0};
+        return (struct holding){};
     if (traits->base == CALL_SCAN)
         return (struct holding){0, 1, 0, view->n_runs};
     if (traits->base == CALL_ALLTOALL)
@@ -109,7 +109,7 @@ char *workload_locate(const struct workload *w, uint32_t member, bool result, ui
     uint64_t column = block % w->view->n_ranks - holding.first;
 
     if (row >= holding.rows || column >= holding.width || from + count > workload_length(w, block))
-        return NULL;
+        return nullptr;
     return address_of(w, member, result, row * holding.width + column, from);
 }
 
@@ -209,9 +209,9 @@ static bool make_reference(struct workload *w)
                           type_size(w->errand.call.type));
     for (uint64_t block = 0; w->reference && block < blocks; block++)
         for (uint64_t from = 0; from < w->stride; from += BATCH)
-            reduce_serially(w,
-                            &(struct batch){block, from, min_u64(w->stride - from, BATCH), NULL});
-    return w->reference != NULL;
+            reduce_serially(
+                w, &(struct batch){block, from, min_u64(w->stride - from, BATCH), nullptr});
+    return w->reference != nullptr;
 }
 
 /* Walks a portion of one of a member's buffers. */
@@ -334,12 +334,12 @@ struct workload *workload_create(const struct view *view, const struct errand *e
     struct workload *w = malloc(sizeof(*w));
 
     if (!w)
-        return NULL;
+        return nullptr;
     *w = (struct workload){
         .view = view,
         .errand = *errand,
         .traits = traits,
-        .kernel = traits->reduces ? call_kernel(call, view->n_ranks) : NULL,
+        .kernel = traits->reduces ? call_kernel(call, view->n_ranks) : nullptr,
         .checked = checked,
         .combines = traits->reduces && !call_starts_raw(call, view->n_ranks, view->n_members),
         .stride = traits->counts == COUNTS_PAIRED ? errand->longest : call->count,
@@ -349,13 +349,13 @@ struct workload *workload_create(const struct view *view, const struct errand *e
                           element_size(w, false) == element_size(w, true);
     if (w->offsets) {
         lay_out(w);
-        w->memory = mmap(NULL, w->memory_bytes, PROT_READ | PROT_WRITE,
+        w->memory = mmap(nullptr, w->memory_bytes, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     }
     if (w->memory != MAP_FAILED && (!checked || !w->kernel || make_reference(w)))
         return w;
     workload_free(w);
-    return NULL;
+    return nullptr;
 }
 
 void workload_free(struct workload *w)

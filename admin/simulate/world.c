@@ -116,8 +116,8 @@ static void close_outing(struct outing *outing)
 {
     workload_free(outing->workload);
     free(outing->visits);
-    outing->workload = NULL;
-    outing->visits = NULL;
+    outing->workload = nullptr;
+    outing->visits = nullptr;
 }
 
 static void release(struct site *site)
@@ -127,7 +127,7 @@ static void release(struct site *site)
 
     if (visit->consumed != UINT64_MAX)
         give_up(world, -EPROTO, visit->station, "its call ended early");
-    visit->run = NULL;
+    visit->run = nullptr;
     visit->station->ended++;
     world->ended_at = sim_seconds(world->sim);
     if (++visit->outing->n_ended == world->view->n_members)
@@ -191,7 +191,7 @@ static bool start_call(struct station *station)
         feed_later(visit);
     else if (visit->run)
         feed(visit, UINT64_MAX);
-    return visit->run != NULL;
+    return visit->run != nullptr;
 }
 
 /* ---- Daemons ---- */
@@ -263,19 +263,17 @@ static uint32_t detour(void *context, uint32_t to)
     return trail.n ? live_hop(live, &trail) : NO_VERTEX;
 }
 
-static void suspect(void *context, uint64_t seq)
+static void suspect(void *context, [[maybe_unused]] uint64_t seq)
 {
     struct station *station = context;
 
-    (void)seq;
     give_up(station->world, -EPROTO, station, "a frame does not fit its call");
 }
 
-static void broken(void *context, uint64_t seq, const char *why)
+static void broken(void *context, [[maybe_unused]] uint64_t seq, const char *why)
 {
     struct station *station = context;
 
-    (void)seq;
     give_up(station->world, -EIO, station, why);
 }
 
@@ -301,15 +299,15 @@ static bool open_station(struct world *world, uint32_t vertex, const uint32_t *h
 
     struct view *own = view_create(view->fabric, host_of, view->n_ranks, view->use_routers);
 
-    station->flow = own ? flow_open(station->engine, GROUP, own, &flow_ops, station) : NULL;
-    return station->flow != NULL;
+    station->flow = own ? flow_open(station->engine, GROUP, own, &flow_ops, station) : nullptr;
+    return station->flow != nullptr;
 }
 
 static bool open_stations(struct world *world)
 {
     const struct view *view = world->view;
     uint32_t *host_of = calloc(view->n_ranks, sizeof(*host_of));
-    bool open = host_of != NULL;
+    bool open = host_of != nullptr;
 
     for (uint32_t rank = 0; open && rank < view->n_ranks; rank++)
         host_of[rank] = view->members[view->member_of[rank]];
@@ -350,7 +348,7 @@ int world_create(const struct view *view, const struct world_options *options,
     if (world && world->live && world->sim && world->stations && open_stations(world))
         return 0;
     world_free(world);
-    *created = NULL;
+    *created = nullptr;
     return fail(err, -ENOMEM, "out of memory");
 }
 
@@ -359,7 +357,7 @@ static void forget_errands(struct world *world)
     for (uint32_t i = 0; i < world->n_errands; i++)
         close_outing(&world->outings[i]);
     free(world->outings);
-    world->outings = NULL;
+    world->outings = nullptr;
     world->n_earlier += world->n_errands;
     world->n_errands = 0;
 }

@@ -77,7 +77,7 @@ static bool usable(const struct sweep *sweep, int position)
 
 static void run_row(struct sweep *sweep, struct trial *trial)
 {
-    struct measurement measured[PLACES] = {0};
+    struct measurement measured[PLACES] = {};
 
     for (unsigned place = 0; place < PLACES; place++) {
         if (!chosen(sweep->options.places, place))
@@ -175,7 +175,7 @@ static int run_script(const struct job *job, const char *path, int argc, char **
 {
     FILE *file = fopen(path, "r");
     int status = EXIT_SUCCESS;
-    char *line = NULL;
+    char *line = nullptr;
     size_t room = 0;
 
     if (!file)

@@ -17,7 +17,7 @@ static void sleep_instead_of_computing(struct run *run)
     struct timespec length = {run->sleep_ns / SECOND, run->sleep_ns % SECOND};
     uint64_t start = clock_ns();
 
-    nanosleep(&length, NULL);
+    nanosleep(&length, nullptr);
     run->slept_ns += clock_ns() - start;
 }
 

@@ -50,25 +50,25 @@ enum {
 };
 
 static const struct option long_options[] = {
-    {"minbytes", required_argument, NULL, 'b'},
-    {"maxbytes", required_argument, NULL, 'e'},
-    {"stepfactor", required_argument, NULL, 'f'},
-    {"time", required_argument, NULL, 't'},
-    {"iters", required_argument, NULL, 'n'},
-    {"warmup_iters", required_argument, NULL, 'w'},
-    {"datatype", required_argument, NULL, 'd'},
-    {"op", required_argument, NULL, 'o'},
-    {"root", required_argument, NULL, 'r'},
-    {"place", required_argument, NULL, 'p'},
-    {"memory", required_argument, NULL, 'm'},
-    {"order", required_argument, NULL, OPTION_ORDER},
-    {"groups", required_argument, NULL, 'g'},
-    {"script", required_argument, NULL, OPTION_SCRIPT},
-    {"nonblocking", no_argument, NULL, OPTION_NONBLOCKING},
-    {"overlap", optional_argument, NULL, OPTION_OVERLAP},
-    {"json", no_argument, NULL, 'J'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"minbytes", required_argument, nullptr, 'b'},
+    {"maxbytes", required_argument, nullptr, 'e'},
+    {"stepfactor", required_argument, nullptr, 'f'},
+    {"time", required_argument, nullptr, 't'},
+    {"iters", required_argument, nullptr, 'n'},
+    {"warmup_iters", required_argument, nullptr, 'w'},
+    {"datatype", required_argument, nullptr, 'd'},
+    {"op", required_argument, nullptr, 'o'},
+    {"root", required_argument, nullptr, 'r'},
+    {"place", required_argument, nullptr, 'p'},
+    {"memory", required_argument, nullptr, 'm'},
+    {"order", required_argument, nullptr, OPTION_ORDER},
+    {"groups", required_argument, nullptr, 'g'},
+    {"script", required_argument, nullptr, OPTION_SCRIPT},
+    {"nonblocking", no_argument, nullptr, OPTION_NONBLOCKING},
+    {"overlap", optional_argument, nullptr, OPTION_OVERLAP},
+    {"json", no_argument, nullptr, 'J'},
+    {"help", no_argument, nullptr, 'h'},
+    {},
 };
 
 static uint64_t parse_number(int option, const char *text, uint64_t min, uint64_t max)
@@ -76,10 +76,10 @@ static uint64_t parse_number(int option, const char *text, uint64_t min, uint64_
     static const char suffixes[] = "KMG";
     char *end;
     uint64_t value = strtoull(text, &end, 10);
-    const char *suffix = *end ? strchr(suffixes, toupper((unsigned char)*end)) : NULL;
+    const char *suffix = *end ? strchr(suffixes, toupper((unsigned char)*end)) : nullptr;
     unsigned shift = suffix ? 10 * (suffix - suffixes + 1) : 0;
 
-    if (!isdigit((unsigned char)*text) || end[suffix != NULL] || value > max >> shift ||
+    if (!isdigit((unsigned char)*text) || end[suffix != nullptr] || value > max >> shift ||
         value << shift < min)
         errx(EXIT_USAGE, "-%c takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
              option, min, max, text);
@@ -220,8 +220,8 @@ void options_parse(int argc, char **argv, struct options *options)
                                 .groups = 1,
                                 .seconds = 0.1};
     optind = 0;
-    while ((option = getopt_long(argc, argv, "b:e:f:t:n:w:d:o:r:p:m:g:Jh", long_options, NULL)) >=
-           0)
+    while ((option =
+                getopt_long(argc, argv, "b:e:f:t:n:w:d:o:r:p:m:g:Jh", long_options, nullptr)) >= 0)
         take_option(options, option, optarg);
     for (int i = optind; i < argc; i++)
         options->kinds |= parse_set("collective", argv[i], call_kind_by_name, CALL_INVALID);

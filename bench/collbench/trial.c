@@ -47,7 +47,7 @@ static char *new_buffer(struct trial *trial, bool has_blocks)
     size_t bytes = buffer_bytes(trial, has_blocks);
     void *buffer = trial->library_memory ? backend_allocate(bytes) : allocate(bytes);
 
-    trial->owned[trial->owned[0] != NULL] = buffer;
+    trial->owned[trial->owned[0] != nullptr] = buffer;
     return buffer;
 }
 
@@ -66,8 +66,8 @@ static void place_buffers(struct trial *trial)
 
     trial->in_place = trial->in_place && sends && receives;
     if (!trial->in_place) {
-        trial->in = sends ? new_buffer(trial, traits->in_blocks) : NULL;
-        trial->out = receives ? new_buffer(trial, traits->out_blocks) : NULL;
+        trial->in = sends ? new_buffer(trial, traits->in_blocks) : nullptr;
+        trial->out = receives ? new_buffer(trial, traits->out_blocks) : nullptr;
         return;
     }
     trial->in = trial->out = new_buffer(trial, traits->in_blocks || traits->out_blocks);

@@ -101,7 +101,7 @@ static void open_daemon(struct bench *bench, uint32_t vertex, const uint32_t *ho
         (struct transit){fabric, vertex, &daemon->pool, &transit_ops, .context = daemon};
     daemon->engine = need(engine_create(&daemon->transit));
     engine_set_crew(daemon->engine, bench->crew);
-    daemon->flow = need(flow_open(daemon->engine, GROUP, view, &flow_ops, NULL));
+    daemon->flow = need(flow_open(daemon->engine, GROUP, view, &flow_ops, nullptr));
     daemon->outbox = need(calloc(fabric->n_daemons, sizeof(*daemon->outbox)));
     if (vertex >= fabric->n_hosts)
         return;
@@ -197,7 +197,7 @@ static const struct daemon *run_call(struct bench *bench)
     }
     for (const struct daemon *daemon = daemons; daemon < end; daemon++) {
         if (daemon->running)
-            broken(NULL, 0, "it waits for a frame that never comes");
+            broken(nullptr, 0, "it waits for a frame that never comes");
         busiest = daemon->busy_ns > busiest->busy_ns ? daemon : busiest;
     }
     return busiest;
@@ -211,7 +211,7 @@ static void check(const struct bench *bench)
     for (uint32_t host = 0; host < hosts; host++)
         if (takes_result(bench, host) &&
             pattern_count_wrong(&result, bench->daemons[host].out, bench->call.count))
-            broken(NULL, 0, "its result is wrong");
+            broken(nullptr, 0, "its result is wrong");
 }
 
 /* Over all hosts' buffers, so that caches help it no more than they do the call. */

@@ -16,7 +16,7 @@ struct halo {
     uint64_t *out, *in;
 };
 
-static _Noreturn void die(const char *text)
+[[noreturn]] static void die(const char *text)
 {
     fprintf(stderr, "halo: %s\n", text);
     MPI_Abort(MPI_COMM_WORLD, 1);

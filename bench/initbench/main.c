@@ -17,13 +17,13 @@ static double seconds_since(const struct timespec *start)
 
 int main(int argc, char **argv)
 {
-    uint64_t ns = argc == 2 ? strtoull(argv[1], NULL, 10) : 0;
+    uint64_t ns = argc == 2 ? strtoull(argv[1], nullptr, 10) : 0;
     struct timespec start = {(time_t)(ns / SECOND), (long)(ns % SECOND)};
     coll_comm *world;
 
     if (seconds_since(&start) > 0)
         errx(2, "give a start, in nanoseconds since 1970, that is after every rank's launch");
-    clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &start, NULL);
+    clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &start, nullptr);
     if (coll_init(&world) != COLL_OK)
         errx(EXIT_FAILURE, "%s", coll_last_error());
 

@@ -42,7 +42,7 @@ const char *backend_open(int *rank, int *size)
     static char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
 
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     group = MPI_COMM_WORLD;
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);

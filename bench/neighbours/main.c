@@ -49,7 +49,7 @@ static int exchange(enum way way, size_t bytes)
     case NEIGHBOR:
         return coll_neighbor_alltoall(grid, in, out, bytes, COLL_U8);
     case NEIGHBOR_V:
-        return coll_neighbor_alltoallv(grid, in, each, NULL, out, each, NULL, COLL_U8);
+        return coll_neighbor_alltoallv(grid, in, each, nullptr, out, each, nullptr, COLL_U8);
     default:
         return coll_alltoallv(grid, in, counts, displs, out, counts, displs, COLL_U8);
     }
@@ -122,7 +122,7 @@ int main(int argc, char **argv)
 {
     int calls = read_number(argc > 2 ? argv[1] : "");
 
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     make_grids();
     in = calloc(SIDES, BYTES_MAX);
     out = calloc(SIDES, BYTES_MAX);

@@ -42,7 +42,7 @@ static double time_plan(const struct view *view, const struct call *call, uint32
 
         struct program *program = program_create(plan);
 
-        need(program != NULL);
+        need(program != nullptr);
         least = fmin(least, thread_seconds() - start);
         program_free(program);
     }
@@ -79,7 +79,7 @@ static void report(const struct fabric *fabric)
 
     struct view *view = view_create(fabric, host_of, fabric->n_hosts, true);
 
-    need(view != NULL);
+    need(view != nullptr);
     for (enum call_kind kind = 0; kind < CALL_INVALID; kind++)
         json_object_set_new(seconds, call_traits[kind].name, json_real(time_kind(view, kind)));
     json_dumpf(seconds, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(4));
@@ -92,7 +92,7 @@ static void report(const struct fabric *fabric)
 int main(int argc, char **argv)
 {
     struct error err = {"give one shape of two hosts or more, such as torus:16x16x16"};
-    struct fabric *fabric = NULL;
+    struct fabric *fabric = nullptr;
     bool usable =
         argc == 2 && fabric_from_shape(argv[1], &fabric, &err) == 0 && fabric->n_hosts > 1;
 

@@ -60,7 +60,7 @@ static void add_claim(struct claims *claims, const struct claim *claim)
 {
     if (claims->n == claims->capacity) {
         size_t capacity = max_u64(64, claims->capacity * 2), bytes = capacity * sizeof(*claim);
-        struct claim *items = bytes <= CLAIMS_MAX_BYTES ? realloc(claims->items, bytes) : NULL;
+        struct claim *items = bytes <= CLAIMS_MAX_BYTES ? realloc(claims->items, bytes) : nullptr;
 
         if (!items) {
             claims->lost = true;

@@ -16,7 +16,7 @@ enum secret {
 static void derive(const struct auth *auth, enum secret secret, bool ours,
                    uint8_t out[AUTH_KEY_BYTES])
 {
-    bool dialled = auth->expected != NULL;
+    bool dialled = auth->expected != nullptr;
     const uint8_t label[] = {secret, ours == dialled};
     const struct auth_greeting *first = dialled ? &auth->mine : &auth->theirs;
     const struct auth_greeting *second = dialled ? &auth->theirs : &auth->mine;

@@ -27,7 +27,7 @@ struct auth_greeting {
     uint64_t incarnation, digest;
     uint8_t nonce[32];
 };
-_Static_assert(sizeof(struct auth_greeting) == 328, "struct auth_greeting is the wire format");
+static_assert(sizeof(struct auth_greeting) == 328, "struct auth_greeting is the wire format");
 
 /* The payload of a FRAME_HANDSHAKE to send; nothing if 'length' is 0. */
 struct auth_message {

@@ -19,14 +19,14 @@ static struct packet *wrap(struct cluster *cluster, uint32_t to, enum message_ki
                           .control.message = kind};
 
     if (bytes > FRAME_PAYLOAD_MAX || to == NO_VERTEX)
-        return NULL;
+        return nullptr;
 
     struct parcel *parcel = parcel_new(&cluster->pool, &frame);
 
     cluster->transit.lost_frames |= !parcel;
     if (parcel && bytes)
         memcpy(parcel->payload, payload, bytes);
-    return parcel ? &parcel->packet : NULL;
+    return parcel ? &parcel->packet : nullptr;
 }
 
 void cluster_send(struct cluster *cluster, uint32_t to, enum message_kind kind, uint64_t group,
@@ -171,17 +171,15 @@ static void handle(struct cluster *cluster, struct parcel *parcel)
     parcel_free(parcel);
 }
 
-static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+static struct landing place(void *context, [[maybe_unused]] uint32_t peer,
+                            const struct frame *frame)
 {
-    (void)peer;
     return parcel_landing(&((struct cluster *)context)->pool, frame);
 }
 
-static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
-                   bool whole)
+static void landed(void *context, [[maybe_unused]] uint32_t peer,
+                   [[maybe_unused]] const struct frame *frame, struct landing landing, bool whole)
 {
-    (void)peer;
-    (void)frame;
     ((struct cluster *)context)->transit.lost_frames |= !landing.owner;
     if (landing.owner && whole)
         handle(context, landing.owner);
@@ -367,7 +365,7 @@ struct cluster *cluster_create(const struct cluster_config *config, uint64_t now
     struct cluster *cluster = calloc(1, sizeof(*cluster));
 
     if (!cluster)
-        return NULL;
+        return nullptr;
     cluster->config = *config;
     cluster->now_ns = now_ns;
     cluster->pool = (struct pool){.pin = config->pin, .context = config->context};
@@ -381,7 +379,7 @@ struct cluster *cluster_create(const struct cluster_config *config, uint64_t now
     cluster->engine = engine_create(&cluster->transit);
     if (!cluster->engine || !enter_epoch(cluster, &config->epoch)) {
         cluster_free(cluster);
-        return NULL;
+        return nullptr;
     }
     engine_set_crew(cluster->engine, config->crew);
     engine_set_delegate(cluster->engine, config->delegate, config->context);

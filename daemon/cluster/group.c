@@ -113,7 +113,7 @@ struct view *group_make_view(const struct group *group, bool use_routers)
     for (uint32_t rank = 0; sound && rank < size; rank++)
         sound = (hosts[rank] = vertex_of_rank(group, rank)) < fabric->n_hosts;
 
-    struct view *view = sound ? view_create(fabric, hosts, size, use_routers) : NULL;
+    struct view *view = sound ? view_create(fabric, hosts, size, use_routers) : nullptr;
 
     if (view)
         view->window_bytes = group->charter->window_bytes;
@@ -222,7 +222,7 @@ static struct group *new_group(struct cluster *cluster, const struct message *me
         free(group);
         free(charter);
         free(parties);
-        return NULL;
+        return nullptr;
     }
     memcpy(charter, message->payload, message->bytes);
     for (uint32_t i = 0; i < charter->n_parties; i++)
@@ -255,8 +255,8 @@ static bool open_flow(struct group *group)
     static const struct flow_ops ops = {on_suspect, on_broken, on_planned};
     struct view *view = group_make_view(group, group->charter->n_parties > group->charter->n_hosts);
 
-    group->flow = view ? flow_open(group->cluster->engine, group->id, view, &ops, group) : NULL;
-    return group->flow != NULL;
+    group->flow = view ? flow_open(group->cluster->engine, group->id, view, &ops, group) : nullptr;
+    return group->flow != nullptr;
 }
 
 /* Returns 0, or a COLL_E* code; COLL_EPEER asks for another attempt. */
@@ -353,7 +353,7 @@ void group_close(struct group *group)
 void group_review(struct group *group)
 {
     if (group->running && group_attendance(group).left)
-        group_tell_leader(group, MESSAGE_LEFT, NULL, 0);
+        group_tell_leader(group, MESSAGE_LEFT, nullptr, 0);
     /* The survivors here may all be waiting now. */
     if (group->failure.seq != NO_SEQ)
         meetings_renew(group->cluster);
@@ -465,5 +465,5 @@ void group_tick(struct group *group)
         flow_retire_views(group->flow, group->host ? UINT32_MAX : group->retired_views);
     if ((group->host || group->cluster->ticks % ROUTER_ASKS_TICKS == 0) &&
         group_attendance(group).left)
-        group_tell_leader(group, MESSAGE_LEFT, NULL, 0);
+        group_tell_leader(group, MESSAGE_LEFT, nullptr, 0);
 }

@@ -39,7 +39,7 @@ static void conclude_installation(struct group *group)
     for (uint32_t party = 0; party < group->charter->n_parties; party++)
         if (group->lead->states[party] == PARTY_REFUSED)
             losses_add(group, party);
-    tell_all(group, MESSAGE_GO, NULL, 0);
+    tell_all(group, MESSAGE_GO, nullptr, 0);
 }
 
 /* No rank starts before every party knows the group, so no frame ever comes too early. */
@@ -107,7 +107,7 @@ static void on_installed(struct group *group, uint32_t party, const struct messa
     if (((const struct installation *)message->payload)->running)
         group_start(group);
     if (!failure.code && !lead->installing) {
-        group_tell(group, party, MESSAGE_GO, NULL, 0);
+        group_tell(group, party, MESSAGE_GO, nullptr, 0);
     } else if (!failure.code) {
         set_state(group, party, PARTY_PRESENT);
     } else if (!lead->installing) {

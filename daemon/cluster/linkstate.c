@@ -38,7 +38,7 @@ static struct link_entry *entry_for(const struct link_report *report, uint32_t p
 {
     return report ? bsearch(&peer, report->links, report->n_links, sizeof(*report->links),
                             compare_peer)
-                  : NULL;
+                  : nullptr;
 }
 
 static struct link_report *first_report(const struct fabric *fabric, uint32_t self,
@@ -48,7 +48,7 @@ static struct link_report *first_report(const struct fabric *fabric, uint32_t se
     struct link_report *report = calloc(1, report_size(n));
 
     if (!report)
-        return NULL;
+        return nullptr;
     report->origin = self;
     report->n_links = n;
     for (uint32_t i = 0; i < n; i++)
@@ -62,7 +62,7 @@ struct linkstate *linkstate_create(const struct fabric *fabric, uint32_t self, u
     struct linkstate *state = calloc(1, sizeof(*state));
 
     if (!state)
-        return NULL;
+        return nullptr;
     state->self = self;
     state->drained = drained;
     state->words = div_ceil(fabric->n_daemons, 64);
@@ -82,7 +82,7 @@ struct linkstate *linkstate_create(const struct fabric *fabric, uint32_t self, u
     }
     if (!state->unsent) {
         linkstate_free(state);
-        return NULL;
+        return nullptr;
     }
     return state;
 }
@@ -126,7 +126,7 @@ bool linkstate_set(struct linkstate *state, uint32_t peer, uint32_t flags)
     struct link_entry *entry = entry_for(own, peer);
 
     if (!entry || entry->flags == flags)
-        return entry != NULL;
+        return entry != nullptr;
     /* The peer may have missed anything while the link was down. */
     if (flags & LINK_UP)
         memset(&state->unsent[(size_t)(entry - own->links) * state->words], 0xff,
@@ -186,7 +186,7 @@ static size_t fill_batch(struct linkstate *state, uint64_t *row)
         for (; row[word] && bytes < BATCH_BYTES; row[word] &= row[word] - 1) {
             size_t origin = word * 64 + (size_t)__builtin_ctzll(row[word]);
             const struct link_report *report =
-                origin < state->n_daemons ? state->reports[origin] : NULL;
+                origin < state->n_daemons ? state->reports[origin] : nullptr;
 
             if (report) {
                 memcpy(state->batch + bytes, report, report_size(report->n_links));

@@ -86,7 +86,7 @@ static void call_roll(struct group *group)
     if (group->lead)
         losses_tell(group, NO_PARTY);
     else
-        group_tell_leader(group, MESSAGE_PRESENT, NULL, 0);
+        group_tell_leader(group, MESSAGE_PRESENT, nullptr, 0);
     group->roll_call_due = false;
 }
 

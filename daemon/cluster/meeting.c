@@ -73,7 +73,7 @@ static void announce(struct cluster *cluster, struct meeting *meeting)
              place = meeting_place(cluster, meeting);
     size_t bytes = sizeof(struct waiting) + total * sizeof(uint32_t);
     struct waiting *waiting = calloc(1, bytes);
-    struct notice objection = {0};
+    struct notice objection = {};
 
     if (!waiting)
         return;
@@ -151,7 +151,7 @@ bool cluster_join(struct cluster *cluster, struct join *join)
         list_add(&cluster->meetings, &meeting->in_cluster);
     }
     join->meeting = meeting;
-    join->group = NULL;
+    join->group = nullptr;
     list_add(&meeting->joins, &join->in_meeting);
     mark_changed(cluster, meeting);
     return true;
@@ -239,7 +239,7 @@ static struct join *find_join(struct meeting *meeting, const struct charter *cha
             return join;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 bool meeting_claim(struct group *group, struct join **joins, uint32_t n)
@@ -277,7 +277,7 @@ void meeting_settle(struct group *group)
         } else {
             /* The next tick announces it, so that a group that cannot form is not retried in a
              * loop. */
-            join->group = NULL;
+            join->group = nullptr;
         }
     }
 }

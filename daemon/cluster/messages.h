@@ -109,7 +109,7 @@ static inline uint32_t *charter_party_of(const struct charter *charter)
 
 static inline uint32_t *charter_origins(const struct charter *charter)
 {
-    return charter->survivors ? charter_party_of(charter) + charter->size : NULL;
+    return charter->survivors ? charter_party_of(charter) + charter->size : nullptr;
 }
 
 struct installation {

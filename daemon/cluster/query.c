@@ -35,10 +35,10 @@ struct query *query_start(struct cluster *cluster, const void *question, size_t 
 {
     struct query *query = bytes <= QUESTION_BYTES_MAX
                               ? calloc(1, sizeof(*query) + cluster_fabric(cluster)->n_daemons)
-                              : NULL;
+                              : nullptr;
 
     if (!query)
-        return NULL;
+        return nullptr;
     query->id = hash_mix(cluster->config.incarnation, ++cluster->queries_started);
     query->ops = ops;
     query->context = context;
@@ -78,7 +78,7 @@ void query_on_question(struct cluster *cluster, const struct message *message)
     const struct cluster_config *config = &cluster->config;
     size_t bytes = message->bytes;
     void *answer =
-        config->answer ? config->answer(config->context, message->payload, &bytes) : NULL;
+        config->answer ? config->answer(config->context, message->payload, &bytes) : nullptr;
 
     if (answer)
         cluster_send(cluster, message->from, MESSAGE_ANSWER, message->group, answer, bytes);

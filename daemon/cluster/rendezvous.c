@@ -47,7 +47,7 @@ static struct gathering *gathering_for(struct cluster *cluster, const struct job
     gathering = calloc(1, sizeof(*gathering));
     if (!gathering || !table_put(&cluster->gathering_by_job, key, gathering)) {
         free(gathering);
-        return NULL;
+        return nullptr;
     }
     gathering->job = *job;
     list_add(cluster->gatherings.next, &gathering->in_cluster);
@@ -122,7 +122,7 @@ static struct seating *seat_ranks(struct cluster *cluster, struct gathering *gat
     size_t n = 0;
 
     if (!seats)
-        return NULL;
+        return nullptr;
     for (size_t at = 0; (arrival = table_next(&gathering->arrivals, &at));) {
         const struct waiting *waiting = arrival->waiting;
 
@@ -223,7 +223,7 @@ static struct charter *draw_charter(struct cluster *cluster, struct gathering *g
                            .n_hosts = n_hosts,
                            .survivors = first->base != 0};
     struct seating *seats = seat_ranks(cluster, gathering);
-    struct charter *charter = NULL;
+    struct charter *charter = nullptr;
 
     if (seats && !gathering->objection.code && (charter = calloc(1, charter_size(&head)))) {
         *charter = head;
@@ -257,7 +257,7 @@ static bool is_complete(struct cluster *cluster, const struct gathering *gatheri
 static void form_if_complete(struct cluster *cluster, struct gathering *gathering)
 {
     struct charter *charter =
-        is_complete(cluster, gathering) ? draw_charter(cluster, gathering) : NULL;
+        is_complete(cluster, gathering) ? draw_charter(cluster, gathering) : nullptr;
 
     if (!charter)
         return;
@@ -297,17 +297,17 @@ static struct arrival *read_arrival(struct cluster *cluster, const struct messag
 
     if (n == 0 || waiting->size > RANKS_MAX || message->from >= cluster_fabric(cluster)->n_hosts ||
         (waiting->base && !may_survive(cluster, message)))
-        return NULL;
+        return nullptr;
     for (uint32_t i = 0; i < n; i++)
         if (waiting->ranks[i] >= waiting->size)
-            return NULL;
+            return nullptr;
 
     struct arrival *arrival = malloc(sizeof(*arrival));
-    struct waiting *copy = arrival ? malloc(message->bytes) : NULL;
+    struct waiting *copy = arrival ? malloc(message->bytes) : nullptr;
 
     if (!copy) {
         free(arrival);
-        return NULL;
+        return nullptr;
     }
     *arrival = (struct arrival){cluster->now_ns, cluster->now_ns, message->from, n,
                                 memcpy(copy, waiting, message->bytes)};

@@ -175,7 +175,7 @@ static struct view *build_view(struct group *group, const struct proposal *propo
 
     if (!view || (n_avoided && !(view->avoided = calloc(n_arcs + 1, sizeof(bool))))) {
         view_free(view);
-        return NULL;
+        return nullptr;
     }
     view->number = proposal->proposed;
     for (size_t i = 0; i < n_avoided; i++)

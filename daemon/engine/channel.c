@@ -62,7 +62,7 @@ bool channel_send_header(struct channel *channel, const struct frame *frame)
 
     if (parcel)
         channel_transmit(channel, &parcel->packet);
-    return parcel != NULL;
+    return parcel != nullptr;
 }
 
 static void transmit_kept(struct channel *channel, struct parcel *parcel)

@@ -12,7 +12,7 @@ static struct run *start_run(struct flow *flow, struct era *era, uint64_t seq,
 {
     struct program *program = era_program(flow, era, call, site);
 
-    return program ? run_create(flow, era, program, seq, call, signature, site) : NULL;
+    return program ? run_create(flow, era, program, seq, call, signature, site) : nullptr;
 }
 
 static struct run *find_run(const struct flow *flow, uint64_t seq)
@@ -21,7 +21,7 @@ static struct run *find_run(const struct flow *flow, uint64_t seq)
         if (run->seq == seq)
             return run;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* For a call that has no run. */
@@ -69,7 +69,7 @@ void flow_unpark(struct run *run)
 {
     struct packet_queue *bay = &run->flow->parked[run->seq % PARKING_BAYS], waiting = *bay;
 
-    bay->head = NULL;
+    bay->head = nullptr;
     for (struct packet *packet; (packet = packet_pop(&waiting));)
         if (packet->frame.seq == run->seq)
             offer(run, parcel_of(packet));
@@ -91,11 +91,11 @@ static void take_parcel(struct flow *flow, struct channel *channel, struct parce
         return;
     }
 
-    struct era *era = !run && flow->finished ? era_numbered(flow, frame->view) : NULL;
+    struct era *era = !run && flow->finished ? era_numbered(flow, frame->view) : nullptr;
 
     if (era && call_valid(&frame->call, era->view->n_ranks) &&
         !era_awaits_plan(flow, era, frame->seq, &frame->call) &&
-        !(run = start_run(flow, era, frame->seq, &frame->call, frame->signature, NULL)))
+        !(run = start_run(flow, era, frame->seq, &frame->call, frame->signature, nullptr)))
         flow->ops->broken(flow->context, frame->seq, OUT_OF_MEMORY);
     if (run)
         offer(run, parcel);
@@ -108,7 +108,7 @@ void flow_unpark_all(struct flow *flow)
     for (struct packet_queue *bay = flow->parked; bay < flow->parked + PARKING_BAYS; bay++) {
         struct packet_queue waiting = *bay;
 
-        bay->head = NULL;
+        bay->head = nullptr;
         for (struct packet *packet; (packet = packet_pop(&waiting));)
             take_parcel(flow, table_get(&flow->channel_by_peer, packet->frame.from),
                         parcel_of(packet));
@@ -120,31 +120,30 @@ static bool is_bulk(const struct frame *frame)
     return frame->kind == FRAME_DATA && !(frame->flags & FRAME_STANDING);
 }
 
-static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+static struct landing place(void *context, [[maybe_unused]] uint32_t peer,
+                            const struct frame *frame)
 {
     struct engine *engine = context;
-    struct landing landing = {0};
+    struct landing landing = {};
 
-    (void)peer;
     if (!is_bulk(frame))
         return parcel_landing(engine->pool, frame);
 
     struct flow *flow = table_get(&engine->flows, frame->group);
-    struct run *run = flow ? find_run(flow, frame->seq) : NULL;
+    struct run *run = flow ? find_run(flow, frame->seq) : nullptr;
 
     if (run && !(belongs_to(run, frame) && streams_place(run, frame, &landing)))
         suspect(flow, frame);
     return landing;
 }
 
-static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
-                   bool whole)
+static void landed(void *context, [[maybe_unused]] uint32_t peer, const struct frame *frame,
+                   struct landing landing, bool whole)
 {
     struct engine *engine = context;
     struct flow *flow = table_get(&engine->flows, frame->group);
-    struct channel *channel = flow && whole ? flow_channel(flow, frame->from) : NULL;
+    struct channel *channel = flow && whole ? flow_channel(flow, frame->from) : nullptr;
 
-    (void)peer;
     if (channel && channel_heard(channel, frame))
         streams_use_returns(flow, channel);
     if (is_bulk(frame)) {
@@ -189,7 +188,7 @@ struct flow *flow_open(struct engine *engine, uint64_t group, struct view *view,
 
     if (!flow) {
         view_free(view);
-        return NULL;
+        return nullptr;
     }
     *flow = (struct flow){
         .engine = engine, .group = group, .context = context, .fails_from = UINT64_MAX};
@@ -199,7 +198,7 @@ struct flow *flow_open(struct engine *engine, uint64_t group, struct view *view,
         (router && !(flow->finished = calloc(ROUTER_MEMORY, sizeof(*flow->finished)))) ||
         !table_put(&engine->flows, group, flow)) {
         free_flow_if_unused(flow);
-        return NULL;
+        return nullptr;
     }
     flow->ops = ops;
     return flow;
@@ -215,7 +214,7 @@ void flow_fail(struct flow *flow, uint64_t seq)
     for (struct packet_queue *bay = flow->parked; bay < flow->parked + PARKING_BAYS; bay++) {
         struct packet_queue waiting = *bay;
 
-        bay->head = NULL;
+        bay->head = nullptr;
         for (struct packet *packet; (packet = packet_pop(&waiting));)
             if (packet->frame.seq >= seq)
                 parcel_free(parcel_of(packet));
@@ -230,7 +229,7 @@ void flow_close(struct flow *flow)
         return;
     flow_fail(flow, 0);
     table_remove(&flow->engine->flows, flow->group);
-    flow->ops = NULL;
+    flow->ops = nullptr;
     free_flow_if_unused(flow);
 }
 
@@ -293,10 +292,9 @@ uint64_t flow_steps(const struct flow *flow)
 
 /* ---- The engine ---- */
 
-static int best_plan(void *context, const struct view *view, const struct call *call,
-                     uint32_t vertex, struct plan **plan)
+static int best_plan(void *, const struct view *view, const struct call *call, uint32_t vertex,
+                     struct plan **plan)
 {
-    (void)context;
     return plan_create(view, call, vertex, plan);
 }
 
@@ -305,7 +303,7 @@ struct engine *engine_create(struct transit *transit)
     struct engine *engine = malloc(sizeof(*engine));
 
     if (!engine)
-        return NULL;
+        return nullptr;
     *engine = (struct engine){.transit = transit, .pool = transit->pool, .planner = best_plan};
     list_init(&engine->due);
     list_init(&engine->orders);

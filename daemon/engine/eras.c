@@ -12,7 +12,7 @@ struct era *era_add(struct flow *flow, struct view *view, uint64_t first)
 
     if (!era) {
         view_free(view);
-        return NULL;
+        return nullptr;
     }
     *era = (struct era){.view = view, .self = flow->engine->transit->self, .first = first};
     list_init(&era->programs);
@@ -26,7 +26,7 @@ void era_free(struct era *era)
         program_free(program);
     list_remove(&era->in_flow);
     if (era->order)
-        era->order->flow = NULL;
+        era->order->flow = nullptr;
     else
         view_free(era->view);
     free(era);
@@ -43,7 +43,7 @@ struct era *era_numbered(const struct flow *flow, uint32_t number)
         if (era->view->number == number)
             return era;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct era *era_of_next_call(const struct flow *flow)
@@ -57,7 +57,7 @@ struct era *era_of_next_call(const struct flow *flow)
 
 const struct view *flow_next_view(const struct flow *flow)
 {
-    return newest_era(flow)->first == PROPOSED ? NULL : era_of_next_call(flow)->view;
+    return newest_era(flow)->first == PROPOSED ? nullptr : era_of_next_call(flow)->view;
 }
 
 bool flow_may_start(struct flow *flow, const struct call *call)
@@ -139,7 +139,7 @@ struct channel *flow_channel(struct flow *flow, uint32_t peer)
         return channel;
     if (!table_put(&flow->channel_by_peer, peer, channel)) {
         channel_free(channel);
-        return NULL;
+        return nullptr;
     }
     channel->next = flow->channels;
     return flow->channels = channel;

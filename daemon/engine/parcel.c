@@ -27,5 +27,5 @@ struct landing parcel_landing(struct pool *pool, const struct frame *frame)
 {
     struct parcel *parcel = parcel_new(pool, frame);
 
-    return (struct landing){parcel ? parcel->payload : NULL, parcel};
+    return (struct landing){parcel ? parcel->payload : nullptr, parcel};
 }

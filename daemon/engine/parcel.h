@@ -10,7 +10,7 @@ struct parcel {
     struct pool *pool;
     void *owner;
     uint32_t note;
-    _Alignas(64) char payload[];
+    alignas(64) char payload[];
 };
 
 /* Copies the header, and leaves frame->length bytes of payload to fill. NULL when out of memory. */

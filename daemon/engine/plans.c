@@ -29,7 +29,7 @@ static struct program *find_program(struct era *era, const struct call *key)
             return known;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static void make_room_in_cache(struct era *era)
@@ -53,14 +53,14 @@ static struct program *keep_program(struct flow *flow, struct era *era, const st
                                     struct program *program)
 {
     if (!program)
-        return NULL;
+        return nullptr;
     for (uint32_t p = 0; p < program->n_partners; p++) {
         struct partner *partner = &program->partners[p];
 
         partner->channel = era_channel(flow, era, partner->vertex);
         if (!partner->channel) {
             program_free(program);
-            return NULL;
+            return nullptr;
         }
     }
     make_room_in_cache(era);
@@ -85,7 +85,7 @@ struct program *era_program(struct flow *flow, struct era *era, const struct cal
                  ? site->ops->plan(site, &plan)
                  : engine->planner(engine->planner_context, era->view, &key, era->self, &plan);
 
-    return rc ? NULL : keep_program(flow, era, &key, program_create(plan));
+    return rc ? nullptr : keep_program(flow, era, &key, program_create(plan));
 }
 
 /* ---- Orders ---- */
@@ -129,7 +129,7 @@ void order_free(struct order *order)
 {
     list_remove(&order->in_engine);
     if (order->flow)
-        order->era->order = NULL;
+        order->era->order = nullptr;
     else
         view_free(order->view);
     program_free(order->program);
@@ -148,7 +148,7 @@ void order_deliver(struct order *order)
 
     bool kept = keep_program(flow, order->era, &order->call, order->program);
 
-    order->program = NULL;
+    order->program = nullptr;
     order_free(order);
     if (!kept)
         flow->ops->broken(flow->context, seq, OUT_OF_MEMORY);

@@ -33,7 +33,7 @@ static bool add_slab(struct pool *pool, size_t at_least)
     size_t bytes =
         max_u64(at_least, min_u64(max_u64(pool->slab_bytes, SLAB_MIN_BYTES), SLAB_MAX_BYTES));
     char *start =
-        slab ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+        slab ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
              : MAP_FAILED;
 
     if (start == MAP_FAILED) {
@@ -55,7 +55,7 @@ void *pool_take(struct pool *pool, size_t bytes)
     unsigned class = class_of(bytes);
 
     if (class >= POOL_CLASSES)
-        return NULL;
+        return nullptr;
 
     void *buffer = pool->free[class];
 
@@ -65,7 +65,7 @@ void *pool_take(struct pool *pool, size_t bytes)
         size_t size = class_size(class);
 
         if (pool->spare_bytes < size && !add_slab(pool, size))
-            return NULL;
+            return nullptr;
         buffer = pool->spare;
         pool->spare += size;
         pool->spare_bytes -= size;

@@ -81,7 +81,7 @@ struct program *program_create(struct plan *plan)
 
     if (!program) {
         plan_free(plan);
-        return NULL;
+        return nullptr;
     }
     for (uint32_t s = 0; s < plan->n_stages; s++) {
         n_inputs += plan->stages[s].n_inputs;
@@ -94,7 +94,7 @@ struct program *program_create(struct plan *plan)
     program->partners = calloc(n_streams, sizeof(*program->partners));
     if (!program->steps || !program->consumers || !program->streams || !program->partners) {
         program_free(program);
-        return NULL;
+        return nullptr;
     }
     index_consumers(program);
     index_streams(program);

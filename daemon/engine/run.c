@@ -36,7 +36,7 @@ struct run *run_create(struct flow *flow, struct era *era, struct program *progr
     unsigned shift = log2_floor(plan->slice);
 
     if (!run)
-        return NULL;
+        return nullptr;
     memset(run, 0, offsetof(struct run, slices));
     run->flow = flow;
     run->era = era;
@@ -183,7 +183,7 @@ static struct slice *new_slice(struct run *run)
 
     if (!slice) {
         run_break(run, OUT_OF_MEMORY);
-        return NULL;
+        return nullptr;
     }
     *slice = (struct slice){.run = run,
                             .number = run->admitted,
@@ -195,7 +195,7 @@ static struct slice *new_slice(struct run *run)
     if (!measure(slice)) {
         pool_give(run->flow->engine->pool, slice, slice_size(program));
         run_break(run, "a chunk would pass the limit of 16 MiB; use fewer ranks on each node");
-        return NULL;
+        return nullptr;
     }
     return slice;
 }

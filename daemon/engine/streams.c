@@ -388,7 +388,7 @@ bool streams_place(struct run *run, const struct frame *frame, struct landing *l
     if (slice->cells[s].state == CELL_WAITING && (!frame->length || value_make_room(slice, s))) {
         slice->cells[s].state = CELL_ARRIVING;
         run->on_links++;
-        *landing = (struct landing){frame->length ? slice->cells[s].at : NULL, slice};
+        *landing = (struct landing){frame->length ? slice->cells[s].at : nullptr, slice};
     }
     return true;
 }
@@ -411,7 +411,7 @@ bool streams_take_standing(struct run *run, struct parcel *parcel)
 {
     const struct frame *frame = &parcel->packet.frame;
     uint32_t s = stream_of(run, frame);
-    struct slice *slice = run->retired ? NULL : run_slice(run, 0);
+    struct slice *slice = run->retired ? nullptr : run_slice(run, 0);
 
     if (!slice || !fits(slice, s, frame) || slice->cells[s].state != CELL_WAITING ||
         slice->cells[s].owned)

@@ -22,10 +22,10 @@ static struct hop_class *class_at(struct transit *transit, uint32_t peer, uint16
 
     if (class)
         return class;
-    class = transit->ops ? malloc(sizeof(*class)) : NULL;
+    class = transit->ops ? malloc(sizeof(*class)) : nullptr;
     if (!class || !table_put(&transit->classes, key, class)) {
         free(class);
-        return NULL;
+        return nullptr;
     }
     *class = (struct hop_class){.peer = peer};
     return class;
@@ -62,7 +62,7 @@ static void forward(struct transit *transit, struct packet *packet)
     bool held =
         frame->kind == FRAME_DATA && frame->length > FRAME_URGENT_BYTES && peer != frame->to;
     struct hop_class *class =
-        held && peer != NO_VERTEX ? class_at(transit, peer, frame->hops) : NULL;
+        held && peer != NO_VERTEX ? class_at(transit, peer, frame->hops) : nullptr;
 
     frame->flags = (uint8_t)((frame->flags & ~FRAME_HELD) | (held ? FRAME_HELD : 0));
     if (class) {
@@ -162,7 +162,7 @@ static struct landing place(void *context, uint32_t peer, const struct frame *fr
     const struct receiver *receiver = receiver_of(transit, frame);
 
     if (!is_routed(transit, frame))
-        return (struct landing){0};
+        return (struct landing){};
     if (frame->to == transit->self)
         return receiver->place(receiver->context, peer, frame);
     return parcel_landing(transit->pool, frame);
@@ -214,7 +214,7 @@ void transit_clear(struct transit *transit)
 {
     struct hop_class *class;
 
-    transit->ops = NULL;
+    transit->ops = nullptr;
     for (size_t at = 0; (class = table_next(&transit->classes, &at));) {
         drop_waiting(transit, class);
         free(class);

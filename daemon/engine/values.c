@@ -139,11 +139,11 @@ static bool site_next(struct site_walk *walk)
 static char *site_address(struct slice *slice, uint32_t stage)
 {
     struct site_walk walk = walk_site(slice, stage);
-    char *start = NULL;
+    char *start = nullptr;
 
     for (size_t offset = 0; site_next(&walk); offset += walk.bytes) {
         if (!walk.at || (start && walk.at != start + offset))
-            return NULL;
+            return nullptr;
         if (!start)
             start = walk.at;
     }
@@ -176,7 +176,7 @@ static bool take_buffer(struct slice *slice, struct cell *cell)
     cell->at = cell->owned;
     if (!cell->at)
         run_break(slice->run, OUT_OF_MEMORY);
-    return cell->at != NULL;
+    return cell->at != nullptr;
 }
 
 bool value_make_room(struct slice *slice, uint32_t stage)
@@ -298,7 +298,7 @@ static char *find_in_inputs(const struct slice *slice, uint32_t s, size_t size)
         if (covered * size == slice->cells[s].bytes)
             return input->at + start * size;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool compute_pick(struct slice *slice, uint32_t s)

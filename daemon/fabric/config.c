@@ -6,15 +6,16 @@
 #define COMMON_KEYS "kind", "link_rate", "over", "latency", "overhead"
 
 static const char *const top_keys[] = {"nodes", "topology", "transport", "networks",
-                                       "trees", "rules",    NULL};
-static const char *const topology_keys[] = {COMMON_KEYS, "dims",     "down",  "up", "cables",
-                                            "routers",   "switches", "links", NULL};
+                                       "trees", "rules",    nullptr};
+static const char *const topology_keys[] = {COMMON_KEYS, "dims",     "down",  "up",   "cables",
+                                            "routers",   "switches", "links", nullptr};
 static const char *const *const keys_of_kind[] = {
-    [FABRIC_SWITCHED] = (const char *const[]){COMMON_KEYS, NULL},
-    [FABRIC_MESH] = (const char *const[]){COMMON_KEYS, "dims", NULL},
-    [FABRIC_TORUS] = (const char *const[]){COMMON_KEYS, "dims", NULL},
-    [FABRIC_FAT_TREE] = (const char *const[]){COMMON_KEYS, "down", "up", "cables", "routers", NULL},
-    [FABRIC_GRAPH] = (const char *const[]){COMMON_KEYS, "switches", "routers", "links", NULL},
+    [FABRIC_SWITCHED] = (const char *const[]){COMMON_KEYS, nullptr},
+    [FABRIC_MESH] = (const char *const[]){COMMON_KEYS, "dims", nullptr},
+    [FABRIC_TORUS] = (const char *const[]){COMMON_KEYS, "dims", nullptr},
+    [FABRIC_FAT_TREE] =
+        (const char *const[]){COMMON_KEYS, "down", "up", "cables", "routers", nullptr},
+    [FABRIC_GRAPH] = (const char *const[]){COMMON_KEYS, "switches", "routers", "links", nullptr},
 };
 
 static int find_vertices(const struct settings *settings, const config_setting_t *at,
@@ -40,10 +41,10 @@ static int find_vertices(const struct settings *settings, const config_setting_t
 int config_read_vertices(const struct settings *settings, const config_setting_t *group,
                          const char *key, const struct fabric *fabric, struct vertex_list *list)
 {
-    struct names names = {0};
+    struct names names = {};
     int rc = settings_require(settings, group, key, "\"n0\"");
 
-    *list = (struct vertex_list){0};
+    *list = (struct vertex_list){};
     if (rc == 0)
         rc = settings_hostlist(settings, group, key, FABRIC_VERTICES_MAX, &names);
     if (rc == 0)
@@ -78,7 +79,7 @@ static int read_kind(const struct settings *settings, const config_setting_t *to
 static int read_costs(const struct settings *settings, const config_setting_t *topology,
                       struct fabric *fabric)
 {
-    static const char *const carriers[] = {"cables", "switched", NULL};
+    static const char *const carriers[] = {"cables", "switched", nullptr};
     unsigned over = 0;
 
     if (settings_choice(settings, topology, "over", carriers, &over) < 0 ||
@@ -91,7 +92,7 @@ static int read_costs(const struct settings *settings, const config_setting_t *t
             settings, settings_get(topology, fabric->hop_seconds ? "overhead" : "latency"),
             "nothing takes no time; give a time above 0, or leave the setting out");
     fabric->overlay = over == 1;
-    fabric->rate_known = settings_get(topology, "link_rate") != NULL;
+    fabric->rate_known = settings_get(topology, "link_rate") != nullptr;
     return 0;
 }
 
@@ -114,7 +115,8 @@ static int read_levels(const struct settings *settings, const config_setting_t *
                              key, count, fabric->n_dims);
     fabric->n_dims = count;
     for (unsigned i = 0; i < count; i++)
-        if (settings_uint(settings, settings_item(list, i), NULL, 1, FABRIC_HOSTS_MAX, &values[i]))
+        if (settings_uint(settings, settings_item(list, i), nullptr, 1, FABRIC_HOSTS_MAX,
+                          &values[i]))
             return -EINVAL;
     return 0;
 }
@@ -217,7 +219,7 @@ int fabric_parse(const char *text, size_t length, const char *origin, struct fab
     struct settings settings;
     int rc = settings_parse(&settings, text, length, origin, err);
 
-    *fabric = NULL;
+    *fabric = nullptr;
     return rc < 0 ? rc : make_fabric(&settings, fabric);
 }
 
@@ -226,6 +228,6 @@ int fabric_load(const char *path, struct fabric **fabric, struct error *err)
     struct settings settings;
     int rc = settings_load(&settings, path, err);
 
-    *fabric = NULL;
+    *fabric = nullptr;
     return rc < 0 ? rc : make_fabric(&settings, fabric);
 }

@@ -13,12 +13,12 @@ struct graph {
 static int read_switches(const struct graph *graph, const config_setting_t *list)
 {
     const struct settings *settings = graph->settings;
-    struct names names = {0};
-    int rc = settings_hostlist(settings, list, NULL, FABRIC_VERTICES_MAX - graph->fabric->n_daemons,
-                               &names);
+    struct names names = {};
+    int rc = settings_hostlist(settings, list, nullptr,
+                               FABRIC_VERTICES_MAX - graph->fabric->n_daemons, &names);
 
     for (uint32_t i = 0; rc == 0 && i < names.count; i++) {
-        rc = fabric_add_vertex(graph->fabric, names.items[i], NULL, 0);
+        rc = fabric_add_vertex(graph->fabric, names.items[i], nullptr, 0);
         if (rc == -EEXIST)
             rc = settings_fail(settings, list,
                                "'%s' is both a node and a passive switch; rename one, or list a "
@@ -42,7 +42,7 @@ static int add_cables(struct graph *graph, const config_setting_t *link, struct 
     if (settings_rate(settings, link, "rate", &rate) < 0 ||
         settings_uint(settings, link, "cables", 1, FABRIC_HOSTS_MAX, &copies) < 0)
         return -EINVAL;
-    graph->all_rated &= settings_get(link, "rate") != NULL;
+    graph->all_rated &= settings_get(link, "rate") != nullptr;
 
     uint64_t count = (uint64_t)from.count * to.count * copies;
     if (graph->cables.count + count > FABRIC_CABLES_MAX)
@@ -65,8 +65,8 @@ static int add_cables(struct graph *graph, const config_setting_t *link, struct 
 
 static int read_link(struct graph *graph, const config_setting_t *link)
 {
-    static const char *const keys[] = {"from", "to", "rate", "cables", NULL};
-    struct vertex_list from = {0}, to = {0};
+    static const char *const keys[] = {"from", "to", "rate", "cables", nullptr};
+    struct vertex_list from = {}, to = {};
     int rc = settings_check_keys(graph->settings, link, keys);
 
     if (rc == 0)

@@ -97,7 +97,7 @@ static int read_addresses(const struct settings *settings, const config_setting_
                           uint32_t n_names, struct names *addresses)
 {
     const config_setting_t *at = settings_get(entry, "address");
-    int rc = settings_hostlist(settings, at, NULL, FABRIC_HOSTS_MAX, addresses);
+    int rc = settings_hostlist(settings, at, nullptr, FABRIC_HOSTS_MAX, addresses);
 
     if (rc == 0 && at && addresses->count != n_names)
         return settings_fail(settings, at,
@@ -115,10 +115,10 @@ static int read_addresses(const struct settings *settings, const config_setting_
 /* An entry is a hostlist, or a group that gives one its addresses and port. */
 static int read_entry(struct roster *roster, const config_setting_t *entry)
 {
-    static const char *const keys[] = {"name", "address", "port", NULL};
+    static const char *const keys[] = {"name", "address", "port", nullptr};
     const struct settings *settings = roster->settings;
     bool group = config_setting_is_group(entry);
-    struct names names = {0}, addresses = {0};
+    struct names names = {}, addresses = {};
     uint32_t port = FABRIC_DEFAULT_PORT;
 
     if (group && (settings_check_keys(settings, entry, keys) < 0 ||
@@ -126,7 +126,7 @@ static int read_entry(struct roster *roster, const config_setting_t *entry)
                   settings_uint(settings, entry, "port", 1, UINT16_MAX, &port) < 0))
         return -EINVAL;
 
-    int rc = settings_hostlist(settings, entry, group ? "name" : NULL,
+    int rc = settings_hostlist(settings, entry, group ? "name" : nullptr,
                                FABRIC_HOSTS_MAX + roster->routers.count, &names);
     if (rc == 0)
         rc = read_addresses(settings, entry, names.count, &addresses);
@@ -163,7 +163,7 @@ int config_read_daemons(const struct settings *settings, const config_setting_t 
 {
     const config_setting_t *routers = settings_get(topology, "routers");
     struct roster roster = {.settings = settings, .fabric = fabric};
-    int rc = settings_hostlist(settings, routers, NULL, FABRIC_ROUTERS_MAX, &roster.routers);
+    int rc = settings_hostlist(settings, routers, nullptr, FABRIC_ROUTERS_MAX, &roster.routers);
     struct vertex *entries = calloc(roster.routers.count + 1, sizeof(*entries));
 
     roster.router_entries = entries;
@@ -191,7 +191,7 @@ static bool parse_network(const char *text, struct network *network)
     uint8_t *bytes = v6 ? (uint8_t *)&((struct sockaddr_in6 *)&network->address)->sin6_addr
                         : (uint8_t *)&((struct sockaddr_in *)&network->address)->sin_addr;
     network->address.ss_family = v6 ? AF_INET6 : AF_INET;
-    network->prefix_bits = strtoul(digits, NULL, 10);
+    network->prefix_bits = strtoul(digits, nullptr, 10);
     if (network->prefix_bits > bits || inet_pton(network->address.ss_family, address, bytes) != 1)
         return false;
     for (unsigned bit = network->prefix_bits; bit < bits; bit++)
@@ -214,7 +214,7 @@ int config_read_networks(const struct settings *settings, struct fabric *fabric)
         const config_setting_t *item = settings_item(list, fabric->n_networks);
         const char *text = "";
 
-        if (settings_string(settings, item, NULL, &text) < 0)
+        if (settings_string(settings, item, nullptr, &text) < 0)
             return -EINVAL;
         if (!parse_network(text, &fabric->networks[fabric->n_networks]))
             return settings_fail(settings, item,

@@ -54,9 +54,9 @@ static int add_edge(const struct drawing *drawing, const config_setting_t *at, u
 
 static int read_edge(const struct drawing *drawing, const config_setting_t *edge)
 {
-    static const char *const keys[] = {"parent", "children", NULL};
+    static const char *const keys[] = {"parent", "children", nullptr};
     const struct settings *settings = drawing->settings;
-    struct vertex_list parent = {0}, children = {0};
+    struct vertex_list parent = {}, children = {};
     int rc = settings_check_keys(settings, edge, keys);
 
     if (rc == 0)
@@ -103,7 +103,7 @@ static int read_edges(const struct drawing *drawing, const config_setting_t *gro
 static int read_tree(const struct settings *settings, const config_setting_t *group,
                      struct fabric *fabric)
 {
-    static const char *const keys[] = {"name", "edges", NULL};
+    static const char *const keys[] = {"name", "edges", nullptr};
     struct policy *policy = fabric->policy;
     const char *name = "";
 
@@ -134,7 +134,7 @@ static int read_tree(const struct settings *settings, const config_setting_t *gr
 static int read_collectives(const struct settings *settings, const config_setting_t *list,
                             struct policy_rule *rule)
 {
-    const char *names[CALL_INVALID + 1] = {0};
+    const char *names[CALL_INVALID + 1] = {};
 
     for (unsigned kind = 0; kind < CALL_INVALID; kind++)
         names[kind] = call_traits[kind].name;
@@ -143,7 +143,7 @@ static int read_collectives(const struct settings *settings, const config_settin
     for (unsigned i = 0; i < settings_count(list); i++) {
         unsigned kind = 0;
 
-        if (settings_choice(settings, settings_item(list, i), NULL, names, &kind) < 0)
+        if (settings_choice(settings, settings_item(list, i), nullptr, names, &kind) < 0)
             return -EINVAL;
         rule->kinds |= 1u << kind;
     }
@@ -160,7 +160,7 @@ static int read_rule_sizes(const struct settings *settings, const config_setting
     rule->max_bytes = UINT64_MAX;
     if (settings_size(settings, group, "min_size", &rule->min_bytes) < 0 ||
         settings_size(settings, group, "max_size", &rule->max_bytes) < 0 ||
-        settings_size(settings, chunk, NULL, &rule->chunk_bytes) < 0)
+        settings_size(settings, chunk, nullptr, &rule->chunk_bytes) < 0)
         return -EINVAL;
     if (rule->min_bytes > rule->max_bytes)
         return settings_fail(
@@ -175,7 +175,7 @@ static int read_rule_sizes(const struct settings *settings, const config_setting
 static int read_rule_tree(const struct settings *settings, const config_setting_t *at,
                           const struct policy *policy, struct policy_rule *rule)
 {
-    const char *names[POLICY_TREES_MAX + 1] = {0};
+    const char *names[POLICY_TREES_MAX + 1] = {};
     unsigned index = 0;
 
     if (policy->n_trees == 0)
@@ -183,7 +183,7 @@ static int read_rule_tree(const struct settings *settings, const config_setting_
                              "this rule names a tree but there are none; add 'trees'");
     for (unsigned i = 0; i < policy->n_trees; i++)
         names[i] = policy->trees[i].name;
-    if (settings_choice(settings, at, NULL, names, &index) < 0)
+    if (settings_choice(settings, at, nullptr, names, &index) < 0)
         return -EINVAL;
     rule->tree = &policy->trees[index];
     return 0;
@@ -193,10 +193,10 @@ static int read_rule(const struct settings *settings, const config_setting_t *gr
                      struct policy *policy)
 {
     static const char *const keys[] = {"collective", "min_size",   "max_size",         "algorithm",
-                                       "tree",       "chunk_size", "concurrent_sends", NULL};
+                                       "tree",       "chunk_size", "concurrent_sends", nullptr};
     struct policy_rule *rule = &policy->rules[policy->n_rules++];
     const config_setting_t *tree = settings_get(group, "tree");
-    const char *algorithm = NULL;
+    const char *algorithm = nullptr;
 
     rule->line = config_setting_source_line(group);
     if (settings_check_keys(settings, group, keys) < 0 ||

@@ -7,17 +7,17 @@
 #include "daemon/fabric/build.h"
 #include "daemon/fabric/policy.h"
 
-_Static_assert(NO_NAME == NO_VERTEX, "fabric_find() passes on what names_find() returns");
+static_assert(NO_NAME == NO_VERTEX, "fabric_find() passes on what names_find() returns");
 
-const char *const fabric_kind_names[] = {"switched", "mesh", "torus", "fat-tree", "graph", NULL};
-const char *const fabric_transport_names[] = {"auto", "rdma", "tcp", NULL};
+const char *const fabric_kind_names[] = {"switched", "mesh", "torus", "fat-tree", "graph", nullptr};
+const char *const fabric_transport_names[] = {"auto", "rdma", "tcp", nullptr};
 
 struct fabric *fabric_create(const char *origin)
 {
     struct fabric *fabric = calloc(1, sizeof(*fabric));
 
     if (!fabric)
-        return NULL;
+        return nullptr;
     fabric_set_transport(fabric, TRANSPORT_AUTO);
     fabric->names = calloc(1, sizeof(*fabric->names));
     fabric->policy = calloc(1, sizeof(*fabric->policy));
@@ -26,7 +26,7 @@ struct fabric *fabric_create(const char *origin)
     if (fabric->names && fabric->policy && fabric->policy->origin)
         return fabric;
     fabric_free(fabric);
-    return NULL;
+    return nullptr;
 }
 
 void fabric_set_transport(struct fabric *fabric, enum fabric_transport transport)

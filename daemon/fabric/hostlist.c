@@ -38,8 +38,8 @@ static const char *read_number(const char *at, uint64_t *value, int *width)
 
     size_t digits = strspn(at, DIGITS);
     if (digits == 0 || digits > DIGITS_MAX)
-        return NULL;
-    *value = strtoull(at, NULL, 10);
+        return nullptr;
+    *value = strtoull(at, nullptr, 10);
     *width = (int)digits;
     return at + digits + strspn(at + digits, BLANKS);
 }
@@ -51,11 +51,11 @@ static const char *read_range(const char *at, struct range *range)
 
     at = read_number(at, &range->low, &range->width);
     if (!at)
-        return NULL;
+        return nullptr;
     range->high = range->low;
     if (*at == '-')
         at = read_number(at + 1, &range->high, &width);
-    return at && (*at == ',' || *at == ']') ? at : NULL;
+    return at && (*at == ',' || *at == ']') ? at : nullptr;
 }
 
 static void enter_range(struct wheel *wheel, const char *before)
@@ -212,7 +212,7 @@ static struct parts cut(const char *name)
     while (start > name && isdigit((unsigned char)start[-1]) && end - start < DIGITS_MAX)
         start--;
     return (struct parts){name, end, (int)(start - name), (int)(end - start),
-                          strtoull(start, NULL, 10)};
+                          strtoull(start, nullptr, 10)};
 }
 
 static bool same_family(struct parts a, struct parts b)
@@ -231,7 +231,7 @@ static size_t write_range(FILE *out, const char *const *names, size_t count)
         struct parts next = cut(names[n]);
 
         if (next.number != low.number + n ||
-            next.width != snprintf(NULL, 0, "%0*" PRIu64, low.width, next.number))
+            next.width != snprintf(nullptr, 0, "%0*" PRIu64, low.width, next.number))
             break;
     }
     fprintf(out, "%0*" PRIu64, low.width, low.number);
@@ -264,15 +264,15 @@ void hostlist_write(FILE *out, const char *const *names, size_t count)
 
 char *hostlist_text(const char *const *names, size_t count)
 {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length;
     FILE *out = open_memstream(&text, &length);
 
     if (!out)
-        return NULL;
+        return nullptr;
     hostlist_write(out, names, count);
     if (fclose(out) == 0)
         return text;
     free(text);
-    return NULL;
+    return nullptr;
 }

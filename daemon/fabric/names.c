@@ -70,7 +70,7 @@ void names_clear(struct names *names)
         free(names->items[i]);
     free(names->items);
     free(names->slots);
-    *names = (struct names){0};
+    *names = (struct names){};
 }
 
 /* Insertions and deletions that turn one into the other. Counting a substitution as both keeps
@@ -78,7 +78,7 @@ void names_clear(struct names *names)
 static unsigned edit_distance(const char *a, const char *b)
 {
     size_t n_a = strnlen(a, COMPARED_MAX), n_b = strnlen(b, COMPARED_MAX);
-    unsigned common[COMPARED_MAX + 1] = {0};
+    unsigned common[COMPARED_MAX + 1] = {};
 
     for (size_t i = 0; i < n_a; i++) {
         unsigned diagonal = 0;
@@ -96,7 +96,7 @@ static unsigned edit_distance(const char *a, const char *b)
 
 const char *nearest_name(const char *word, const char *const *candidates, size_t count)
 {
-    const char *best = NULL;
+    const char *best = nullptr;
     double least = 0;
 
     for (size_t i = 0; i < count; i++) {

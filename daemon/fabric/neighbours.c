@@ -30,7 +30,7 @@ uint32_t *fabric_parts(const struct fabric *fabric, uint32_t first)
     uint32_t *of = calloc(fabric->n_vertices, sizeof(*of));
 
     if (!of)
-        return NULL;
+        return nullptr;
     for (uint32_t v = 0; v < fabric->n_vertices; v++)
         of[v] = v;
     for (uint32_t i = 0; i < fabric->n_arcs; i++) {
@@ -63,12 +63,12 @@ struct segments *segments_create(const struct fabric *fabric)
     struct segments *segments = calloc(1, sizeof(*segments));
 
     if (!segments)
-        return NULL;
+        return nullptr;
     segments->of = fabric_parts(fabric, fabric->n_daemons);
     segments->members = calloc(fabric->n_arcs / 2 + 1, sizeof(*segments->members));
     if (!segments->of || !segments->members) {
         segments_free(segments);
-        return NULL;
+        return nullptr;
     }
     list_members(fabric, segments);
     return segments;
@@ -160,7 +160,7 @@ static void offer_neighbours(const struct fabric *fabric, uint32_t daemon,
     const struct vertex *vertex = &fabric->vertices[daemon];
 
     if (fabric->overlay)
-        offer_chords(selection, NULL, fabric->n_daemons, daemon);
+        offer_chords(selection, nullptr, fabric->n_daemons, daemon);
     for (uint32_t i = 0; i < vertex->n_arcs; i++) {
         uint32_t next = fabric->arcs[vertex->first_arc + i].to;
 

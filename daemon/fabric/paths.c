@@ -44,7 +44,7 @@ struct paths *paths_create(const struct fabric *fabric)
     size_t n = fabric->n_vertices;
 
     if (!paths)
-        return NULL;
+        return nullptr;
     paths->fabric = fabric;
     paths->table_words = 2 * n + 1 + fabric->n_arcs / 2;
     paths->n_slots = min_u64(n, CACHE_BYTES / sizeof(uint32_t) / paths->table_words);
@@ -58,7 +58,7 @@ struct paths *paths_create(const struct fabric *fabric)
     if (!paths->tables || !paths->anchor_in || !paths->slot_of || !paths->cost || !paths->queues ||
         !paths->order || !paths->seen_from) {
         paths_free(paths);
-        return NULL;
+        return nullptr;
     }
     memset(paths->anchor_in, 0xff, paths->n_slots * sizeof(uint32_t));
     return paths;

@@ -10,7 +10,7 @@ const struct policy_tree *policy_find_tree(const struct policy *policy, const ch
     for (unsigned i = 0; i < policy->n_trees; i++)
         if (strcasecmp(policy->trees[i].name, name) == 0)
             return &policy->trees[i];
-    return NULL;
+    return nullptr;
 }
 
 static uint64_t digest_rule(uint64_t hash, const struct policy *policy,

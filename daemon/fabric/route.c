@@ -28,7 +28,7 @@ struct routes *routes_create(const struct fabric *fabric)
         routes->paths = paths_create(fabric);
         if (!routes->paths) {
             free(routes);
-            return NULL;
+            return nullptr;
         }
     }
     return routes;
@@ -55,12 +55,12 @@ const struct fabric *route_twin(const struct fabric *fabric)
     struct fabric *twin = malloc(sizeof(*twin));
 
     if (!twin)
-        return NULL;
+        return nullptr;
     *twin = *fabric;
     twin->routes = routes_create(fabric);
     if (!twin->routes) {
         free(twin);
-        return NULL;
+        return nullptr;
     }
     return fabric->routes->twin = twin;
 }

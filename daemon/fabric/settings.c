@@ -22,12 +22,12 @@ static int refuse_file(const char *path, int code, struct error *err)
 /* Stops soon after SETTINGS_BYTES_MAX. NULL when out of memory. */
 static char *read_bounded(FILE *file, size_t *length)
 {
-    char *text = NULL, block[4096];
+    char *text = nullptr, block[4096];
     FILE *copy = open_memstream(&text, length);
     bool copied = true;
 
     if (!copy)
-        return NULL;
+        return nullptr;
     for (size_t got = 1, total = 0; copied && got && total <= SETTINGS_BYTES_MAX; total += got) {
         got = fread(block, 1, sizeof(block), file);
         copied = fwrite(block, 1, got, copy) == got;
@@ -40,14 +40,14 @@ static char *read_bounded(FILE *file, size_t *length)
         return text;
     }
     free(text);
-    return NULL;
+    return nullptr;
 }
 
 int settings_read_file(const char *path, char **text, size_t *length, struct error *err)
 {
     FILE *file = fopen(path, "re");
 
-    *text = NULL;
+    *text = nullptr;
     if (!file)
         return refuse_file(path, errno, err);
 
@@ -155,7 +155,7 @@ const config_setting_t *settings_get(const config_setting_t *group, const char *
         if (strcasecmp(config_setting_name(member), key) == 0)
             return member;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* An item of a list goes by the list's name. */
@@ -298,8 +298,8 @@ int settings_choice(const struct settings *settings, const config_setting_t *gro
                     const char *const *choices, unsigned *index)
 {
     const config_setting_t *setting = settings_get(group, key);
-    const char *word = NULL;
-    int rc = settings_string(settings, setting, NULL, &word);
+    const char *word = nullptr;
+    int rc = settings_string(settings, setting, nullptr, &word);
 
     return word ? find_word(settings, setting, name_of(setting), word, choices, index) : rc;
 }
@@ -358,7 +358,7 @@ int settings_hostlist(const struct settings *settings, const config_setting_t *g
         const config_setting_t *item = settings_item(list, i);
         const char *text = "";
 
-        rc = settings_string(settings, item, NULL, &text);
+        rc = settings_string(settings, item, nullptr, &text);
         if (rc == 0)
             rc = placed(settings, item, hostlist_expand(text, limit, names, settings->err));
     }

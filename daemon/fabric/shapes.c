@@ -59,7 +59,7 @@ int shape_measure(const struct fabric *fabric, uint32_t *n_hosts, uint32_t *n_sw
 /* Generated names hold a space, which no node's name can. */
 static int wire_switch(struct fabric *fabric, struct cables *cables)
 {
-    int rc = fabric_add_vertex(fabric, "the switch", NULL, 0);
+    int rc = fabric_add_vertex(fabric, "the switch", nullptr, 0);
 
     for (uint32_t host = 0; rc == 0 && host < fabric->n_hosts; host++)
         rc = cables_add(cables, host, fabric->n_hosts, fabric->link_rate);
@@ -96,7 +96,7 @@ static int add_passive_levels(struct fabric *fabric)
             char name[32];
 
             snprintf(name, sizeof(name), "switch %u.%u", l, i);
-            rc = fabric_add_vertex(fabric, name, NULL, 0);
+            rc = fabric_add_vertex(fabric, name, nullptr, 0);
         }
     }
     return rc;
@@ -132,7 +132,7 @@ static int wire_fat_tree(struct fabric *fabric, struct cables *cables)
 
 int shape_connect(struct fabric *fabric)
 {
-    struct cables cables = {0};
+    struct cables cables = {};
     int rc = fabric->kind == FABRIC_SWITCHED   ? wire_switch(fabric, &cables)
              : fabric->kind == FABRIC_FAT_TREE ? wire_fat_tree(fabric, &cables)
                                                : wire_grid(fabric, &cables);
@@ -224,6 +224,6 @@ int fabric_from_shape(const char *shape, struct fabric **fabric, struct error *e
 
     if (rc < 0)
         fabric_free(made);
-    *fabric = rc < 0 ? NULL : made;
+    *fabric = rc < 0 ? nullptr : made;
     return rc;
 }

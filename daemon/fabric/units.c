@@ -40,7 +40,7 @@ static bool split(const char *text, struct reading *reading)
 static unsigned take_prefix(const char **unit)
 {
     static const char prefixes[] = "kmgtp";
-    const char *found = **unit ? strchr(prefixes, tolower((unsigned char)**unit)) : NULL;
+    const char *found = **unit ? strchr(prefixes, tolower((unsigned char)**unit)) : nullptr;
 
     if (!found)
         return 0;
@@ -53,7 +53,7 @@ static bool among(const char *word, const char *const *words,
 {
     while (*words && compare(word, *words) != 0)
         words++;
-    return *words != NULL;
+    return *words != nullptr;
 }
 
 /* Bytes in the unit, or 0 if it is none. */
@@ -61,9 +61,9 @@ static double size_unit(const char *unit)
 {
     unsigned power = take_prefix(&unit);
 
-    if (!*unit || (power && among(unit, (const char *[]){"i", "ib", NULL}, strcasecmp)))
+    if (!*unit || (power && among(unit, (const char *[]){"i", "ib", nullptr}, strcasecmp)))
         return pow(1024, power);
-    if (among(unit, (const char *[]){"b", "byte", "bytes", NULL}, strcasecmp))
+    if (among(unit, (const char *[]){"b", "byte", "bytes", nullptr}, strcasecmp))
         return pow(1000, power);
     return 0;
 }
@@ -85,17 +85,18 @@ int parse_size(const char *text, uint64_t *bytes, struct error *err)
 /* Bytes per second in the unit, or 0 if it is none or could mean either bits or bytes. */
 static double rate_unit(const char *unit)
 {
-    static const char *const bits[] = {"bit", "bits", "bit/s", "bits/s", "be", NULL};
-    static const char *const bytes[] = {"byte/s", "bytes/s", NULL};
+    static const char *const bits[] = {"bit", "bits", "bit/s", "bits/s", "be", nullptr};
+    static const char *const bytes[] = {"byte/s", "bytes/s", nullptr};
     unsigned power = take_prefix(&unit);
     bool binary = power && tolower((unsigned char)*unit) == 'i';
     double scale = pow(binary ? 1024 : 1000, power);
 
     unit += binary;
     if ((power && !*unit) || among(unit, bits, strcasecmp) ||
-        among(unit, (const char *[]){"b", "b/s", "bps", NULL}, strcmp))
+        among(unit, (const char *[]){"b", "b/s", "bps", nullptr}, strcmp))
         return scale / 8;
-    if (among(unit, bytes, strcasecmp) || among(unit, (const char *[]){"B/s", "Bps", NULL}, strcmp))
+    if (among(unit, bytes, strcasecmp) ||
+        among(unit, (const char *[]){"B/s", "Bps", nullptr}, strcmp))
         return scale;
     return 0;
 }
@@ -148,21 +149,21 @@ static struct quantity format_scaled(double value, double base, const char *cons
 
 struct quantity format_size(uint64_t bytes)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", NULL};
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", nullptr};
 
     return format_scaled((double)bytes, 1024, units);
 }
 
 struct quantity format_rate(double bytes_per_second)
 {
-    static const char *const units[] = {"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", NULL};
+    static const char *const units[] = {"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", nullptr};
 
     return format_scaled(bytes_per_second * 8, 1000, units);
 }
 
 struct quantity format_seconds(double seconds)
 {
-    static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+    static const char *const units[] = {"ns", "us", "ms", "s", nullptr};
 
     return format_scaled(seconds * 1e9, 1000, units);
 }

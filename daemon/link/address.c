@@ -24,7 +24,7 @@ socklen_t address_length(const struct sockaddr *address)
 
 union address address_from(const struct sockaddr *address)
 {
-    union address copy = {.v6 = {0}}, plain = {.v6 = {0}};
+    union address copy = {.v6 = {}}, plain = {.v6 = {}};
 
     memcpy(&copy, address, address_length(address));
     if (copy.any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&copy.v6.sin6_addr))
@@ -46,7 +46,7 @@ bool address_parse(const char *text, union address *address)
     const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
 
-    if (getaddrinfo(text, NULL, &hints, &found) != 0)
+    if (getaddrinfo(text, nullptr, &hints, &found) != 0)
         return false;
     *address = address_from(found->ai_addr);
     freeaddrinfo(found);

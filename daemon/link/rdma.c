@@ -31,9 +31,9 @@ struct event *rc_watch(struct rc_transport *rc, int fd, void (*ready)(int, short
 {
     struct event *event = event_new(rc->base, fd, EV_READ | EV_PERSIST, ready, context);
 
-    if (event && (evutil_make_socket_nonblocking(fd) || event_add(event, NULL))) {
+    if (event && (evutil_make_socket_nonblocking(fd) || event_add(event, nullptr))) {
         event_free(event);
-        return NULL;
+        return nullptr;
     }
     return event;
 }
@@ -43,7 +43,7 @@ struct rc_link *rc_link_create(struct rc_transport *rc, enum rc_state state)
     struct rc_link *link = calloc(1, sizeof(*link));
 
     if (!link)
-        return NULL;
+        return nullptr;
     link->link = (struct link){.transport = &rc->transport, .payload_max = FRAME_URGENT_BYTES};
     link->rc = rc;
     link->state = state;
@@ -373,5 +373,5 @@ union address rdma_link_remote(const struct link *link)
 {
     struct rdma_cm_id *id = CONTAINER_OF(link, struct rc_link, link)->id;
 
-    return id ? address_from(rdma_get_peer_addr(id)) : (union address){0};
+    return id ? address_from(rdma_get_peer_addr(id)) : (union address){};
 }

@@ -5,8 +5,8 @@
 
 static struct rc_arrival *arrival_at(struct rc_bulk *bulk, uint32_t count)
 {
-    _Static_assert(!(ARRAY_LEN(bulk->arrivals) & (ARRAY_LEN(bulk->arrivals) - 1)),
-                   "running counts wrap in step with the ring");
+    static_assert(!(ARRAY_LEN(bulk->arrivals) & (ARRAY_LEN(bulk->arrivals) - 1)),
+                  "running counts wrap in step with the ring");
     return &bulk->arrivals[count % ARRAY_LEN(bulk->arrivals)];
 }
 
@@ -19,11 +19,11 @@ static struct rc_segment *next_segment(struct rc_link *link, enum rc_way way, co
     struct rc_segment *segment = &lane->segments[lane->posted % RC_SEGMENTS];
 
     if (link->state != RC_UP || lane->posted - lane->completed == RC_SEGMENTS)
-        return NULL;
-    *segment = (struct rc_segment){.at = payload ? (char *)payload + lane->offset : NULL,
+        return nullptr;
+    *segment = (struct rc_segment){.at = payload ? (char *)payload + lane->offset : nullptr,
                                    .bytes = min_u64(length - lane->offset, RC_SEGMENT_BYTES)};
     if (!rc_segment_map(link, way, segment, sge))
-        return NULL;
+        return nullptr;
     lane->posted++;
     lane->offset = (lane->offset + segment->bytes) % length;
     return segment;

@@ -127,7 +127,7 @@ int rc_dial(struct rc_link *link, const struct sockaddr *address, struct error *
     if (rdma_create_id(link->rc->channel, &link->id, link, RDMA_PS_TCP))
         return cm_error("dial", err);
     set_ack_timeout(link->id);
-    if (rdma_resolve_addr(link->id, NULL, (struct sockaddr *)address, RESOLVE_MS))
+    if (rdma_resolve_addr(link->id, nullptr, (struct sockaddr *)address, RESOLVE_MS))
         return cm_error("reach the address", err);
     return 0;
 }
@@ -241,15 +241,15 @@ void rc_disconnect(struct rc_link *link)
     for (int way = 0; link->device && way < RC_WAYS; way++)
         rc_lane_unmap(link, way);
     rc_buffer_free(&link->control.memory);
-    link->id = NULL;
-    link->bulk.qp = NULL;
-    link->device = NULL;
+    link->id = nullptr;
+    link->bulk.qp = nullptr;
+    link->device = nullptr;
 }
 
 static void on_request(struct rc_transport *rc, const struct news *news)
 {
     const struct link_handler *handler = &rc->transport.handler;
-    struct rc_link *link = understood(&news->greeting) ? rc_link_create(rc, RC_ACCEPTING) : NULL;
+    struct rc_link *link = understood(&news->greeting) ? rc_link_create(rc, RC_ACCEPTING) : nullptr;
     struct error err;
 
     if (!link) {
@@ -333,7 +333,7 @@ static void on_news(struct rc_transport *rc, const struct news *news)
     LIST_EACH (listener, &rc->listeners, struct listener, node) {
         if (listener->id == news->id) { /* its device or its address has gone */
             rdma_destroy_id(listener->id);
-            listener->id = NULL;
+            listener->id = nullptr;
             event_add(listener->retry, &retry_every);
             return;
         }

@@ -16,9 +16,9 @@ struct message {
     uint32_t credits; /* more receives on the control pair */
     uint32_t grants;  /* more receives on the bulk pair */
 };
-_Static_assert(sizeof(struct message) + sizeof(struct frame) + FRAME_URGENT_BYTES <=
-                   RC_MESSAGE_BYTES,
-               "an urgent frame fits a message");
+static_assert(sizeof(struct message) + sizeof(struct frame) + FRAME_URGENT_BYTES <=
+                  RC_MESSAGE_BYTES,
+              "an urgent frame fits a message");
 
 static size_t record_bytes(const struct frame *frame)
 {
@@ -110,7 +110,7 @@ void rc_control_flush(struct rc_link *link)
     struct rc_control *control = &link->control;
     struct ibv_send_wr wrs[RC_SENDS];
     struct ibv_sge sges[RC_SENDS];
-    struct packet_queue copied = {0};
+    struct packet_queue copied = {};
     uint32_t spent = control->received - control->reposted;
     unsigned n = 0;
 

@@ -36,7 +36,7 @@ static bool device_usable(struct ibv_device *device)
 
 bool rdma_has_active_port(void)
 {
-    struct ibv_device **devices = ibv_get_device_list(NULL);
+    struct ibv_device **devices = ibv_get_device_list(nullptr);
     bool found = false;
 
     if (!devices)
@@ -52,7 +52,7 @@ bool rdma_serves(const struct sockaddr *local)
     union address address = address_with_port(address_from(local), 0);
     struct rdma_cm_id *id;
 
-    if (rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP))
+    if (rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP))
         return false;
     bool serves =
         !rdma_bind_addr(id, &address.any) && id->verbs && port_usable(id->verbs, id->port_num);
@@ -117,7 +117,8 @@ static int open_device(struct rc_device *device, struct error *err)
 {
     struct rc_transport *rc = device->rc;
 
-    if (!(device->held = rdma_get_devices(NULL)) || !(device->pd = ibv_alloc_pd(device->verbs)) ||
+    if (!(device->held = rdma_get_devices(nullptr)) ||
+        !(device->pd = ibv_alloc_pd(device->verbs)) ||
         !(device->channel = ibv_create_comp_channel(device->verbs)) ||
         !(device->on_completion = rc_watch(rc, device->channel->fd, on_completion, device)) ||
         !(device->on_async = rc_watch(rc, device->verbs->async_fd, on_async, device)))
@@ -176,7 +177,7 @@ void rc_device_close(struct rc_device *device)
         ibv_dealloc_pd(device->pd);
     if (device->held)
         rdma_free_devices(device->held);
-    device->rc->devices[device->index] = NULL;
+    device->rc->devices[device->index] = nullptr;
     free(device);
 }
 
@@ -220,9 +221,9 @@ int rc_seat_take(struct rc_link *link, struct error *err)
  * gone, so that they neither reach another link nor overrun the queue. */
 void rc_seat_leave(struct rc_link *link)
 {
-    link->queue->seats[link->seat] = NULL;
+    link->queue->seats[link->seat] = nullptr;
     link->queue->vacated |= 1U << link->seat;
-    link->queue = NULL;
+    link->queue = nullptr;
 }
 
 /* Whether completions are waiting in 'polled'. */

@@ -50,7 +50,7 @@ static struct ibv_mr *register_range(struct rc_device *device, const void *start
 int rc_buffer_create(struct rc_device *device, size_t bytes, struct rc_buffer *buffer,
                      struct error *err)
 {
-    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (start == MAP_FAILED)
         return fail(err, -ENOMEM, "out of memory for RDMA buffers");
@@ -68,7 +68,7 @@ void rc_buffer_free(struct rc_buffer *buffer)
         ibv_dereg_mr(buffer->mr);
     if (buffer->start)
         munmap(buffer->start, buffer->bytes);
-    *buffer = (struct rc_buffer){0};
+    *buffer = (struct rc_buffer){};
 }
 
 /* Links matter more than pins, which only save a copy. Holding a second registration of the bounce
@@ -77,7 +77,8 @@ static int register_pin(struct rc_device *device, struct rc_pin *pin, struct err
 {
     const struct rc_buffer *ballast = &device->bounce_memory;
     bool limited = lock_limit() != RLIM_INFINITY;
-    struct ibv_mr *held = limited ? register_range(device, ballast->start, ballast->bytes) : NULL;
+    struct ibv_mr *held =
+        limited ? register_range(device, ballast->start, ballast->bytes) : nullptr;
     int code = 0;
 
     if (held || !limited)
@@ -93,7 +94,7 @@ static void deregister_pin(struct rc_pin *pin, unsigned index)
 {
     if (pin->mrs[index])
         ibv_dereg_mr(pin->mrs[index]);
-    pin->mrs[index] = NULL;
+    pin->mrs[index] = nullptr;
 }
 
 static void release_pin(struct rc_pin *pin)
@@ -119,7 +120,7 @@ static int register_everywhere(struct rc_transport *rc, struct rc_pin *pin, stru
 static void schedule_pending(struct rc_transport *rc)
 {
     if (!list_empty(&rc->pending_pins))
-        event_add(rc->on_pending_pin, &(struct timeval){0});
+        event_add(rc->on_pending_pin, &(struct timeval){});
 }
 
 static void on_pending_pin(int fd, short what, void *context)
@@ -200,11 +201,11 @@ static struct rc_pin *add_piece(struct rc_transport *rc, const char *range, size
     struct rc_pin **pins = reallocarray(rc->pins, rc->n_pins + 1, sizeof(*pins));
 
     if (!pins)
-        return NULL;
+        return nullptr;
     rc->pins = pins;
     struct rc_pin *pin = malloc(sizeof(*pin));
     if (!pin)
-        return NULL;
+        return nullptr;
     *pin = (struct rc_pin){.range = range,
                            .start = range + offset,
                            .bytes = min_u64(bytes - offset, PIECE_BYTES + RC_SEGMENT_BYTES),
@@ -253,11 +254,11 @@ void rc_unpin(struct rc_transport *rc, const void *start)
 static struct rc_pin *find_pin(const struct rc_device *device, const struct rc_segment *segment)
 {
     size_t after = pins_up_to(device->rc, segment->at);
-    struct rc_pin *pin = after ? device->rc->pins[after - 1] : NULL;
+    struct rc_pin *pin = after ? device->rc->pins[after - 1] : nullptr;
 
     if (!pin || !pin->mrs[device->index] ||
         (uintptr_t)segment->at + segment->bytes > (uintptr_t)pin->start + pin->bytes)
-        return NULL;
+        return nullptr;
     return pin;
 }
 
@@ -270,11 +271,11 @@ static void wake_next(struct rc_bounces *pool)
 static char *take_bounce(struct rc_bounces *pool, struct rc_lane *lane)
 {
     if (lane->n_bounces == BOUNCES_PER_LANE)
-        return NULL;
+        return nullptr;
     if (list_empty(&lane->waiting))
         list_add(&pool->waiters, &lane->waiting);
     if (!pool->n_free || pool->waiters.next != &lane->waiting)
-        return NULL;
+        return nullptr;
     lane->n_bounces++;
     return pool->free[--pool->n_free];
 }

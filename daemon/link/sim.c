@@ -217,7 +217,7 @@ static void hand_over(struct flight *flight)
         receiver->place(receiver->context, vertex_of(connection->from), &flight->frame);
     if (flight->landing.at && flight->frame.length && !sim->options.skips_payloads)
         memcpy(flight->landing.at, packet->payload, flight->frame.length);
-    flight->packet = NULL;
+    flight->packet = nullptr;
     sim->counters.frames[flight->frame.kind % FRAME_KINDS]++;
     connection->last_arrival = fmax(connection->last_arrival, sim->now + draw_latency(sim));
     agenda_add(&sim->agenda, connection->last_arrival, on_arrived, flight);
@@ -233,7 +233,7 @@ static struct flight *next_in_line(struct wire *wire)
         struct list *queue = list_empty(&wire->urgent) ? &wire->bulk : &wire->urgent;
 
         if (list_empty(queue))
-            return NULL;
+            return nullptr;
 
         struct flight *flight = CONTAINER_OF(queue->next, struct flight, in_queue);
 
@@ -253,7 +253,7 @@ static void start_wire(struct wire *wire)
     uint32_t index = (uint32_t)(wire - sim->wires);
     struct flight *flight = next_in_line(wire);
 
-    wire->busy = flight != NULL;
+    wire->busy = flight != nullptr;
     if (!flight)
         return;
 
@@ -276,7 +276,7 @@ static void on_wire_free(void *context)
     struct wire *wire = context;
     struct flight *ending = wire->ending;
 
-    wire->ending = NULL;
+    wire->ending = nullptr;
     if (ending && ending->connection)
         hand_over(ending);
     else if (ending)
@@ -311,9 +311,9 @@ static struct flight *take_flight(struct sim *sim)
         return CONTAINER_OF(spare, struct flight, in_connection);
     }
 
-    struct flight *flight = reserve_event(sim) ? malloc(sizeof(*flight)) : NULL;
+    struct flight *flight = reserve_event(sim) ? malloc(sizeof(*flight)) : nullptr;
 
-    sim->n_flights += flight != NULL;
+    sim->n_flights += flight != nullptr;
     sim->starved |= !flight;
     return flight;
 }
@@ -356,7 +356,7 @@ static struct connection *connection_of(struct sim *sim, uint32_t from, uint32_t
     if (!connection || !table_put(&sim->by_ends, key, connection)) {
         free(connection);
         sim->starved = true;
-        return NULL;
+        return nullptr;
     }
     *connection = (struct connection){.from = &sim->nodes[from], .to = &sim->nodes[to]};
     list_init(&connection->flights);
@@ -386,7 +386,7 @@ static void lose_all(struct connection *connection)
     struct sim *sim = connection->from->sim;
 
     LIST_EACH (flight, &connection->flights, struct flight, in_connection) {
-        flight->connection = NULL;
+        flight->connection = nullptr;
         list_remove(&flight->in_connection);
         list_add(&sim->unowned, &flight->in_connection);
         if (flight->packet) {
@@ -448,7 +448,7 @@ struct sim *sim_create(const struct fabric *fabric, const struct sim_options *op
     uint32_t n_wires = sim_wires(fabric);
 
     if (!sim)
-        return NULL;
+        return nullptr;
     *sim = (struct sim){.fabric = fabric,
                         .options = *options,
                         .nodes = calloc(fabric->n_daemons, sizeof(*sim->nodes)),
@@ -458,7 +458,7 @@ struct sim *sim_create(const struct fabric *fabric, const struct sim_options *op
     list_init(&sim->unowned);
     if (!sim->nodes || !sim->wires || !sim->counters.payload_bytes || !reserve_event(sim)) {
         sim_free(sim);
-        return NULL;
+        return nullptr;
     }
     for (struct node *node = sim->nodes; node < sim->nodes + fabric->n_daemons; node++) {
         node->sim = sim;

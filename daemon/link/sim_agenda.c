@@ -18,7 +18,7 @@ bool agenda_reserve(struct agenda *agenda, size_t count)
         agenda->heap = heap;
         agenda->capacity = 2 * count;
     }
-    return heap != NULL;
+    return heap != nullptr;
 }
 
 void agenda_add(struct agenda *agenda, double time, void (*fire)(void *context), void *context)
@@ -49,5 +49,5 @@ struct appointment agenda_take(struct agenda *agenda)
 void agenda_clear(struct agenda *agenda)
 {
     free(agenda->heap);
-    *agenda = (struct agenda){0};
+    *agenda = (struct agenda){};
 }

@@ -61,7 +61,7 @@ static struct sim_link *find_link(const struct sim_transport *transport, uint64_
         if (link->id == id && !link->closed && !link->down && !link->trouble)
             return link;
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct sim_link *new_link(struct sim_transport *transport, uint64_t id, uint32_t peer)
@@ -98,7 +98,7 @@ static char *send_piece(struct sim_link *link, enum piece_kind kind, uint32_t le
 
     if (!piece) {
         link->trouble = "out of memory";
-        return NULL;
+        return nullptr;
     }
     piece->transport = transport;
     piece->packet = (struct packet){
@@ -132,7 +132,7 @@ static void send_next(struct sim_link *link)
         memcpy(bytes + header, (const char *)packet->payload + link->bytes_out, length);
     link->base.bytes_sent += header + length;
     if ((link->bytes_out += length) == packet->frame.length) {
-        link->leaving = NULL;
+        link->leaving = nullptr;
         link->bytes_out = 0;
         packet->done(packet);
     }
@@ -195,7 +195,7 @@ static void take_dial(struct sim_transport *transport, uint32_t peer, uint64_t i
 static struct landing place(void *context, uint32_t peer, const struct frame *frame)
 {
     (void)context, (void)peer;
-    return (struct landing){malloc(frame->length + 1), NULL};
+    return (struct landing){malloc(frame->length + 1), nullptr};
 }
 
 static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
@@ -223,7 +223,7 @@ static struct sim_transport *find_listener(const struct sim_directory *directory
         if (strcmp(transport->listens_at.text, address_format(address).text) == 0)
             return transport;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void op_unlisten(struct transport *base)

@@ -32,7 +32,7 @@ static void disconnect(struct tcp_link *link, enum tcp_state state)
     list_remove(&link->readable);
     free_event(link->on_read);
     free_event(link->on_write);
-    link->on_read = link->on_write = NULL;
+    link->on_read = link->on_write = nullptr;
     if (link->fd >= 0)
         close(link->fd);
     link->fd = -1;
@@ -122,7 +122,7 @@ static void finish_dial(struct tcp_link *link)
 
     if (!link->dial_error)
         getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &link->dial_error, &length);
-    if (!link->dial_error && event_add(link->on_read, NULL) < 0)
+    if (!link->dial_error && event_add(link->on_read, nullptr) < 0)
         link->dial_error = ENOMEM;
     if (link->dial_error) {
         tcp_break(link, strerror(link->dial_error));
@@ -225,7 +225,7 @@ static struct tcp_link *create_link(struct tcp_transport *tcp, int fd, enum tcp_
 
     if (!link) {
         close(fd);
-        return NULL;
+        return nullptr;
     }
     *link = (struct tcp_link){
         .link = {.transport = &tcp->transport, .payload_max = FRAME_URGENT_BYTES},
@@ -240,10 +240,10 @@ static struct tcp_link *create_link(struct tcp_transport *tcp, int fd, enum tcp_
     list_init(&link->readable);
     list_add(&tcp->links, &link->node);
     if (link->on_read && link->on_write &&
-        event_add(state == TCP_LINK_UP ? link->on_read : link->on_write, NULL) == 0)
+        event_add(state == TCP_LINK_UP ? link->on_read : link->on_write, nullptr) == 0)
         return link;
     tcp_close(&link->link);
-    return NULL;
+    return nullptr;
 }
 
 static int tcp_dial(struct transport *transport, const struct sockaddr *address,
@@ -276,13 +276,12 @@ static void announce(struct tcp_link *link)
     release(link);
 }
 
-static void on_acceptable(evutil_socket_t listening, short what, void *context)
+static void on_acceptable(evutil_socket_t listening, [[maybe_unused]] short what, void *context)
 {
     struct tcp_listener *listener = context;
 
-    (void)what;
     for (int i = 0; i < PASS_ACCEPTS; i++) {
-        union address remote = {.v6 = {0}};
+        union address remote = {.v6 = {}};
         socklen_t length = sizeof(remote);
         int fd = accept4(listening, &remote.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
         struct tcp_link *link;
@@ -305,7 +304,7 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
     struct tcp_listener *listener = context;
 
     (void)fd, (void)what;
-    event_add(listener->on_accept, NULL);
+    event_add(listener->on_accept, nullptr);
 }
 
 static void free_listener(struct tcp_listener *listener)
@@ -354,7 +353,8 @@ static int tcp_listen(struct transport *transport, const struct sockaddr *addres
         .on_accept = event_new(tcp->base, fd, EV_READ | EV_PERSIST, on_acceptable, listener),
         .on_resume = evtimer_new(tcp->base, on_resume, listener),
     };
-    if (!listener->on_accept || !listener->on_resume || event_add(listener->on_accept, NULL) < 0) {
+    if (!listener->on_accept || !listener->on_resume ||
+        event_add(listener->on_accept, nullptr) < 0) {
         free_listener(listener);
         return fail(err, -ENOMEM, "out of memory for a listener");
     }
@@ -417,7 +417,7 @@ int tcp_transport_create(struct event_base *base, const struct link_handler *han
 
 union address tcp_link_local(const struct link *link)
 {
-    union address local = {.v6 = {0}};
+    union address local = {.v6 = {}};
     socklen_t length = sizeof(local);
 
     getsockname(link_of(link)->fd, &local.any, &length);

@@ -136,7 +136,7 @@ static void write_batch(void *turns, unsigned index)
 
     batch.n_parts = batch.bytes = 0;
     batch.skip = link->begun_bytes;
-    batch.lender = NULL;
+    batch.lender = nullptr;
     batch_add_queue(&batch, &link->begun);
     batch_add_queue(&batch, &link->urgent);
     batch_add_queue(&batch, &link->bulk.packets);
@@ -157,7 +157,7 @@ static bool finish_written(struct turn *turn)
 
         packet->done(packet);
     }
-    return next_queue(link)->head != NULL;
+    return next_queue(link)->head != nullptr;
 }
 
 bool tcp_writes_much(const struct tcp_link *link)
@@ -170,11 +170,11 @@ bool tcp_writes_much(const struct tcp_link *link)
 static void await_room(struct tcp_link *link)
 {
     list_remove(&link->due);
-    if (link->state != TCP_LINK_UP || link->blocked == (next_queue(link)->head != NULL))
+    if (link->state != TCP_LINK_UP || link->blocked == (next_queue(link)->head != nullptr))
         return;
     link->blocked = !link->blocked;
     if (link->blocked)
-        event_add(link->on_write, NULL);
+        event_add(link->on_write, nullptr);
     else
         event_del(link->on_write);
 }
@@ -256,7 +256,7 @@ static void read_batch(void *turns, unsigned index)
     size_t spill =
         missing && link->frame.length > TCP_SPILL_BYTES ? SPILL_AFTER_BULK_BYTES : TCP_SPILL_BYTES;
     struct iovec parts[] = {
-        {direct ? (char *)link->landing.at + link->payload_bytes : NULL, direct},
+        {direct ? (char *)link->landing.at + link->payload_bytes : nullptr, direct},
         {turn->scratch, min_u64(missing - direct + spill, TCP_SPILL_BYTES)},
     };
 
@@ -320,7 +320,7 @@ static struct packet *pop_any(struct tcp_link *link)
     for (size_t i = 0; i < ARRAY_LEN(queues); i++)
         if (queues[i]->head)
             return packet_pop(queues[i]);
-    return NULL;
+    return nullptr;
 }
 
 void tcp_abandon(struct tcp_link *link)

@@ -140,7 +140,7 @@ static struct heap *donor(struct cut *cut, uint32_t leeway)
         heap = precedes(left->entries[0], right->entries[0]) ? left : right;
     else
         heap = left->count ? left : right;
-    return heap->count ? heap : NULL;
+    return heap->count ? heap : nullptr;
 }
 
 /* Moves vertices, even at a loss, and then goes back to the best cut on the way. */

@@ -129,7 +129,7 @@ static unsigned source_of(struct folder *folder, unsigned digit, const uint32_t 
 
 static struct folding first_guess(struct folder *folder, bool by_chance)
 {
-    struct folding folding = {0};
+    struct folding folding = {};
     uint32_t rest[LATTICE_DIMS_MAX], source[DIGITS_MAX], count = 0;
 
     memcpy(rest, folder->lattice->sides, sizeof(rest));

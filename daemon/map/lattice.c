@@ -23,7 +23,7 @@ static unsigned list_offsets(const struct lattice *lattice, struct offset *offse
 
     if (lattice->reach == REACH_FACES) {
         for (; count < 2 * lattice->n_dims; count++) {
-            offsets[count] = (struct offset){{0}};
+            offsets[count] = (struct offset){};
             offsets[count].along[count / 2] = count % 2 ? -1 : 1;
         }
         return count;

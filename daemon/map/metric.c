@@ -158,7 +158,8 @@ struct metric metric_create(struct search *search, const struct fabric *fabric,
     metric.kind = metric.direct ? METRIC_GRID : METRIC_TREE;
     metric.a = metric.direct ? grid_table(arena, fabric, 0, fabric->n_dims / 2)
                              : tree_table(arena, fabric);
-    metric.b = metric.direct ? grid_table(arena, fabric, fabric->n_dims / 2, fabric->n_dims) : NULL;
+    metric.b =
+        metric.direct ? grid_table(arena, fabric, fabric->n_dims / 2, fabric->n_dims) : nullptr;
     for (uint32_t host = 0; host < fabric->n_hosts; host++)
         if (slots[host])
             metric.spots[host] = metric.direct ? grid_spot(fabric, host) : tree_spot(fabric, host);

@@ -143,12 +143,12 @@ static int add_pattern(const char *text, struct traffic_matrix *matrix, struct e
         bool power_of_two;
         int (*add)(struct traffic_matrix *matrix, struct error *err); /* NULL for a stencil */
     } patterns[] = {
-        {"stencil", false, NULL},    {"bt", false, add_bt},       {"cg", true, add_cg},
+        {"stencil", false, nullptr}, {"bt", false, add_bt},       {"cg", true, add_cg},
         {"ft", true, add_all_pairs}, {"is", true, add_all_pairs}, {"lu", false, add_lu},
         {"mg", true, add_mg},        {"sp", false, add_bt},
     };
     const struct pattern *pattern = patterns;
-    struct lattice lattice = {0};
+    struct lattice lattice = {};
 
     while (pattern < patterns + ARRAY_LEN(patterns) && !skip(&text, pattern->name))
         pattern++;

@@ -69,7 +69,7 @@ static int compare_shapes(const void *a, const void *b)
 size_t pick_shapes(struct arena *arena, const struct fabric *fabric, uint32_t count,
                    struct shape **shapes)
 {
-    struct shapes list = {arena, fabric, count, 0, NULL};
+    struct shapes list = {arena, fabric, count, 0, nullptr};
 
     list_shapes(&list, (struct shape){.volume = 1}, 0);
     if (list.items)
@@ -126,7 +126,7 @@ uint32_t *pick_box(struct arena *arena, const struct fabric *fabric, const uint3
                    const struct shape *shape, uint32_t count)
 {
     uint32_t corner = find_corner(arena, fabric, idle, shape);
-    uint32_t *hosts = corner == NONE ? NULL : ARENA_ARRAY(arena, uint32_t, count);
+    uint32_t *hosts = corner == NONE ? nullptr : ARENA_ARRAY(arena, uint32_t, count);
 
     for (uint32_t i = 0; hosts && i < count; i++) {
         for (uint32_t d = fabric->n_dims, stride = 1, rest = i; d-- > 0;) {
@@ -203,7 +203,7 @@ uint32_t *pick_subtree(struct arena *arena, const struct fabric *fabric, const u
             return packing.hosts;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The sum of the distances to the 'count' nearest, or UINT32_MAX if there are too few. 'tally' is
@@ -277,7 +277,7 @@ uint32_t *pick_close(struct arena *arena, const struct fabric *fabric, const str
     uint32_t *centres, room;
 
     if (fabric->kind == FABRIC_FAT_TREE)
-        return pick_subtree(arena, fabric, idle, NULL, count, &room);
+        return pick_subtree(arena, fabric, idle, nullptr, count, &room);
     pick_centres(arena, fabric, metric, idle, count, &centres);
     return pick_ball(arena, fabric, metric, idle, centres[0], count);
 }

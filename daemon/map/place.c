@@ -29,7 +29,7 @@ static const uint32_t *place_in_grid(struct placer *placer)
             return hosts;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* A job that has hosts in several subtrees of a level uses the uplinks of each. */
@@ -46,7 +46,7 @@ static void close_subtrees(const struct host_set *job, uint32_t span, bool *clos
 static const uint32_t *place_in_tree(struct placer *placer)
 {
     const struct place_request *request = placer->request;
-    bool *closed[FABRIC_DIMS_MAX + 1] = {0};
+    bool *closed[FABRIC_DIMS_MAX + 1] = {};
 
     for (unsigned level = 1; level <= placer->fabric->n_dims; level++) {
         uint32_t span = fabric_level(placer->fabric, level).span;
@@ -163,7 +163,7 @@ static const uint32_t *place_in_graph(struct placer *placer)
         if (trace(placer, (struct host_set){hosts, request->count}, used, false))
             return hosts;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const uint32_t *place_apart(struct placer *placer)
@@ -193,7 +193,7 @@ static int place(struct arena *arena, void *context)
     placer->metric = metric_create(&search, placer->fabric, placer->idle);
 
     const uint32_t *hosts = place_apart(placer);
-    placer->answer->apart = hosts != NULL;
+    placer->answer->apart = hosts != nullptr;
     if (!hosts)
         hosts = pick_close(arena, placer->fabric, &placer->metric, placer->idle, request->count);
 

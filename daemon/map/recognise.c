@@ -267,5 +267,5 @@ uint32_t *lattice_recognise(struct search *search, const struct graph *graph, ui
             try_edges(&hunt, graph, class))
             return hunt.vertex_at;
     }
-    return NULL;
+    return nullptr;
 }

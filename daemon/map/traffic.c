@@ -9,7 +9,7 @@
 #define BLANKS " \t"
 #define COLUMNS "SOURCE DESTINATION BYTES [MESSAGES [KIND]]"
 
-const char *const traffic_kind_names[] = {"all", "p2p", "collective", NULL};
+const char *const traffic_kind_names[] = {"all", "p2p", "collective", nullptr};
 
 struct fields {
     char *items[FIELDS_MAX];
@@ -93,10 +93,10 @@ static char *next_field(char **line, const char *separators)
     char *field = *line;
 
     if (!field)
-        return NULL;
+        return nullptr;
 
     char *start = field + (*separators == ' ' ? 0 : strspn(field, BLANKS));
-    char *close = *start == '"' ? strchr(start + 1, '"') : NULL;
+    char *close = *start == '"' ? strchr(start + 1, '"') : nullptr;
 
     *line = close ? close : field;
     strsep(line, separators);
@@ -131,7 +131,7 @@ static int read_rank(const char *text, const char *what, uint32_t *rank, struct 
     if (!is_whole(text))
         return fail(err, -EINVAL, "the %s '%.40s' is not a rank; write a whole number, from 0 on",
                     what, text);
-    *rank = min_u64(strtoull(text, NULL, 10), MAP_RANKS_MAX);
+    *rank = min_u64(strtoull(text, nullptr, 10), MAP_RANKS_MAX);
     if (*rank == MAP_RANKS_MAX)
         return fail(err, -E2BIG, "the %s %.40s is past the limit of %u ranks; number them from 0",
                     what, text, MAP_RANKS_MAX);
@@ -273,7 +273,7 @@ static int read_comment(struct traffic_reader *reader, char *comment, struct err
     if (fields.count != 2 || strcmp(fields.items[0], "ranks") != 0 || !is_whole(fields.items[1]))
         return 0;
 
-    uint64_t ranks = strtoull(fields.items[1], NULL, 10);
+    uint64_t ranks = strtoull(fields.items[1], nullptr, 10);
     if (ranks > MAP_RANKS_MAX)
         return fail(err, -E2BIG, "%.40s ranks are past the limit of %u; map a smaller job",
                     fields.items[1], MAP_RANKS_MAX);
@@ -288,7 +288,7 @@ static const struct monitored *monitored_type(const char *line)
     for (size_t i = 0; isupper((unsigned char)*line) && i < ARRAY_LEN(monitored); i++)
         if (strlen(monitored[i].tag) == length && memcmp(line, monitored[i].tag, length) == 0)
             return &monitored[i];
-    return NULL;
+    return nullptr;
 }
 
 static int read_line(struct traffic_reader *reader, struct error *err)

@@ -25,7 +25,7 @@ static struct connection *create(struct peers *peers, struct link *link, struct 
 
     if (!connection) {
         link->transport->ops->close(link);
-        return NULL;
+        return nullptr;
     }
     connection->peers = peers;
     connection->link = link;
@@ -121,12 +121,12 @@ void connection_free(struct connection *connection)
         if (connection->is_rail)
             rails_forget(connection);
         else
-            peer->current = NULL;
+            peer->current = nullptr;
 
         peer->bytes_sent += connection->link->bytes_sent;
         peer->bytes_received += connection->link->bytes_received;
     } else if (peer->dialling == connection) {
-        peer->dialling = NULL;
+        peer->dialling = nullptr;
     }
     list_remove(&connection->node);
     list_remove(&connection->due);
@@ -235,18 +235,16 @@ static void on_accepted(void *context, struct link *link)
     handshake_start(connection);
 }
 
-static void on_up(void *context, struct link *link)
+static void on_up(void *, struct link *link)
 {
     struct connection *connection = link->owner;
 
-    (void)context;
     if (connection->dialled)
         handshake_start(connection);
 }
 
-static void on_down(void *context, struct link *link, const char *why)
+static void on_down(void *, struct link *link, const char *why)
 {
-    (void)context;
     connection_doom(link->owner, "%s", why);
 }
 

@@ -31,7 +31,7 @@ static void abandon(struct peer *peer)
 {
     if (peer->dialling)
         connection_doom(peer->dialling, "no longer needed");
-    peer->dialling = NULL;
+    peer->dialling = nullptr;
 }
 
 /* The next path is dialled from the timer, so that a failure never reports from a link callback. */
@@ -92,7 +92,7 @@ static void on_found(void *context, const struct lookup_result *result)
     struct peer *peer = context;
     struct error why;
 
-    peer->lookup = NULL;
+    peer->lookup = nullptr;
     peer->found_at_ns = clock_ns();
     /* Old addresses are better than none while the name server is away. */
     if (!result->error)
@@ -138,9 +138,9 @@ void dial_stop(struct peer *peer, const struct connection *winner)
 
     if (!ours)
         abandon(peer);
-    peer->dialling = NULL;
+    peer->dialling = nullptr;
     errand_cancel(peer->lookup);
-    peer->lookup = NULL;
+    peer->lookup = nullptr;
     event_del(&peer->redial);
     if (ours && peer->paths.n)
         rails_start(peer);

@@ -64,7 +64,7 @@ void handshake_start(struct connection *connection)
     keys_refresh(connection->peers);
 
     auth_start(&connection->auth, &connection->peers->identity,
-               connection->dialled ? peer_name(connection->peer) : NULL, &first);
+               connection->dialled ? peer_name(connection->peer) : nullptr, &first);
     if (first.length)
         say(connection, HANDSHAKE_AUTH, first.bytes, first.length);
 }

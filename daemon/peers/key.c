@@ -70,7 +70,7 @@ static int read_key(int fd, const char *path, uint8_t key[AUTH_KEY_BYTES], struc
                     info.st_mode & 07777);
     length = read(fd, text, sizeof(text));
     valid = length == info.st_size &&
-            sodium_hex2bin(key, AUTH_KEY_BYTES, text, length, " \t\r\n", &bytes, NULL) == 0;
+            sodium_hex2bin(key, AUTH_KEY_BYTES, text, length, " \t\r\n", &bytes, nullptr) == 0;
     sodium_memzero(text, sizeof(text));
     if (!valid || bytes != AUTH_KEY_BYTES)
         return fail(err, -EINVAL,

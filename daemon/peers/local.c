@@ -39,7 +39,7 @@ static struct local_address *local_for(struct peers *peers, const struct sockadd
         if (address_same_host(&peers->locals[i].address.any, address))
             return &peers->locals[i];
     if (peers->n_locals == ARRAY_LEN(peers->locals))
-        return NULL;
+        return nullptr;
     peers->locals[peers->n_locals] = (struct local_address){
         .address = address_with_port(address_from(address), self_of(peers)->port),
         .network = path_network(peers->config.fabric, address),
@@ -106,7 +106,7 @@ void local_offer(struct peers *peers, const struct link *link, struct offer *off
     union address here;
 
     if (link->transport != peers->tcp) {
-        *offer = (struct offer){0};
+        *offer = (struct offer){};
         return;
     }
     if (clock_ns() - peers->surveyed_at_ns > SURVEY_LIFE_NS)
@@ -171,7 +171,7 @@ static int open_rdma_as_wished(struct peers *peers, const union address *own, st
     /* A daemon that cannot listen tries again and again, and may have dialled out meanwhile. */
     if (peers->rdma && list_empty(&peers->connections)) {
         peers->rdma->ops->destroy(peers->rdma);
-        peers->rdma = NULL;
+        peers->rdma = nullptr;
     }
     return 0;
 }
@@ -179,7 +179,8 @@ static int open_rdma_as_wished(struct peers *peers, const union address *own, st
 int local_open(struct peers *peers, struct error *err)
 {
     union address numeric;
-    const union address *own = address_parse(self_of(peers)->address, &numeric) ? &numeric : NULL;
+    const union address *own =
+        address_parse(self_of(peers)->address, &numeric) ? &numeric : nullptr;
     struct link_handler handler = connection_handler(peers);
     int status;
 

@@ -38,7 +38,7 @@ static void send_news(struct connection *connection, enum news_message message, 
 static struct news own_news(const struct peers *peers)
 {
     if (!peers->newest)
-        return (struct news){0};
+        return (struct news){};
     return (struct news){peers->newest->stamp, peers->newest->encoded.length, 0};
 }
 
@@ -79,7 +79,7 @@ void news_forget(struct connection *connection)
     if (fetch->from != connection)
         return;
     free(fetch->bytes);
-    *fetch = (struct fetch){0};
+    *fetch = (struct fetch){};
 }
 
 static void want_more(const struct fetch *fetch)
@@ -96,7 +96,7 @@ static void start_fetch(struct connection *connection, const struct news *news)
         return;
     free(fetch->bytes);
     *fetch = (struct fetch){connection, news->stamp, news->length, 0,
-                            news->length <= RECORD_BYTES_MAX ? malloc(news->length + 1) : NULL};
+                            news->length <= RECORD_BYTES_MAX ? malloc(news->length + 1) : nullptr};
     if (fetch->bytes)
         want_more(fetch);
     else
@@ -168,7 +168,7 @@ static void finish_fetch(struct connection *connection)
     struct record *record;
     struct error err;
 
-    peers->fetch = (struct fetch){0};
+    peers->fetch = (struct fetch){};
     if (record_decode(fetch.bytes, fetch.length, &record, &err) < 0) {
         error_set(&err, "the config of %s %s; upgrade this node", connection->auth.theirs.name,
                   err.text);

@@ -39,7 +39,7 @@ static bool has_network(const struct pair *pairs, unsigned n, uint32_t network)
 static struct pair best_pair(const struct offer *mine, const struct offer *theirs,
                              const struct pair *taken, unsigned n)
 {
-    struct pair best = {0};
+    struct pair best = {};
 
     for (unsigned i = 0; i < min_u64(mine->n_addresses, OFFER_ADDRESSES); i++)
         for (unsigned j = 0; j < min_u64(theirs->n_addresses, OFFER_ADDRESSES); j++) {
@@ -119,7 +119,7 @@ void paths_choose(enum fabric_transport wish, struct path_end self, struct path_
             paths->paths[paths->n++] = (struct path){true, *meeting, false};
         error_set(&paths->why, "RDMA serves both ends");
     } else {
-        explain_no_rdma(self, peer, self_served, pair.mine != NULL, &paths->why);
+        explain_no_rdma(self, peer, self_served, pair.mine != nullptr, &paths->why);
     }
     if (wish != TRANSPORT_RDMA && !add_rails(paths, false, rails, n_rails, meeting))
         paths->paths[paths->n++] = (struct path){false, *meeting, false};

@@ -22,7 +22,7 @@ struct offer {
     uint32_t n_addresses;
     struct offered addresses[OFFER_ADDRESSES];
 };
-_Static_assert(sizeof(struct offer) == 1164, "struct offer is the wire format");
+static_assert(sizeof(struct offer) == 1164, "struct offer is the wire format");
 
 struct path {
     bool rdma;

@@ -116,7 +116,8 @@ static void try_opening(struct peers *peers)
 
 const char *peers_problem(const struct peers *peers)
 {
-    return *peers->problem.text && peers->config.fabric->n_daemons > 1 ? peers->problem.text : NULL;
+    return *peers->problem.text && peers->config.fabric->n_daemons > 1 ? peers->problem.text
+                                                                       : nullptr;
 }
 
 /* Silence is counted in ticks, so time in which this daemon did not run is not held against anyone.
@@ -145,7 +146,7 @@ struct roll {
 
 static bool roll_create(const struct fabric *fabric, uint32_t self, struct roll *roll)
 {
-    uint32_t n = fabric_neighbours(fabric, self, NULL, 0);
+    uint32_t n = fabric_neighbours(fabric, self, nullptr, 0);
 
     *roll = (struct roll){calloc(fabric->n_daemons, sizeof(*roll->table)),
                           calloc(n + 1, sizeof(*roll->neighbours)), n};
@@ -184,7 +185,7 @@ int peers_create(const struct peers_config *config, struct peers **created, stru
     }
     *peers = (struct peers){.config = *config,
                             .identity.incarnation = config->incarnation,
-                            .newest = config->record ? record_hold(config->record) : NULL};
+                            .newest = config->record ? record_hold(config->record) : nullptr};
     list_init(&peers->connections);
     list_init(&peers->strangers);
     list_init(&peers->due);
@@ -230,7 +231,7 @@ static void disconnect(struct peers *peers)
     while (drop_all_waiting(peers))
         continue;
     LIST_EACH (peer, &peers->wanted, struct peer, node) {
-        dial_stop(peer, NULL);
+        dial_stop(peer, nullptr);
         rails_close(peer);
     }
 }
@@ -333,7 +334,7 @@ void peers_unpin(struct peers *peers, void *start)
 
 const struct rdma_counters *peers_rdma_counters(const struct peers *peers)
 {
-    return peers->rdma ? rdma_transport_counters(peers->rdma) : NULL;
+    return peers->rdma ? rdma_transport_counters(peers->rdma) : nullptr;
 }
 
 bool peers_use_rdma(const struct peers *peers)
@@ -357,7 +358,7 @@ void peers_status(const struct peers *peers, uint32_t vertex, struct peer_status
     const struct connection *connection = peer->current;
 
     *status = (struct peer_status){
-        .wanted = peer->peers != NULL,
+        .wanted = peer->peers != nullptr,
         .other_config = peer->other_config,
         .transport = "",
         .address = peers->config.fabric->vertices[vertex].address,

@@ -39,7 +39,7 @@ static char ballast[MIB];
 static void say(struct connection *connection, enum probe_message message, uint64_t stamp,
                 uint16_t count, uint32_t length)
 {
-    struct packet *packet = connection ? calloc(1, sizeof(*packet)) : NULL;
+    struct packet *packet = connection ? calloc(1, sizeof(*packet)) : nullptr;
 
     if (!packet)
         return;
@@ -63,7 +63,7 @@ static bool has_guest(const struct probe *probe)
 /* At a random time, so that two daemons do not claim each other for ever. */
 static void go_on_soon(struct probe *probe)
 {
-    probe->target = NULL;
+    probe->target = nullptr;
     timer_start(probe->timer, randombytes_uniform(RETRY_MAX_NS));
 }
 
@@ -140,7 +140,7 @@ static void on_pong(struct peer *peer, const struct frame *frame)
 /* Any of those that are still to be measured, or NULL. */
 static struct peer *pick_pending(struct peers *peers)
 {
-    struct peer *picked = NULL;
+    struct peer *picked = nullptr;
     uint32_t n = 0;
 
     LIST_EACH (peer, &peers->wanted, struct peer, node)
@@ -160,8 +160,8 @@ static void ping_all(struct peers *peers)
 static void finish(struct peers *peers)
 {
     event_free(peers->probe.timer);
-    peers->probe.timer = NULL;
-    peers->probe.target = NULL;
+    peers->probe.timer = nullptr;
+    peers->probe.target = nullptr;
     peers_unpin(peers, ballast);
 }
 
@@ -199,7 +199,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 static bool mark_neighbours(struct peers *peers)
 {
     const struct peers_config *config = &peers->config;
-    uint32_t n = fabric_neighbours(config->fabric, config->self, NULL, 0);
+    uint32_t n = fabric_neighbours(config->fabric, config->self, nullptr, 0);
     uint32_t *neighbours = calloc(n + 1, sizeof(*neighbours));
 
     if (!neighbours)
@@ -251,14 +251,14 @@ void peers_probe(struct peers *peers, double slower_than)
 
 bool peers_probing(const struct peers *peers)
 {
-    return peers->probe.timer != NULL;
+    return peers->probe.timer != nullptr;
 }
 
 void probe_stop(struct peers *peers)
 {
     if (peers->probe.timer)
         finish(peers);
-    peers->probe.guest = NULL;
+    peers->probe.guest = nullptr;
 }
 
 /* ---- The other end ---- */
@@ -290,7 +290,7 @@ void probe_receive(struct connection *connection, const struct frame *frame)
     else if (message == CLAIM)
         say(connection, answer_claim(peer), frame->group, 0, 0);
     else if (message == RELEASE && probe->guest == peer)
-        probe->guest = NULL;
+        probe->guest = nullptr;
     else if (message == GRANTED && awaited && --probe->unanswered == 0)
         on_granted(connection->peers);
     else if (message == TAKEN && awaited)

@@ -51,7 +51,7 @@ bool rails_adopt(struct connection *connection)
     unsigned i = 0;
 
     while (i < ARRAY_LEN(rails->connections) &&
-           rails->connections[i] != (connection->dialled ? connection : NULL))
+           rails->connections[i] != (connection->dialled ? connection : nullptr))
         i++;
     if (i == ARRAY_LEN(rails->connections))
         return false;
@@ -69,7 +69,7 @@ void rails_forget(struct connection *connection)
 
     for (unsigned i = 0; i < ARRAY_LEN(rails->connections); i++)
         if (rails->connections[i] == connection)
-            rails->connections[i] = NULL;
+            rails->connections[i] = nullptr;
     rails->n_used -= connection->carries;
 }
 

@@ -19,7 +19,7 @@ static uint64_t digest_of(const char *encoded, size_t length)
     uint64_t hash[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
 
     crypto_generichash((uint8_t *)hash, sizeof(hash), (const uint8_t *)encoded + FIRST_LINE_BYTES,
-                       length - FIRST_LINE_BYTES, NULL, 0);
+                       length - FIRST_LINE_BYTES, nullptr, 0);
     return hash[0];
 }
 
@@ -41,7 +41,7 @@ static bool write_text(struct text text, FILE *out)
 
 int record_create(const struct record *fields, struct record **record, struct error *err)
 {
-    char *bytes = NULL, first[FIRST_LINE_BYTES + 1];
+    char *bytes = nullptr, first[FIRST_LINE_BYTES + 1];
     size_t length = 0;
     FILE *out = open_memstream(&bytes, &length);
     json_t *head = write_head(fields);
@@ -68,7 +68,7 @@ static int check_first_line(struct record *record, struct error *err)
         return fail(err, -EBADMSG, "is no stored config");
     memcpy(first, encoded->bytes, FIRST_LINE_BYTES);
 
-    long format = strtol(first + strlen(MAGIC), NULL, 10);
+    long format = strtol(first + strlen(MAGIC), nullptr, 10);
 
     if (format > RECORD_FORMAT)
         return fail(err, -EPROTONOSUPPORT, "has format %ld, and this release reads up to %d",
@@ -108,7 +108,7 @@ static int read_fields(struct record *record, struct error *err)
     const char *line = record->encoded.bytes + FIRST_LINE_BYTES;
     const char *end = record->encoded.bytes + record->encoded.length;
     const char *newline = memchr(line, '\n', (size_t)(end - line));
-    json_t *head = newline ? json_loadb(line, (size_t)(newline - line), 0, NULL) : NULL;
+    json_t *head = newline ? json_loadb(line, (size_t)(newline - line), 0, nullptr) : nullptr;
     bool sound =
         head && read_head(record, head, (struct text){newline + 1, (size_t)(end - newline - 1)});
 
@@ -195,7 +195,7 @@ void record_release(struct record *record)
 struct error record_describe(const struct record *record)
 {
     struct error sentence;
-    struct tm when = {0};
+    struct tm when = {};
     char date[32] = "";
 
     gmtime_r(&(time_t){(time_t)record->stamp.time}, &when);

@@ -16,7 +16,7 @@ static uint64_t fingerprint_of(const uint8_t key[AUTH_KEY_BYTES])
 {
     uint64_t hash[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
 
-    crypto_generichash((uint8_t *)hash, sizeof(hash), NULL, 0, key, AUTH_KEY_BYTES);
+    crypto_generichash((uint8_t *)hash, sizeof(hash), nullptr, 0, key, AUTH_KEY_BYTES);
     return hash[0];
 }
 

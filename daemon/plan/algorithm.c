@@ -35,9 +35,9 @@ const struct algorithm *const algorithms[] = {
     &algorithm_blind_doubling,
     &algorithm_blind_ring,
     &algorithm_blind_shift,
-    NULL,
+    nullptr,
 };
-_Static_assert(ARRAY_LEN(algorithms) <= CHOICES_MAX, "choice_list() must hold them all");
+static_assert(ARRAY_LEN(algorithms) <= CHOICES_MAX, "choice_list() must hold them all");
 
 const struct algorithm *algorithm_find(const char *name)
 {
@@ -50,12 +50,11 @@ const struct algorithm *algorithm_find(const char *name)
 
 const char *plan_algorithm_name(unsigned index)
 {
-    return index < ARRAY_LEN(algorithms) - 1 ? algorithms[index]->name : NULL;
+    return index < ARRAY_LEN(algorithms) - 1 ? algorithms[index]->name : nullptr;
 }
 
-bool automatic_never(const struct job *job)
+bool automatic_never([[maybe_unused]] const struct job *job)
 {
-    (void)job;
     return false;
 }
 

@@ -28,7 +28,7 @@ static int visit_sends(struct survey *survey, const struct choice *choice, visit
     int rc = survey->live ? 0 : -ENOMEM;
 
     for (uint32_t vertex = 0; vertex < view->fabric->n_daemons && !rc; vertex++) {
-        const struct stage *previous = NULL;
+        const struct stage *previous = nullptr;
         struct plan *plan;
 
         if (vertex < view->fabric->n_hosts && view_member(view, vertex) == NO_MEMBER)
@@ -59,13 +59,12 @@ static double elements_before(const struct plan *plan, uint64_t count, uint64_t 
 }
 
 static int add_bytes(struct survey *survey, uint32_t vertex, const struct plan *plan,
-                     const struct stage *send, const struct stage *previous)
+                     const struct stage *send, [[maybe_unused]] const struct stage *previous)
 {
     const struct call *call = survey->call;
     const struct span *spans = plan->spans + send->first_span;
     double bytes = 0;
 
-    (void)previous;
     for (uint32_t i = 0; i < send->n_spans; i++)
         bytes += elements_before(plan, call->count, spans[i].hi) -
                  elements_before(plan, call->count, spans[i].lo);
@@ -94,9 +93,9 @@ static uint16_t *row_of(struct survey *survey, uint32_t step)
         uint16_t **pairs = reallocarray(survey->pairs, n, sizeof(*pairs));
 
         if (!pairs)
-            return NULL;
+            return nullptr;
         while (survey->n_steps < n)
-            pairs[survey->n_steps++] = NULL;
+            pairs[survey->n_steps++] = nullptr;
         survey->pairs = pairs;
     }
     if (!survey->pairs[step])
@@ -104,12 +103,12 @@ static uint16_t *row_of(struct survey *survey, uint32_t step)
     return survey->pairs[step];
 }
 
-static int add_pair(struct survey *survey, uint32_t vertex, const struct plan *plan,
-                    const struct stage *send, const struct stage *previous)
+static int add_pair(struct survey *survey, uint32_t vertex,
+                    [[maybe_unused]] const struct plan *plan, const struct stage *send,
+                    const struct stage *previous)
 {
     uint16_t *row = row_of(survey, send->step);
 
-    (void)plan;
     if (!row)
         return -ENOMEM;
     if (previous && previous->peer == send->peer && previous->step == send->step &&

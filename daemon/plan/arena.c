@@ -28,16 +28,16 @@ static int __attribute__((noinline)) attempt(struct arena *arena,
 
 int arena_run(int (*work)(struct arena *arena, void *context), void *context)
 {
-    struct arena arena = {.last = NULL};
+    struct arena arena = {.last = nullptr};
     int rc = attempt(&arena, work, context);
 
-    arena_release(&arena, NULL);
+    arena_release(&arena, nullptr);
     return rc;
 }
 
 static void *allocate(struct arena *arena, size_t count, size_t size)
 {
-    struct block *block = count <= UINT32_MAX ? malloc(sizeof(*block) + count * size) : NULL;
+    struct block *block = count <= UINT32_MAX ? malloc(sizeof(*block) + count * size) : nullptr;
 
     if (!block)
         longjmp(arena->escape, 1);

@@ -93,7 +93,7 @@ static double member_bound(const struct view *view, const struct call *call)
 
 static bool is_inside(const struct cut *cut, uint32_t vertex)
 {
-    struct point at = {{0}};
+    struct point at = {};
 
     if (is_grid(cut->fabric)) {
         grid_point(cut->fabric, vertex, &at);
@@ -114,7 +114,7 @@ static bool is_inside(const struct cut *cut, uint32_t vertex)
 static double cut_bound(const struct view *view, const struct call *call, struct cut cut)
 {
     const struct fabric *fabric = view->fabric;
-    struct side side = {0};
+    struct side side = {};
 
     for (uint32_t member = 0; member < view->n_members; member++)
         if (is_inside(&cut, view->members[member]))
@@ -129,7 +129,7 @@ static double cut_bound(const struct view *view, const struct call *call, struct
 static double shape_bound(const struct view *view, const struct call *call)
 {
     const struct fabric *fabric = view->fabric;
-    struct point lo = {{0}}, hi = {{0}};
+    struct point lo = {}, hi = {};
     double most = 0;
 
     if (fabric->overlay || !(is_grid(fabric) || fabric->kind == FABRIC_FAT_TREE))

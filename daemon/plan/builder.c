@@ -36,7 +36,7 @@ struct plan *builder_finish(const struct builder *b)
     struct plan *plan = malloc(sizeof(*plan) + spans + stages + inputs);
 
     if (!plan)
-        return NULL;
+        return nullptr;
 
     char *cursor = (char *)(plan + 1);
     *plan = b->plan;
@@ -139,7 +139,7 @@ uint32_t builder_own(struct builder *b, struct extent extent)
     struct stage stage = {.kind = STAGE_OWN,
                           .partial = extent.n && b->job->traits->reduces && !b->job->raw};
 
-    return add_stage(b, stage, extent, NULL, 0);
+    return add_stage(b, stage, extent, nullptr, 0);
 }
 
 uint32_t builder_recv(struct builder *b, uint32_t peer, struct extent extent, bool partial)
@@ -149,7 +149,7 @@ uint32_t builder_recv(struct builder *b, uint32_t peer, struct extent extent, bo
                           .peer = peer,
                           .tag = b->received[peer]++};
 
-    return add_stage(b, stage, extent, NULL, 0);
+    return add_stage(b, stage, extent, nullptr, 0);
 }
 
 void builder_send(struct builder *b, uint32_t peer, uint32_t value, unsigned ties)

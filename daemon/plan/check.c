@@ -39,7 +39,7 @@ static const char *extent_fault(const struct checker *c, struct node *node)
     if (node->stage->kind == STAGE_SEND &&
         node->n_units * div_ceil(node->plan->slice, node->plan->parts) * size >= CHUNK_LIMIT)
         return "its chunk is too large";
-    return NULL;
+    return nullptr;
 }
 
 static const char *input_fault(const struct checker *c, const struct node *node)
@@ -64,7 +64,7 @@ static const char *input_fault(const struct checker *c, const struct node *node)
     if ((stage->kind == STAGE_SEND || stage->kind == STAGE_RESULT) &&
         !same_form(node, node_input(c, node, 0)))
         return "it differs in form from its input";
-    return NULL;
+    return nullptr;
 }
 
 static const char *role_fault(const struct checker *c, const struct node *node)
@@ -83,18 +83,18 @@ static const char *role_fault(const struct checker *c, const struct node *node)
     case STAGE_OWN:
         return stage->partial != (job->traits->reduces && !job->raw && !node_is_token(node))
                    ? "OWN is partial just in reductions that do not start raw"
-                   : NULL;
+                   : nullptr;
     case STAGE_RESULT:
         return node_is_token(node) || stage->partial != (job->kind == CALL_SCAN)
                    ? "RESULT must be data, and partial just in scans"
-                   : NULL;
+                   : nullptr;
     case STAGE_SEND:
     case STAGE_RECV:
         return stage->peer == node->vertex || stage->peer >= job->fabric->n_daemons
                    ? "its peer is no other daemon"
-                   : NULL;
+                   : nullptr;
     default:
-        return stage->kind > STAGE_RESULT ? "its kind is unknown" : NULL;
+        return stage->kind > STAGE_RESULT ? "its kind is unknown" : nullptr;
     }
 }
 

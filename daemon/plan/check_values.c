@@ -95,7 +95,7 @@ static const char *run_own(const struct values *v, struct node *node)
             return "the host does not have these units";
         node->symbols[i] = (struct symbol){node->symbols[i].unit, own, own, run, run + 1};
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *run_reduce(const struct values *v, struct node *node)
@@ -118,7 +118,7 @@ static const char *run_reduce(const struct values *v, struct node *node)
                      : *in;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *pick_from(struct node *node, const struct node *input)
@@ -137,7 +137,7 @@ static const char *pick_from(struct node *node, const struct node *input)
             return "its inputs disagree in form or data";
         *out = *in;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *run_pick(const struct values *v, struct node *node)
@@ -154,7 +154,7 @@ static const char *run_pick(const struct values *v, struct node *node)
     for (uint64_t i = 0; i < node->n_units; i++)
         if (!node->symbols[i].expression)
             return "its inputs lack some of its units";
-    return NULL;
+    return nullptr;
 }
 
 /* With a count of 1, only the last part of each block has an element. */
@@ -201,10 +201,10 @@ static const char *run_node(const struct values *v, struct node *node)
         return run_pick(v, node);
     case STAGE_RECV:
         node->symbols = v->c->nodes[node->sender].symbols;
-        return NULL;
+        return nullptr;
     default:
         node->symbols = node_input(v->c, node, 0)->symbols;
-        return NULL;
+        return nullptr;
     }
 }
 
@@ -215,12 +215,12 @@ static const char *result_fault(const struct values *v, const struct node *node,
 
     if (job->kind == CALL_SCAN)
         return owns_run(job, node) && !symbol->first_run && symbol->end_run == node->stage->tag
-                   ? NULL
+                   ? nullptr
                    : "it is not the total of the runs before one of this host's";
     if (!receives(v, job->member_at[node->vertex], symbol->unit))
         return "the host's ranks do not receive these units";
     if (!job->traits->reduces)
-        return NULL;
+        return nullptr;
     if (symbol->sources != v->all_members)
         return "it lacks a host's contribution, or has one twice";
 
@@ -228,7 +228,7 @@ static const char *result_fault(const struct values *v, const struct node *node,
     if (*first && *first != symbol->expression)
         return "another host combines in another order";
     *first = symbol->expression;
-    return NULL;
+    return nullptr;
 }
 
 /* The units that a member must get from other hosts. */
@@ -266,7 +266,7 @@ static bool has_repeats(const struct values *v, uint32_t vertex, enum stage_kind
 {
     const struct node *first = v->c->nodes + v->c->first_node[vertex];
     const struct node *end = v->c->nodes + v->c->first_node[vertex + 1];
-    uint64_t *keys = NULL;
+    uint64_t *keys = nullptr;
     size_t n = 0;
 
     for (const struct node *node = first; node < end; node++) {
@@ -339,7 +339,7 @@ static int check_host(const struct values *v, uint32_t member)
 int check_values(struct checker *c)
 {
     const struct view *view = c->job.view;
-    struct values v = {c, &c->job, c->plans[0]->parts, div_ceil(view->n_members, 64), 0, NULL};
+    struct values v = {c, &c->job, c->plans[0]->parts, div_ceil(view->n_members, 64), 0, nullptr};
     int rc = 0;
 
     v.expressions = ARENA_ARRAY(c->job.arena, uint64_t,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdckdint.h>
 #include <string.h>
 
 #include "daemon/plan/cost.h"
@@ -99,8 +100,8 @@ static uint64_t rule_bytes(const struct job *job)
 
     if (job->kind == CALL_BARRIER || job->traits->counts == COUNTS_PAIRED)
         return 0;
-    if (__builtin_mul_overflow(job->call.count * type_size(job->call.type),
-                               call_blocks(&job->call, job->view->n_ranks), &bytes))
+    if (ckd_mul(&bytes, job->call.count * type_size(job->call.type),
+                call_blocks(&job->call, job->view->n_ranks)))
         return UINT64_MAX;
     return bytes;
 }
@@ -120,7 +121,7 @@ static int follow_rules(const struct job *job, struct choice *choice)
             return 0;
         }
     }
-    return grant(job, &(struct wish){0}, choice);
+    return grant(job, &(struct wish){}, choice);
 }
 
 static struct job job_for(const struct job *base, const struct choice *choice)
@@ -205,7 +206,7 @@ int plan_create(const struct view *view, const struct call *call, uint32_t verte
                 struct plan **plan)
 {
     struct choice choice;
-    int rc = choice_make(view, call, NULL, &choice);
+    int rc = choice_make(view, call, nullptr, &choice);
 
     return rc ? rc : choice_plan(view, call, &choice, vertex, plan);
 }

@@ -18,7 +18,7 @@ static void field_init(struct field *field, struct cube *cube, const struct job 
     bool has_digits =
         !job->algorithm->blind && (is_grid(fabric) || fabric->kind == FABRIC_FAT_TREE);
 
-    *field = (struct field){cube, n, cube->corners, arena_unset(job->arena, n), 1, {n}, {0}};
+    *field = (struct field){cube, n, cube->corners, arena_unset(job->arena, n), 1, {n}, {}};
     for (uint32_t i = 0; i < n; i++) {
         field->members[i] = has_digits ? i : job->order[i];
         field->keys[i] = has_digits ? job->view->members[i] : i;

@@ -77,7 +77,7 @@ static void grow(struct tree *tree, uint32_t index)
 {
     const struct job *job = tree->job;
     uint32_t root = job_vertex(job, tree_root_place(job));
-    unsigned starts[2 * FABRIC_DIMS_MAX] = {0}, n_dims = job->fabric->n_dims;
+    unsigned starts[2 * FABRIC_DIMS_MAX] = {}, n_dims = job->fabric->n_dims;
     struct spiral spiral = {.fabric = job->fabric};
 
     list_trees(job, starts);

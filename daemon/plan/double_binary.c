@@ -37,9 +37,8 @@ static void grow(struct tree *tree, uint32_t index)
     }
 }
 
-static uint32_t two(const struct job *job)
+static uint32_t two([[maybe_unused]] const struct job *job)
 {
-    (void)job;
     return 2;
 }
 

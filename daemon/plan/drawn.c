@@ -15,11 +15,10 @@ static uint32_t next(const void *context, uint32_t vertex)
     return ((const struct policy_tree *)context)->parent[vertex];
 }
 
-static void grow(struct tree *tree, uint32_t index)
+static void grow(struct tree *tree, [[maybe_unused]] uint32_t index)
 {
     const struct policy_tree *drawn = tree->job->choice.tree;
 
-    (void)index;
     tree_climb(tree, drawn->root, next, drawn);
 }
 

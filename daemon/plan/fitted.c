@@ -10,7 +10,7 @@ static uint32_t anchor(const struct job *job)
 {
     const struct view *view = job->view;
     uint32_t best = view->members[job->root == NO_MEMBER ? 0 : job->root], least = UINT32_MAX;
-    struct point lo, hi, at = {{0}};
+    struct point lo, hi, at = {};
 
     if (job->root != NO_MEMBER || !is_grid(job->fabric))
         return best;

@@ -89,7 +89,7 @@ static void flow_init(struct flow *flow, struct builder *b)
     n = flow->n_cuts = sort_distinct(flow->cuts, n);
     flow->holder = arena_unset(arena, n);
     flow->term_of = ARENA_ARRAY(arena, uint32_t, n);
-    flow->terms = arena_grow(arena, NULL, 0, sizeof(struct term));
+    flow->terms = arena_grow(arena, nullptr, 0, sizeof(struct term));
     flow->terms[NO_TERM] = (struct term){NO_STAGE, NO_TERM, NO_TERM};
     flow->atoms = ARENA_ARRAY(arena, uint64_t, n);
     flow->inputs = arena_unset(arena, b->n_transfers + 1);

@@ -60,7 +60,7 @@ static struct path measure_edge(const struct tree *tree, struct meter *meter, ui
  * one link. */
 static void measure_tree(const struct tree *tree, struct meter *meter, struct path *to)
 {
-    to[tree->root] = (struct path){0};
+    to[tree->root] = (struct path){};
     for (uint32_t i = 0; i < tree->n; i++) {
         uint32_t v = tree->order[i];
         struct path start = to[v];

@@ -19,7 +19,7 @@ uint32_t grid_vertex(const struct fabric *fabric, const struct point *point)
 
 uint32_t grid_snake(const struct fabric *fabric, uint32_t vertex)
 {
-    struct point at = {{0}};
+    struct point at = {};
     uint32_t place = 0;
 
     grid_point(fabric, vertex, &at);
@@ -30,7 +30,7 @@ uint32_t grid_snake(const struct fabric *fabric, uint32_t vertex)
 
 void grid_box(const struct view *view, struct point *lo, struct point *hi)
 {
-    struct point at = {{0}};
+    struct point at = {};
 
     grid_point(view->fabric, view->members[0], &at);
     *lo = *hi = at;
@@ -47,7 +47,7 @@ void grid_box(const struct view *view, struct point *lo, struct point *hi)
  * receiver's after i. The parity of those splits them evenly. */
 unsigned grid_fair_ties(const struct fabric *fabric, uint32_t from, uint32_t to)
 {
-    struct point source = {{0}}, goal = {{0}};
+    struct point source = {}, goal = {};
     unsigned sum = 0, ties = 0;
 
     if (fabric->kind != FABRIC_TORUS)
@@ -75,7 +75,7 @@ static unsigned lightest_start(const struct fabric *fabric, uint32_t root, uint3
                                unsigned dims, uint32_t *loads)
 {
     unsigned fair = grid_fair_ties(fabric, root, to), best = 0;
-    struct point from = {{0}}, goal = {{0}};
+    struct point from = {}, goal = {};
     uint32_t least = UINT32_MAX;
 
     grid_point(fabric, root, &from);
@@ -97,7 +97,7 @@ const uint8_t *grid_fan_out(struct arena *arena, const struct view *view, uint32
 {
     const struct fabric *fabric = view->fabric;
     unsigned dims = (unsigned)min_u64(fabric->n_dims, ROUTE_FIRST_DIMS);
-    uint32_t from = view->members[root], loads[2 * FABRIC_DIMS_MAX] = {0};
+    uint32_t from = view->members[root], loads[2 * FABRIC_DIMS_MAX] = {};
     uint32_t **chosen = ARENA_ARRAY(arena, uint32_t *, view->n_members);
     uint8_t *ties = ARENA_ARRAY(arena, uint8_t, view->n_members);
 

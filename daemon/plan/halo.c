@@ -59,7 +59,7 @@ static struct halo *lay_out(const struct crossing *sorted, uint32_t n)
     uint32_t n_links = 0;
 
     if (!halo)
-        return NULL;
+        return nullptr;
     for (uint32_t i = 0; i < n; i++) {
         halo->n_sent += sorted[i].side == SIDE_IN;
         n_links += i == 0 || sorted[i].host != sorted[i - 1].host;
@@ -68,7 +68,7 @@ static struct halo *lay_out(const struct crossing *sorted, uint32_t n)
     halo->links = calloc(n_links + 1, sizeof(*halo->links));
     if (!halo->links) {
         free(halo);
-        return NULL;
+        return nullptr;
     }
 
     uint32_t next[2] = {0, halo->n_sent};
@@ -94,7 +94,7 @@ struct halo *halo_create(const struct local *local, const struct view *view)
     struct crossing *crossings = malloc(edges * sizeof(*crossings));
 
     if (!crossings)
-        return NULL;
+        return nullptr;
     for (uint32_t seat = 0; seat < local->n_seats; seat++)
         n += list_crossings(local, view, seat, crossings + n);
     qsort(crossings, n, sizeof(*crossings), compare_crossings);
@@ -187,7 +187,7 @@ static struct plan *empty_plan(size_t links)
                                stages * (sizeof(struct stage) + sizeof(uint32_t)));
 
     if (!plan)
-        return NULL;
+        return nullptr;
     *plan = (struct plan){.algorithm = "halo", .parts = 1, .spans = (struct span *)(plan + 1)};
     plan->stages = (struct stage *)(plan->spans + 2 * links);
     plan->inputs = (uint32_t *)(plan->stages + stages);

@@ -3,12 +3,11 @@
 #include "daemon/plan/algorithm.h"
 #include "daemon/plan/tree.h"
 
-static void grow(struct tree *tree, uint32_t index)
+static void grow(struct tree *tree, [[maybe_unused]] uint32_t index)
 {
     const struct job *job = tree->job;
     uint32_t root = tree_root_place(job), radix = job->choice.variant;
 
-    (void)index;
     tree->root = job_vertex(job, root);
     for (uint32_t i = 1; i < job->view->n_members; i++)
         tree->parent[job_vertex(job, root + i)] = job_vertex(job, root + k_nomial_parent(i, radix));

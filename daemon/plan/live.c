@@ -73,7 +73,7 @@ struct live *live_create(const struct view *view)
 {
     void *memory = calloc(1, live_size(view));
 
-    return memory ? live_init(memory, view) : NULL;
+    return memory ? live_init(memory, view) : nullptr;
 }
 
 bool live_is_down(const struct live *live, uint32_t arc)

@@ -208,7 +208,7 @@ static struct path run_one_way(struct meter *meter, struct traffic t, enum direc
 
 struct path meter_transfer(struct meter *meter, struct traffic traffic)
 {
-    struct path path = {0};
+    struct path path = {};
 
     for (enum direction direction = FORWARD; direction < DIRECTIONS; direction++)
         if (meter->runs[direction] && traffic.blocks > 0 && traffic.times > 0)

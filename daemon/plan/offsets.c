@@ -24,7 +24,7 @@ bool grid_has_equal_sides(const struct fabric *fabric)
 uint32_t offset_target(const struct fabric *fabric, uint32_t vertex, const struct offset *offset,
                        int sign)
 {
-    struct point at = {{0}};
+    struct point at = {};
 
     grid_point(fabric, vertex, &at);
     for (unsigned i = 0; i < fabric->n_dims; i++)
@@ -41,7 +41,7 @@ static uint32_t from_origin(const struct fabric *fabric, const struct offset *of
 static struct offset offset_to(const struct fabric *fabric, uint32_t vertex)
 {
     struct offset offset = {.pieces = 1};
-    struct point at = {{0}};
+    struct point at = {};
 
     grid_point(fabric, vertex, &at);
     for (unsigned i = 0; i < fabric->n_dims; i++)
@@ -51,7 +51,7 @@ static struct offset offset_to(const struct fabric *fabric, uint32_t vertex)
 
 static struct offsets offsets_empty(struct arena *arena, const struct fabric *fabric)
 {
-    return (struct offsets){arena, fabric, 0, NULL};
+    return (struct offsets){arena, fabric, 0, nullptr};
 }
 
 static void append(struct offsets *offsets, const struct offset *offset)
@@ -193,7 +193,7 @@ static struct offsets by_packing(struct arena *arena, const struct fabric *fabri
     struct offsets offsets = offsets_empty(arena, fabric);
     struct bundle *bundles = ARENA_ARRAY(arena, struct bundle, fabric->n_hosts);
     uint32_t n = list_bundles(fabric, bundles);
-    float group[FABRIC_DIMS_MAX] = {0};
+    float group[FABRIC_DIMS_MAX] = {};
     unsigned longest = 0;
 
     for (unsigned i = 1; i < fabric->n_dims; i++)
@@ -232,7 +232,7 @@ double offsets_cost(const struct offsets *offsets, uint32_t together)
     double cost = 0;
 
     for (uint64_t start = 0; start < offsets->n; start += together) {
-        double load[FABRIC_DIMS_MAX][2] = {{0}}, most = 0;
+        double load[FABRIC_DIMS_MAX][2] = {}, most = 0;
 
         for (uint64_t k = start; k < offsets->n && k < start + together; k++) {
             const struct offset *offset = &offsets->list[k];

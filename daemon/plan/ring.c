@@ -33,7 +33,7 @@ static bool lattice_init(struct lattice *lattice, const struct job *job)
     if (!is_grid(fabric) ||
         !grid_is_product(job->arena, job->view->members, n, fabric->dims, fabric->n_dims, counts))
         return false;
-    lattice->member = NULL;
+    lattice->member = nullptr;
     lattice->n_dims = 0;
     for (unsigned i = 0; i < fabric->n_dims; i++) {
         stride /= counts[i];

@@ -75,7 +75,7 @@ static struct view *view_of_all(const struct fabric *fabric)
     uint32_t *hosts = calloc(fabric->n_hosts, sizeof(*hosts));
 
     if (!hosts)
-        return NULL;
+        return nullptr;
     for (uint32_t host = 0; host < fabric->n_hosts; host++)
         hosts[host] = host;
 
@@ -104,7 +104,7 @@ int plan_parse_fabric(const char *text, size_t length, const char *origin, struc
 
     if (rc == 0 && (rc = plan_check_policy(*fabric, err)) < 0) {
         fabric_free(*fabric);
-        *fabric = NULL;
+        *fabric = nullptr;
     }
     return rc;
 }

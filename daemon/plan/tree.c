@@ -85,7 +85,7 @@ static uint32_t next_on_grid(const void *context, uint32_t vertex)
 
 void tree_follow_grid(struct tree *tree, uint32_t root, unsigned first, bool wraps)
 {
-    struct grid_paths paths = {tree->job->fabric, {{0}}, first, tree->ties, wraps};
+    struct grid_paths paths = {tree->job->fabric, {}, first, tree->ties, wraps};
 
     grid_point(paths.fabric, root, &paths.root);
     tree_climb(tree, root, next_on_grid, &paths);

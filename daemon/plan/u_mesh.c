@@ -26,13 +26,12 @@ static void serve(struct tree *tree, uint32_t start, uint32_t holder, uint32_t l
     }
 }
 
-static void grow(struct tree *tree, uint32_t index)
+static void grow(struct tree *tree, [[maybe_unused]] uint32_t index)
 {
     const struct job *job = tree->job;
     uint32_t n = job->view->n_members, source = job->root == NO_MEMBER ? n / 2 : job->root;
     uint32_t start = job->algorithm == &algorithm_u_torus ? source : 0;
 
-    (void)index;
     tree->root = job->view->members[source];
     serve(tree, start, source - start, 0, n - 1);
 }

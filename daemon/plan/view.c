@@ -42,7 +42,7 @@ struct view *view_create(const struct fabric *fabric, const uint32_t *host_of, u
     if (!view || !keys) {
         free(view);
         free(keys);
-        return NULL;
+        return nullptr;
     }
     view->fabric = fabric;
     view->use_routers = use_routers;

@@ -30,7 +30,7 @@ static int dial(int connection, const char *path, struct error *err)
 static int exchange(int connection, const char *path, const struct request *request, int enclosure,
                     int *file, struct error *err)
 {
-    struct reply reply = {0};
+    struct reply reply = {};
     ssize_t got = message_send(connection, request, sizeof(*request), -1, 0);
 
     /* If either send finds the socket closed, the daemon has refused already, and says why. */

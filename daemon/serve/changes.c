@@ -21,7 +21,7 @@ static json_t *hex(uint64_t value)
 
 static uint64_t token_of(const struct inquiry *inquiry)
 {
-    return strtoull(inquiry_operand(inquiry), NULL, 16);
+    return strtoull(inquiry_operand(inquiry), nullptr, 16);
 }
 
 /* A view is kept until its last call has ended, and the next is made within a tick. */
@@ -36,12 +36,11 @@ static void add_partner(void *partners, const char *name)
     json_object_set_new(partners, name, json_true());
 }
 
-json_t *changes_standing(struct server *server, const struct inquiry *inquiry)
+json_t *changes_standing(struct server *server, [[maybe_unused]] const struct inquiry *inquiry)
 {
     json_t *standing = configs_describe(server->configs, false), *partners = json_object();
     json_int_t groups = 0, aggregating = 0;
 
-    (void)inquiry;
     LIST_EACH (host, &server->hosts, struct host, in_server) {
         groups++;
         aggregating += is_aggregating(host);
@@ -68,7 +67,7 @@ static json_t *own_addresses(void)
         return addresses;
     for (const struct ifaddrs *at = all; at; at = at->ifa_next)
         if (at->ifa_addr && getnameinfo(at->ifa_addr, address_length(at->ifa_addr), text,
-                                        sizeof(text), NULL, 0, NI_NUMERICHOST) == 0)
+                                        sizeof(text), nullptr, 0, NI_NUMERICHOST) == 0)
             json_array_append_new(addresses, answer_text(text));
     freeifaddrs(all);
     return addresses;
@@ -92,7 +91,7 @@ static json_t *obstacle(const struct server *server)
                   server->options->state_dir);
     else if (server->fabric->n_daemons > 1 ||
              peers_load_key(server->peers, &fingerprint, &err) == 0)
-        return NULL;
+        return nullptr;
     return answer_text(err.text);
 }
 

@@ -26,8 +26,8 @@ static void release_request(struct client *client)
         member_release(client->member);
     survey_free(client->survey);
     reorder_forsake(client->server, client);
-    client->member = NULL;
-    client->survey = NULL;
+    client->member = nullptr;
+    client->survey = nullptr;
 }
 
 static void free_client(struct client *client)
@@ -118,9 +118,9 @@ static bool is_in_group(int fd, gid_t wanted)
         return false;
     /* With no room, this only tells the size. */
     size = 0;
-    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
 
-    gid_t *groups = size ? malloc(size) : NULL;
+    gid_t *groups = size ? malloc(size) : nullptr;
     bool found = peer.gid == wanted;
 
     if (groups && getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
@@ -170,7 +170,7 @@ static struct occupant *occupant_named(const struct member *member, uint64_t han
 {
     struct occupant *occupant = table_get(&member->server->occupants, handle);
 
-    return occupant && occupant->member == member ? occupant : NULL;
+    return occupant && occupant->member == member ? occupant : nullptr;
 }
 
 static int start_join(struct client *client, struct member *member, const struct request *request,
@@ -332,7 +332,7 @@ static bool has_time_for_request(struct server *server)
     return now < server->requests_end_ns;
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, [[maybe_unused]] short what, void *context)
 {
     struct client *client = context;
 
@@ -343,12 +343,11 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         return;
     }
 
-    struct request request = {0};
+    struct request request = {};
     struct error err;
     /* With no room for them, any descriptors that come along are closed. */
     ssize_t got = recv(fd, &request, sizeof(request), MSG_TRUNC);
 
-    (void)what;
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (got > 0 && client->state == CLIENT_NEW) {
@@ -403,7 +402,7 @@ void clients_add(struct server *server, int fd, struct ucred peer)
     client->pid = peer.pid;
     client->since_ns = clock_ns();
     list_add(&server->clients, &client->in_server);
-    event_add(client->event, NULL);
+    event_add(client->event, nullptr);
 }
 
 void clients_tick(struct server *server)

@@ -13,7 +13,7 @@
 /* A connection, or -1 with errno. */
 static int accept_client(int listener, struct ucred *peer)
 {
-    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof(*peer)}) < 0) {
         close(fd);
@@ -48,11 +48,10 @@ static void spend_spare(struct server *server, int cause)
     clients_keep_spare(server);
 }
 
-static void on_connection(evutil_socket_t listener, short what, void *context)
+static void on_connection(evutil_socket_t listener, [[maybe_unused]] short what, void *context)
 {
     struct server *server = context;
 
-    (void)what;
     for (unsigned i = 0; i < ACCEPTS_AT_ONCE; i++) {
         struct ucred peer;
         int fd = accept_client(listener, &peer);
@@ -129,7 +128,7 @@ int clients_listen(struct server *server, struct error *err)
     server->listener = fd;
     server->spare_fd = dup(fd);
     server->accepting = event_new(server->base, fd, EV_READ | EV_PERSIST, on_connection, server);
-    if (!server->accepting || event_add(server->accepting, NULL) < 0)
+    if (!server->accepting || event_add(server->accepting, nullptr) < 0)
         return fail(err, -ENOMEM, "cannot set up the event loop");
     return 0;
 }

@@ -39,7 +39,7 @@ static struct errand *start_chore(struct configs *configs, const struct errand_o
     struct chore *chore = malloc(sizeof(*chore));
 
     if (!chore)
-        return NULL;
+        return nullptr;
     *chore = (struct chore){.configs = configs,
                             .record = record_hold(configs->newest),
                             .options = *configs->server->options};
@@ -81,7 +81,7 @@ static void on_saved(void *work)
     const struct chore *chore = work;
     struct configs *configs = chore->configs;
 
-    configs->storing = NULL;
+    configs->storing = nullptr;
     if (!*chore->err.text) {
         configs->stored_digest = chore->record->stamp.digest;
         configs->unstored = chore->err;
@@ -123,7 +123,7 @@ static void try_switch(evutil_socket_t fd, short what, void *context)
     }
     list_add(&configs->editions, &next->in_configs);
     configs->running = next;
-    configs->next = NULL;
+    configs->next = nullptr;
     configs->claimed_until_ns = 0;
     log_line("%s", summarise(configs).text);
 }
@@ -140,7 +140,7 @@ static void on_read(void *work)
     struct chore *chore = work;
     struct configs *configs = chore->configs;
 
-    configs->reading = NULL;
+    configs->reading = nullptr;
     if (!chore->edition) {
         error_set(&configs->unreadable,
                   "colld " COLL_VERSION " cannot run the newest config; upgrade it, or roll the "
@@ -150,7 +150,7 @@ static void on_read(void *work)
         return;
     }
     configs->next = chore->edition;
-    chore->edition = NULL;
+    chore->edition = nullptr;
     store_newest(configs);
     event_active(configs->switching, EV_TIMEOUT, 0);
 }
@@ -171,8 +171,8 @@ void configs_take(struct configs *configs, struct record *record)
     errand_cancel(configs->reading);
     edition_free(configs->next);
     record_release(configs->newest);
-    configs->reading = NULL;
-    configs->next = NULL;
+    configs->reading = nullptr;
+    configs->next = nullptr;
     configs->newest = record_hold(record);
     configs->unreadable = configs->unstored = (struct error){""};
     configs->store_at_ns = 0;
@@ -263,7 +263,7 @@ json_t *configs_describe(const struct configs *configs, bool with_drained)
     const struct record *record = edition->record;
     const char *source = record->stamp.epoch ? "pushed" : edition->alone ? "none" : "file";
     const char *problem = configs_problem(configs);
-    json_t *drained = with_drained ? json_array() : NULL;
+    json_t *drained = with_drained ? json_array() : nullptr;
 
     for (uint32_t i = 0; drained && i < record->drained.count; i++)
         json_array_append_new(drained, json_string(record->drained.items[i]));
@@ -272,5 +272,5 @@ json_t *configs_describe(const struct configs *configs, bool with_drained)
                      json_sprintf("%016" PRIx64, edition->epoch.digest), "alone", edition->alone,
                      "summary", answer_text(summarise(configs).text), "stored",
                      !record->stamp.epoch || record->stamp.digest == configs->stored_digest,
-                     "problem", problem ? answer_text(problem) : NULL, "drained", drained);
+                     "problem", problem ? answer_text(problem) : nullptr, "drained", drained);
 }

@@ -17,8 +17,8 @@ const char *edition_file(const struct options *options)
 
 int edition_read_file(const struct options *options, struct record **record, struct error *err)
 {
-    struct record fields = {0};
-    char *text = NULL;
+    struct record fields = {};
+    char *text = nullptr;
     int rc = settings_read_file(edition_file(options), &text, &fields.config.length, err);
 
     if (rc == 0 && !fields.config.length)
@@ -56,7 +56,7 @@ static uint32_t find_self(const struct fabric *fabric, const struct options *opt
 
 static int parse(struct edition *edition, const struct options *options, struct error *err)
 {
-    struct fabric *fabric = NULL;
+    struct fabric *fabric = nullptr;
     size_t length = edition->alone ? strlen(edition->text) : edition->record->config.length;
     int rc = plan_parse_fabric(edition->alone ? edition->text : edition->record->config.bytes,
                                length, edition->origin.text, &fabric, err);
@@ -80,7 +80,7 @@ static void write_setting(FILE *out, const char *key, const char *value)
 /* Writes this node's entry as an earlier config had it, if that has one. */
 static bool write_former_place(FILE *out, struct text config, const struct options *options)
 {
-    struct fabric *fabric = NULL;
+    struct fabric *fabric = nullptr;
     struct error ignored;
     uint32_t self =
         config.length && !fabric_parse(config.bytes, config.length, "", &fabric, &ignored)
@@ -99,7 +99,7 @@ static bool write_former_place(FILE *out, struct text config, const struct optio
 /* A node that was removed goes on listening where it did, so that a push can bring it back. */
 static void write_place(FILE *out, const struct record *record, const struct options *options)
 {
-    struct record *file = NULL;
+    struct record *file = nullptr;
     struct error ignored;
 
     if (!write_former_place(out, record->previous, options) &&

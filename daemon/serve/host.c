@@ -60,7 +60,8 @@ static int create_board(struct host *host)
     if (origins && pwrite(host->board_fd, origins, (size_t)tail, (off_t)size) != tail)
         return -ENOMEM;
 
-    struct board *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, host->board_fd, 0);
+    struct board *board =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, host->board_fd, 0);
 
     if (board == MAP_FAILED)
         return -ENOMEM;
@@ -122,7 +123,7 @@ static void close_host(void *context)
             vacate(&host->occupants[seat]);
     list_remove(&host->in_server);
     list_remove(&host->hot);
-    host->group = NULL;
+    host->group = nullptr;
     host_settle(host);
 }
 
@@ -132,7 +133,7 @@ static struct host *new_host(struct user *user, struct group *group, uint32_t n)
     struct host *host = calloc(1, sizeof(*host) + n * sizeof(struct occupant));
 
     if (!host)
-        return NULL;
+        return nullptr;
     *host = (struct host){.server = server,
                           .user = user,
                           .group = group,
@@ -141,9 +142,9 @@ static struct host *new_host(struct user *user, struct group *group, uint32_t n)
                           .board_fd = -1,
                           .n_waiting = n,
                           .fails_from = NO_CALL,
-                          .local = {NULL, n, group_size(group), group_hosts(group),
+                          .local = {nullptr, n, group_size(group), group_hosts(group),
                                     group_window_bytes(group), calloc(n, sizeof(uint32_t)),
-                                    calloc(n, sizeof(void *)), NULL}};
+                                    calloc(n, sizeof(void *)), nullptr}};
     user->groups++;
     user->bytes += fixed_bytes(n, host->local.size);
     list_add(&server->hosts, &host->in_server);
@@ -163,13 +164,13 @@ static void *open_host(void *context, struct group *group, struct join *const *j
                   "%u ranks of one communicator are on it, and the limit is %u; spread them over "
                   "more nodes",
                   n, BOARD_SEATS_MAX);
-        return NULL;
+        return nullptr;
     }
 
     struct user *user = client_of(joins[0])->user;
 
     if (!user_has_group(user, fixed_bytes(n, group_size(group)), err))
-        return NULL;
+        return nullptr;
 
     struct host *host = new_host(user, group, n);
     int rc = host && host->local.ranks && host->local.arenas && (host->history || !host->flow)
@@ -185,7 +186,7 @@ static void *open_host(void *context, struct group *group, struct join *const *j
     server_explain_shortage(context, "a communicator's memory", -rc, err);
     if (host)
         close_host(host);
-    return NULL;
+    return nullptr;
 }
 
 static void admit(void *context, struct join *join)
@@ -206,9 +207,8 @@ static void admit(void *context, struct join *join)
     }
 }
 
-static void refuse(void *context, struct join *join, int code, const struct error *error)
+static void refuse(void *, struct join *join, int code, const struct error *error)
 {
-    (void)context;
     client_refuse(client_of(join), code, error);
 }
 

@@ -29,7 +29,7 @@ static uint64_t arena_size(void)
 struct member *member_create(struct user *user, int pid, struct error *err)
 {
     if (!user_add_connection(user, err))
-        return NULL;
+        return nullptr;
 
     struct member *member = malloc(sizeof(*member));
     int fd = member ? sealed_memory_create("coll-arena", arena_size()) : -ENOMEM;
@@ -38,7 +38,7 @@ struct member *member_create(struct user *user, int pid, struct error *err)
         server_explain_shortage(user->server, "a process's shared memory", -fd, err);
         user_remove(user, &user->connections);
         free(member);
-        return NULL;
+        return nullptr;
     }
     *member = (struct member){.server = user->server, .user = user, .pid = pid, .references = 1};
     randombytes_buf(&member->id, sizeof(member->id));

@@ -35,20 +35,20 @@ static const char usage[] =
 
 /* The first N_TEXTS of each list, and the fields in set_text(), go together. */
 static const struct option flags[] = {
-    {"node", required_argument, NULL, 0},
-    {"fabric", required_argument, NULL, 1},
-    {"key", required_argument, NULL, 2},
-    {"socket", required_argument, NULL, 3},
-    {"state-dir", required_argument, NULL, 4},
-    {"config", required_argument, NULL, 'c'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},
-    {0},
+    {"node", required_argument, nullptr, 0},
+    {"fabric", required_argument, nullptr, 1},
+    {"key", required_argument, nullptr, 2},
+    {"socket", required_argument, nullptr, 3},
+    {"state-dir", required_argument, nullptr, 4},
+    {"config", required_argument, nullptr, 'c'},
+    {"help", no_argument, nullptr, 'h'},
+    {"version", no_argument, nullptr, 'v'},
+    {},
 };
 static const char *const keys[] = {
     "node",         "fabric",      "key",         "socket",      "state_dir",        "detour_after",
     "dead_after",   "admin_group", "user_memory", "user_groups", "user_connections", "metrics",
-    "metrics_jobs", "workers",     NULL};
+    "metrics_jobs", "workers",     nullptr};
 
 static void set_text(struct options *options, unsigned index, const char *text)
 {
@@ -68,7 +68,7 @@ static gid_t find_group(const char *name)
 
 static int read_admin_group(const struct settings *settings, struct options *options)
 {
-    const char *name = NULL;
+    const char *name = nullptr;
     int rc = settings_string(settings, settings->root, "admin_group", &name);
 
     if (rc == 0 && name && (options->admin_gid = find_group(name)) == NO_GROUP)
@@ -80,7 +80,7 @@ static int read_admin_group(const struct settings *settings, struct options *opt
 
 uint64_t node_memory(void)
 {
-    struct sysinfo info = {0};
+    struct sysinfo info = {};
 
     sysinfo(&info);
     return (uint64_t)info.totalram * info.mem_unit;
@@ -88,7 +88,7 @@ uint64_t node_memory(void)
 
 static uint32_t default_user_connections(void)
 {
-    struct rlimit files = {0};
+    struct rlimit files = {};
 
     getrlimit(RLIMIT_NOFILE, &files);
     return (uint32_t)min_u64(files.rlim_max / DESCRIPTORS_PER_CONNECTION, DEFAULT_USER_CONNECTIONS);
@@ -113,7 +113,7 @@ static int read_limits(const struct settings *settings, struct options *options)
 
 static int read_metrics(const struct settings *settings, struct options *options)
 {
-    const char *text = NULL;
+    const char *text = nullptr;
     int length = sizeof(options->metrics);
     int rc = settings_string(settings, settings->root, "metrics", &text);
 
@@ -135,7 +135,7 @@ static int read_settings(const struct settings *settings, struct options *option
     int rc = settings_check_keys(settings, root, keys);
 
     for (unsigned i = 0; rc == 0 && i < N_TEXTS; i++) {
-        const char *text = NULL;
+        const char *text = nullptr;
 
         rc = settings_string(settings, root, keys[i], &text);
         set_text(options, i, text);
@@ -173,8 +173,8 @@ static int read_file(const char *path, struct options *options, struct error *er
 
 enum options_outcome options_read(int argc, char **argv, struct options *options, struct error *err)
 {
-    const char *given[N_TEXTS] = {0},
-               *config = access(DEFAULT_CONFIG, F_OK) ? NULL : DEFAULT_CONFIG;
+    const char *given[N_TEXTS] = {},
+               *config = access(DEFAULT_CONFIG, F_OK) ? nullptr : DEFAULT_CONFIG;
 
     *options = (struct options){.key = "/etc/colld/key",
                                 .socket = DEFAULT_SOCKET,
@@ -187,7 +187,7 @@ enum options_outcome options_read(int argc, char **argv, struct options *options
                                 .user_connections = default_user_connections(),
                                 .admin_gid = find_group(DEFAULT_ADMIN_GROUP)};
     opterr = 0;
-    for (int flag, at = optind; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;
+    for (int flag, at = optind; (flag = getopt_long(argc, argv, ":h", flags, nullptr)) != -1;
          at = optind) {
         if (flag < N_TEXTS) {
             given[flag] = optarg;

@@ -27,7 +27,7 @@ static struct order *take_first(struct list *orders)
     struct list *first = orders->next;
 
     if (first == orders)
-        return NULL;
+        return nullptr;
     list_remove(first);
     return CONTAINER_OF(first, struct order, queued);
 }
@@ -54,16 +54,15 @@ static void *work(void *context)
         pthread_mutex_lock(&planner->lock);
     }
     pthread_mutex_unlock(&planner->lock);
-    return NULL;
+    return nullptr;
 }
 
 /* The bell counts the filled orders, and each read takes one. */
-static void deliver(evutil_socket_t bell, short what, void *context)
+static void deliver(evutil_socket_t bell, [[maybe_unused]] short what, void *context)
 {
     struct planner *planner = context;
     eventfd_t one;
 
-    (void)what;
     if (eventfd_read(bell, &one) < 0)
         return;
     pthread_mutex_lock(&planner->lock);
@@ -78,7 +77,7 @@ bool planner_take(struct planner *planner, struct order *order)
 {
     if (order->view->fabric->n_vertices + order->view->n_ranks <= SMALL_VIEW)
         return false;
-    if (!planner->started && pthread_create(&planner->thread, NULL, work, planner) != 0)
+    if (!planner->started && pthread_create(&planner->thread, nullptr, work, planner) != 0)
         return false;
     planner->started = true;
     pthread_mutex_lock(&planner->lock);
@@ -93,7 +92,7 @@ struct planner *planner_create(struct event_base *base)
     struct planner *planner = malloc(sizeof(*planner));
 
     if (!planner)
-        return NULL;
+        return nullptr;
     *planner = (struct planner){.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .has_news = PTHREAD_COND_INITIALIZER};
@@ -101,10 +100,10 @@ struct planner *planner_create(struct event_base *base)
     list_init(&planner->filled);
     if (planner->bell >= 0)
         planner->on_bell = event_new(base, planner->bell, EV_READ | EV_PERSIST, deliver, planner);
-    if (planner->on_bell && event_add(planner->on_bell, NULL) == 0)
+    if (planner->on_bell && event_add(planner->on_bell, nullptr) == 0)
         return planner;
     planner_free(planner);
-    return NULL;
+    return nullptr;
 }
 
 void planner_free(struct planner *planner)
@@ -116,7 +115,7 @@ void planner_free(struct planner *planner)
     pthread_mutex_unlock(&planner->lock);
     pthread_cond_signal(&planner->has_news);
     if (planner->started)
-        pthread_join(planner->thread, NULL);
+        pthread_join(planner->thread, nullptr);
     if (planner->on_bell)
         event_free(planner->on_bell);
     if (planner->bell >= 0)

@@ -51,7 +51,7 @@ static bool write_order(const struct reorder *reorder, const struct traffic_matr
     uint64_t effort = min_u64(MAP_EFFORT_BRIEF + traffic->n_flows * EFFORT_PER_FLOW, EFFORT_MAX);
     size_t bytes = reorder->n_ranks * sizeof(uint32_t);
     uint32_t *slot_of = malloc(bytes);
-    struct fabric *fabric = NULL;
+    struct fabric *fabric = nullptr;
     struct error unused;
     bool written = slot_of &&
                    !fabric_parse(reorder->record->config.bytes, reorder->record->config.length, "",
@@ -89,7 +89,7 @@ static void done(void *work)
     if (reorder->code)
         client_refuse(reorder->client, reorder->code, &err);
     else
-        client_reply(reorder->client, &(struct reply){0}, reorder->answer);
+        client_reply(reorder->client, &(struct reply){}, reorder->answer);
 }
 
 static void release(void *work)
@@ -120,7 +120,7 @@ static struct reorder *prepare(struct client *client, const struct occupant *occ
     struct reorder *reorder = malloc(sizeof(*reorder));
 
     if (!reorder)
-        return NULL;
+        return nullptr;
     *reorder = (struct reorder){.client = client,
                                 .uid = client->uid,
                                 .record = record_hold(client->server->configs->running->record),
@@ -132,7 +132,7 @@ static struct reorder *prepare(struct client *client, const struct occupant *occ
                                 .offset = request->edges.offset};
     if (!reorder->hosts || reorder->arena < 0 || reorder->answer < 0) {
         release(reorder);
-        return NULL;
+        return nullptr;
     }
     for (uint32_t member = 0; member < view->n_members; member++) {
         uint32_t host = host_now(client->server, view, member);
@@ -158,7 +158,7 @@ int reorder_start(struct client *client, const struct occupant *occupant,
     static const struct errand_ops ops = {run, done, release};
     struct server *server = client->server;
     struct flow *flow = occupant->host->flow;
-    const struct view *view = flow ? flow_next_view(flow) : NULL;
+    const struct view *view = flow ? flow_next_view(flow) : nullptr;
 
     if (!flow || request->edges.n[0] > REORDER_EDGES_MAX)
         return fail(err, COLL_EINVAL, "the daemon reorders up to %u edges, on two nodes or more",
@@ -170,7 +170,7 @@ int reorder_start(struct client *client, const struct occupant *occupant,
         return COLL_ENOMEM;
 
     struct reorder *reorder = prepare(client, occupant, view, request);
-    struct errand *errand = reorder ? errand_start(server->base, &ops, reorder) : NULL;
+    struct errand *errand = reorder ? errand_start(server->base, &ops, reorder) : nullptr;
 
     if (!errand) {
         server_explain_shortage(server, "a thread to reorder ranks", errno, err);
@@ -186,7 +186,7 @@ void reorder_forsake(struct server *server, const struct client *client)
 {
     LIST_EACH (reorder, &server->reorders, struct reorder, in_server) {
         if (reorder->client == client)
-            reorder->client = NULL;
+            reorder->client = nullptr;
     }
 }
 

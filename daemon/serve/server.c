@@ -90,7 +90,7 @@ uint32_t server_link_flags(const struct peer_status *status)
 static void peer_changed(void *context, uint32_t peer, bool up)
 {
     struct server *server = context;
-    struct peer_status status = {0};
+    struct peer_status status = {};
 
     if (!server->peers)
         return;
@@ -219,20 +219,17 @@ void server_tick(struct server *server, uint64_t now_ns)
     watch_tick(server);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *context)
+static void on_tick([[maybe_unused]] evutil_socket_t fd, [[maybe_unused]] short what, void *context)
 {
     struct server *server = context;
 
-    (void)fd;
-    (void)what;
     server_tick(server, clock_ns());
     timer_start_on_beat(event_base_get_running_event(server->base), CLUSTER_TICK_NS);
 }
 
-static void on_signal(evutil_socket_t signal, short what, void *context)
+static void on_signal([[maybe_unused]] evutil_socket_t signal, [[maybe_unused]] short what,
+                      void *context)
 {
-    (void)signal;
-    (void)what;
     ((struct server *)context)->stopping = true;
 }
 
@@ -254,7 +251,7 @@ bool server_pass(struct server *server)
 
 static void loop(struct server *server)
 {
-    struct patience patiences[2] = {{0}};
+    struct patience patiences[2] = {};
 
     for (unsigned idle = IDLE_PASSES; !server->stopping;) {
         bool busy = server_pass(server), sleep = false;
@@ -280,7 +277,7 @@ static int serve(struct server *server, struct error *err)
     int rc = 0;
 
     for (size_t i = 0; i < ARRAY_LEN(events); i++)
-        if (!events[i] || event_add(events[i], i == 0 ? &period : NULL) < 0)
+        if (!events[i] || event_add(events[i], i == 0 ? &period : nullptr) < 0)
             rc = fail(err, -ENOMEM, "cannot set up the event loop");
 
     if (rc == 0 && (rc = clients_listen(server, err)) == 0) {
@@ -302,9 +299,9 @@ void server_close(struct server *server)
     struct peers *peers = server->peers;
 
     planner_free(server->planner);
-    server->planner = NULL;
+    server->planner = nullptr;
     watch_close(server);
-    server->peers = NULL;
+    server->peers = nullptr;
     if (peers)
         peers_free(peers);
     clients_close(server);

@@ -146,7 +146,7 @@ char *sparse_locate(struct site *site, bool result, uint64_t block, uint64_t fro
     struct stretch stretch = local_locate(&transfer->c, place.seat, result ? SIDE_OUT : SIDE_IN,
                                           place.index, from, count);
 
-    return stretch.count == count ? stretch.at : NULL;
+    return stretch.count == count ? stretch.at : nullptr;
 }
 
 int sparse_plan(struct site *site, struct plan **plan)

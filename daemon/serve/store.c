@@ -41,7 +41,7 @@ int store_load(const char *path, struct record **record, struct error *err)
 {
     int directory = open_directory(path);
 
-    *record = NULL;
+    *record = nullptr;
 
     int rc = load_from(directory, path, record, err);
 

@@ -51,13 +51,13 @@ static char *locate(struct site *site, bool result, uint64_t block, uint64_t fro
         transfer, result ? SIDE_OUT : SIDE_IN, block);
 
     if (place.seat >= c->local->n_seats)
-        return NULL;
+        return nullptr;
     if (!result && c->combines)
         place.side = SIDE_PARTIAL;
 
     struct stretch stretch = local_locate(c, place.seat, place.side, place.block, from, count);
 
-    return stretch.count == count ? stretch.at : NULL;
+    return stretch.count == count ? stretch.at : nullptr;
 }
 
 /* A side with a block for each rank has one row of lengths, except in alltoallv. */
@@ -146,7 +146,7 @@ static struct loan lend(struct site *site, const char *at, size_t bytes)
     for (uint32_t seat = 0; !(transfer->flags & SLOT_DIRECT) && seat < local->n_seats; seat++)
         if (arena_offset(local->arenas[seat], at, bytes, &offset))
             return (struct loan){offset, local->arenas[seat]->fd, true};
-    return (struct loan){0};
+    return (struct loan){};
 }
 
 static bool is_followed(const struct transfer *transfer)
@@ -197,7 +197,8 @@ static struct transfer *new_transfer(struct host *host)
 
 static bool start(struct host *host, const struct local_call *c, const struct roll_call *roll)
 {
-    static const struct site_ops ops = {block_length, locate, progress, release, lend, NULL, NULL};
+    static const struct site_ops ops = {block_length, locate,  progress, release,
+                                        lend,         nullptr, nullptr};
     static const struct site_ops sparse_ops = {
         sparse_block_length, sparse_locate, progress, release, lend, sparse_plan, sparse_refute};
     const struct view *view = flow_next_view(host->flow);
@@ -226,7 +227,7 @@ static bool start(struct host *host, const struct local_call *c, const struct ro
         transfer->run = flow_start(host->flow, &c->call, roll->signature, &transfer->site);
     if (!transfer->run)
         recycle(transfer);
-    return transfer->run != NULL;
+    return transfer->run != nullptr;
 }
 
 bool transfer_start(struct host *host, const struct local_call *c, const struct roll_call *roll,

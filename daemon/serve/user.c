@@ -19,13 +19,14 @@ struct user *user_add_socket(struct server *server, uint32_t uid, struct error *
         user = malloc(sizeof(*user));
         if (!user || !table_put(&server->users, uid, user)) {
             free(user);
-            return fail(err, NULL, "the daemon on node %s is out of memory", server_name(server));
+            return fail(err, nullptr, "the daemon on node %s is out of memory",
+                        server_name(server));
         }
         *user = (struct user){.server = server, .uid = uid, .address_room = ADDRESS_ROOM};
         list_init(&user->members);
     }
     if (user->sockets >= limit)
-        return fail(err, NULL,
+        return fail(err, nullptr,
                     "user %u has reached the limit of %u open sockets on node %s; " REMEDY, uid,
                     limit, server_name(server), "user_connections");
     user->sockets++;

@@ -33,7 +33,7 @@ static struct egress read_route(int fd)
         struct rtmsg route;
         char attributes[1024];
     } reply;
-    struct egress egress = {0};
+    struct egress egress = {};
 
     if (recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) < (ssize_t)sizeof(reply.header) ||
         reply.header.nlmsg_type != RTM_NEWROUTE || reply.header.nlmsg_len > sizeof(reply))
@@ -52,8 +52,8 @@ struct egress egress_toward(const union address *address)
 {
     int fd =
         address->any.sa_family ? socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE) : -1;
-    struct egress egress = {0};
-    struct ifreq interface = {0};
+    struct egress egress = {};
+    struct ifreq interface = {};
 
     if (fd < 0)
         return egress;

@@ -40,7 +40,7 @@ static void *run(void *context)
     atomic_store(&errand->finished, true);
     eventfd_write(errand->fd, 1);
     let_go(errand);
-    return NULL;
+    return nullptr;
 }
 
 /* Returns 0 or a positive errno. */
@@ -61,7 +61,7 @@ static int spawn(struct errand *errand)
 
     if (code)
         atomic_store(&errand->holders, 1);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);
     return code;
 }
@@ -83,19 +83,19 @@ struct errand *errand_start(struct event_base *base, const struct errand_ops *op
     if (!errand) {
         ops->release(work);
         errno = ENOMEM;
-        return NULL;
+        return nullptr;
     }
-    *errand = (struct errand){ops, work, eventfd(0, EFD_CLOEXEC), NULL, false, 1};
+    *errand = (struct errand){ops, work, eventfd(0, EFD_CLOEXEC), nullptr, false, 1};
 
     int code = errand->fd < 0 ? errno : ENOMEM;
 
     if (errand->fd >= 0)
         errand->on_finish = event_new(base, errand->fd, EV_READ, on_finish, errand);
-    if (errand->on_finish && event_add(errand->on_finish, NULL) == 0 && !(code = spawn(errand)))
+    if (errand->on_finish && event_add(errand->on_finish, nullptr) == 0 && !(code = spawn(errand)))
         return errand;
     errand_cancel(errand);
     errno = code;
-    return NULL;
+    return nullptr;
 }
 
 void errand_cancel(struct errand *errand)

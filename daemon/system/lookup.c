@@ -19,7 +19,7 @@ static void resolve(void *work)
     struct lookup_result *result = &lookup->result;
     struct addrinfo *found;
 
-    result->error = getaddrinfo(lookup->name, NULL, &hints, &found);
+    result->error = getaddrinfo(lookup->name, nullptr, &hints, &found);
     if (result->error)
         return;
     for (struct addrinfo *at = found; at && result->n_addresses < LOOKUP_ADDRESSES;

@@ -26,20 +26,18 @@ static bool tell(const struct notifier *notifier, const char *state, int flags)
                   (const struct sockaddr *)&notifier->address, notifier->length) >= 0;
 }
 
-static void ping(evutil_socket_t fd, short what, void *notifier)
+static void ping([[maybe_unused]] evutil_socket_t fd, [[maybe_unused]] short what, void *notifier)
 {
-    (void)fd;
-    (void)what;
     tell(notifier, "WATCHDOG=1", MSG_DONTWAIT);
 }
 
 static bool start_watchdog(struct notifier *notifier, struct event_base *base)
 {
     const char *period = getenv("WATCHDOG_USEC"), *pid = getenv("WATCHDOG_PID");
-    uint64_t gap = period ? strtoull(period, NULL, 10) / PINGS_PER_PERIOD : 0;
+    uint64_t gap = period ? strtoull(period, nullptr, 10) / PINGS_PER_PERIOD : 0;
     struct timeval every = {(time_t)(gap / MICROSECONDS), (suseconds_t)(gap % MICROSECONDS)};
 
-    if (gap == 0 || (pid && strtol(pid, NULL, 10) != getpid()))
+    if (gap == 0 || (pid && strtol(pid, nullptr, 10) != getpid()))
         return true;
     notifier->timer = event_new(base, -1, EV_PERSIST, ping, notifier);
     return notifier->timer && event_add(notifier->timer, &every) == 0;
@@ -75,7 +73,7 @@ struct notifier *notify_ready(struct event_base *base)
     const char *path = getenv("NOTIFY_SOCKET");
 
     if (!path || !*path)
-        return NULL;
+        return nullptr;
 
     struct notifier *notifier = malloc(sizeof(*notifier));
     if (notifier) {
@@ -87,7 +85,7 @@ struct notifier *notify_ready(struct event_base *base)
     log_line("cannot reach the service manager at %s: %s; correct or unset NOTIFY_SOCKET", path,
              strerror(errno));
     release(notifier);
-    return NULL;
+    return nullptr;
 }
 
 void notify_stopping(struct notifier *notifier)

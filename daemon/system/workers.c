@@ -6,7 +6,6 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,7 +58,7 @@ static void pause_briefly(unsigned *rounds)
 static void wake(struct workers *workers)
 {
     if (workers->asleep && atomic_exchange(&workers->asleep, 0))
-        syscall(SYS_futex, &workers->asleep, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        syscall(SYS_futex, &workers->asleep, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
 static void *work(void *context)
@@ -78,12 +77,12 @@ static void *work(void *context)
             continue;
         workers->asleep = 1;
         if (!workers->unclaimed && !workers->stopping)
-            syscall(SYS_futex, &workers->asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
+            syscall(SYS_futex, &workers->asleep, FUTEX_WAIT_PRIVATE, 1, nullptr, nullptr, 0);
         idle_since = 0;
     }
     /* This one may have set 'asleep' again after the last call, and so let another fall asleep. */
     wake(workers);
-    return NULL;
+    return nullptr;
 }
 
 /* The caller takes whatever nobody has claimed, so it never waits for a worker to get a processor.
@@ -105,7 +104,7 @@ static void run(struct crew *crew, unsigned n, crew_task *task, void *context)
 
 int workers_start(unsigned size, struct crew **crew, struct error *err)
 {
-    *crew = NULL;
+    *crew = nullptr;
     if (size <= 1)
         return 0;
 
@@ -119,9 +118,9 @@ int workers_start(unsigned size, struct crew **crew, struct error *err)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     while (workers->n_threads + 1 < size &&
-           !(code = pthread_create(&workers->threads[workers->n_threads], NULL, work, workers)))
+           !(code = pthread_create(&workers->threads[workers->n_threads], nullptr, work, workers)))
         pthread_setname_np(workers->threads[workers->n_threads++], "colld-worker");
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (code) {
         workers_stop(&workers->crew);
         return fail(err, -code, "cannot start %u workers: %s; lower 'workers', or raise TasksMax",
@@ -141,7 +140,7 @@ void workers_stop(struct crew *crew)
     workers->stopping = true;
     wake(workers);
     for (unsigned i = 0; i < workers->n_threads; i++)
-        pthread_join(workers->threads[i], NULL);
+        pthread_join(workers->threads[i], nullptr);
     free(workers);
 }
 
@@ -169,7 +168,7 @@ static void add_cpus(char *list, cpu_set_t *cpus)
 {
     for (char *range; (range = strsep(&list, ","));) {
         unsigned long first = strtoul(range, &range, 10);
-        unsigned long last = *range == '-' ? strtoul(range + 1, NULL, 10) : first;
+        unsigned long last = *range == '-' ? strtoul(range + 1, nullptr, 10) : first;
 
         for (; first <= last && first < CPU_SETSIZE; first++)
             CPU_SET(first, cpus);
@@ -179,16 +178,16 @@ static void add_cpus(char *list, cpu_set_t *cpus)
 bool cpus_near_nic(const char *directory, unsigned least, cpu_set_t *cpus)
 {
     char pattern[PATH_MAX];
-    glob_t found = {0};
+    glob_t found = {};
     cpu_set_t near;
     long fastest = 1;
 
     CPU_ZERO(&near);
     snprintf(pattern, sizeof(pattern), "%s/*", directory);
-    glob(pattern, 0, NULL, &found);
+    glob(pattern, 0, nullptr, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         struct error list = first_line(found.gl_pathv[i], "device/local_cpulist");
-        long speed = strtol(first_line(found.gl_pathv[i], "speed").text, NULL, 10);
+        long speed = strtol(first_line(found.gl_pathv[i], "speed").text, nullptr, 10);
 
         if (!*list.text || speed < fastest)
             continue;

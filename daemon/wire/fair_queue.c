@@ -6,7 +6,7 @@
  * none goes to the end of the lane that its number picks. */
 static struct fair_lane *lane_for(struct fair_queue *queue, const struct frame *frame, uint64_t now)
 {
-    struct fair_lane *vacant = NULL;
+    struct fair_lane *vacant = nullptr;
 
     if (frame->kind <= FRAME_CONTROL)
         return queue->lanes;

@@ -9,7 +9,7 @@
 /* Frames with at most this payload are urgent: they go first, and have receives waiting. */
 #define FRAME_URGENT_BYTES (4 * KIB)
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
 
 enum frame_kind {
     /* Between the two ends of a connection, and never seen above it. */
@@ -67,7 +67,7 @@ struct frame {
         } hop;
     };
 };
-_Static_assert(sizeof(struct frame) == 80, "struct frame is the wire format");
+static_assert(sizeof(struct frame) == 80, "struct frame is the wire format");
 
 /* Where a payload lies in a file whose pages stay as they are until the frame has arrived, or for
  * ever if its call fails. A link may hand those to the kernel, which reads them after done(). */
@@ -95,7 +95,7 @@ struct packet_queue {
 
 static inline void packet_push(struct packet_queue *queue, struct packet *packet)
 {
-    packet->next = NULL;
+    packet->next = nullptr;
     *(queue->head ? &queue->tail->next : &queue->head) = packet;
     queue->tail = packet;
 }

@@ -36,7 +36,7 @@ bool ancestor_next(struct ancestor *at)
 
     const char *line = strstr(file.text, "\nPPid:");
 
-    at->pid = line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
+    at->pid = line ? (pid_t)strtol(line + strlen("\nPPid:"), nullptr, 10) : 0;
     free(file.text);
     if (!at->pid || !ancestor_read(at, "comm", &file))
         return false;
@@ -59,7 +59,7 @@ static const char *find_after(const struct strings *strings, const char *name, c
     for (const char *s = strings->text; s < end; s += strlen(s) + 1)
         if (strncmp(s, name, length) == 0 && s[length] == separator && s + length < end)
             return s + length + 1;
-    return NULL;
+    return nullptr;
 }
 
 const char *strings_option(const struct strings *command, const char *option)

@@ -3,7 +3,6 @@
 #ifndef CLIENT_ANCESTOR_H
 #define CLIENT_ANCESTOR_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 

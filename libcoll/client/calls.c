@@ -64,7 +64,7 @@ static int start(coll_comm *comm, const struct arguments *arguments, coll_reques
     int code = comm_check(comm);
 
     if (handle)
-        *handle = NULL;
+        *handle = nullptr;
     if (code)
         return code;
     if (!handle)

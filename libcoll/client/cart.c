@@ -85,7 +85,7 @@ static int cast(coll_comm *comm, const struct grid *grid, struct role *role)
     int code = topology_check_size(most, NAME);
 
     if (code || comm->rank != 0)
-        return code ? code : topology_cast(comm, NULL, 0, role);
+        return code ? code : topology_cast(comm, nullptr, 0, role);
 
     struct weighted_edge *edges = calloc(most + 1, sizeof(*edges));
 
@@ -133,7 +133,7 @@ int coll_cart_create(coll_comm *comm, int n_dims, const int *dims, const bool *p
     int code = comm_check(comm);
 
     if (cart)
-        *cart = NULL;
+        *cart = nullptr;
     if (code)
         return code;
     code = cart ? read_grid(comm, n_dims, dims, periodic, &grid)

@@ -25,7 +25,7 @@ static struct wait_limit daemon_limit(uint64_t timeout_ns)
 
 struct wait_limit abortable_limit(uint64_t timeout_ns, const coll_comm *comm, unsigned aborts)
 {
-    return (struct wait_limit){daemon_limit(timeout_ns).deadline_ns, comm ? &comm->aborts : NULL,
+    return (struct wait_limit){daemon_limit(timeout_ns).deadline_ns, comm ? &comm->aborts : nullptr,
                                aborts};
 }
 
@@ -70,7 +70,7 @@ static int map_board(coll_comm *comm, int fd, bool survivors)
     struct local *local = &comm->local;
     size_t size = board_size(local->n_seats, local->size),
            tail = local->size * sizeof(*comm->origins);
-    void *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *board = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (board == MAP_FAILED)
         return refuse(
@@ -154,7 +154,7 @@ static int attach(coll_comm *comm, struct request *request, const coll_comm *par
     struct wait_limit limit = abortable_limit(request->join.timeout_ns, parent, aborts);
 
     if ((code = session_ask(comm->session, request, limit, &connection)) ||
-        (code = await_members(comm, connection, request->handle ? NULL : parent, limit)) ||
+        (code = await_members(comm, connection, request->handle ? nullptr : parent, limit)) ||
         (code = session_answer(connection, &reply, &board)))
         return code;
     comm->handle = reply.id;
@@ -212,7 +212,7 @@ int coll_connect(void)
     uint64_t timeout_ns;
     int code = launcher_timeout(&timeout_ns, &last_error);
 
-    return code ? code : session_get(&session, NULL, daemon_limit(timeout_ns));
+    return code ? code : session_get(&session, nullptr, daemon_limit(timeout_ns));
 }
 
 /* Rank 0 makes the profile before the ranks meet. If it cannot, it still meets them, so that they
@@ -221,7 +221,7 @@ static int join_profiled(const struct launch *who, const char *path, coll_comm *
 {
     struct error why;
     bool ready = profile_on || who->rank > 0 || profile_start(path, 0, who->size, &why);
-    int code = join(who, true, NULL, world);
+    int code = join(who, true, nullptr, world);
 
     if (code)
         return code;
@@ -229,7 +229,7 @@ static int join_profiled(const struct launch *who, const char *path, coll_comm *
     code = ready ? traffic_watch(*world) : refuse(COLL_EINVAL, "%s", why.text);
     if (code) {
         coll_comm_free(*world);
-        *world = NULL;
+        *world = nullptr;
     }
     return code;
 }
@@ -238,11 +238,11 @@ int coll_init(coll_comm **world)
 {
     /* A process may call this again, and each time meets the others' call of the same number. */
     static _Atomic uint64_t worlds;
-    struct launch launch = {0};
+    struct launch launch = {};
 
     if (!world)
         return refuse(COLL_EINVAL, "coll_init: world is NULL; pass where to store it");
-    *world = NULL;
+    *world = nullptr;
 
     int code = launcher_detect(&launch, &last_error);
 
@@ -250,7 +250,7 @@ int coll_init(coll_comm **world)
         return code;
     launch.job = comm_derive_key(launch.job, worlds, 0);
     code = profile_wanted() ? join_profiled(&launch, profile_wanted(), world)
-                            : join(&launch, true, NULL, world);
+                            : join(&launch, true, nullptr, world);
     worlds += !code;
     return code;
 }
@@ -292,7 +292,7 @@ int coll_comm_create(const coll_id *id, int rank, int size, coll_comm **comm)
 {
     if (!id || !comm)
         return refuse(COLL_EINVAL, "coll_comm_create: id and comm must not be NULL");
-    *comm = NULL;
+    *comm = nullptr;
     if (size < 1 || (unsigned)size > RANKS_MAX || rank < 0 || rank >= size)
         return refuse(COLL_EINVAL,
                       "coll_comm_create: rank %d of %d is out of range; the size is 1 to %u, and "
@@ -302,7 +302,7 @@ int coll_comm_create(const coll_id *id, int rank, int size, coll_comm **comm)
     struct launch who = {(uint32_t)rank, (uint32_t)size, *id, ""};
 
     label_by_id(&who);
-    return join(&who, false, NULL, comm);
+    return join(&who, false, nullptr, comm);
 }
 
 struct choice {
@@ -358,7 +358,7 @@ static int join_part(coll_comm *comm, const struct choice *all, coll_comm **part
     code = coll_barrier(comm);
     if (code) {
         coll_comm_free(*part);
-        *part = NULL;
+        *part = nullptr;
     }
     return code;
 }
@@ -368,7 +368,7 @@ int coll_split(coll_comm *comm, int color, int key, coll_comm **part)
     int code = comm_check(comm);
 
     if (part)
-        *part = NULL;
+        *part = nullptr;
     if (code)
         return code;
     if (!part)
@@ -409,14 +409,14 @@ static void linger(coll_comm *freed)
 {
     static _Atomic(coll_comm *) lingering;
 
-    freed->next_lingering = atomic_exchange(&lingering, NULL);
+    freed->next_lingering = atomic_exchange(&lingering, nullptr);
     for (coll_comm *comm = freed, *next; comm; comm = next) {
         next = comm->next_lingering;
         if (release_staging(comm)) {
             comm_release(comm);
             continue;
         }
-        comm->next_lingering = NULL;
+        comm->next_lingering = nullptr;
         while (!atomic_compare_exchange_weak(&lingering, &comm->next_lingering, comm))
             ;
     }

@@ -1,6 +1,6 @@
 #include "libcoll/client/session.h"
 
-_Thread_local struct error last_error;
+thread_local struct error last_error;
 
 const char *coll_last_error(void)
 {

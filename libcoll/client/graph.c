@@ -78,8 +78,8 @@ static int match_blocks(struct builder *b)
 {
     uint32_t sent_as[COLL_NEIGHBORS_MAX];
     size_t n = 0;
-    int code = coll_alltoallv(b->comm, b->blocks[SIDE_IN], b->counts[SIDE_IN], NULL, sent_as,
-                              b->counts[SIDE_OUT], NULL, COLL_U32);
+    int code = coll_alltoallv(b->comm, b->blocks[SIDE_IN], b->counts[SIDE_IN], nullptr, sent_as,
+                              b->counts[SIDE_OUT], nullptr, COLL_U32);
 
     for (uint32_t rank = 0; rank < b->comm->local.size; rank++)
         n += b->counts[SIDE_OUT][rank];
@@ -104,7 +104,7 @@ static int gather_and_cast(struct builder *b, const struct weighted_edge *mine, 
 
     if (!all)
         return topology_out_of_memory(comm);
-    code = coll_gatherv(comm, mine, bytes, all, b->scratch, NULL, COLL_U8, 0);
+    code = coll_gatherv(comm, mine, bytes, all, b->scratch, nullptr, COLL_U8, 0);
     if (!code)
         code = topology_cast(comm, all, total / sizeof(*all), role);
     free(all);
@@ -137,8 +137,8 @@ static int pass_on(struct builder *b, struct role role, const void *in, size_t i
         memset(b->counts[side], 0, b->comm->local.size * sizeof(size_t));
     b->counts[SIDE_IN][role.taker] = in_bytes;
     b->counts[SIDE_OUT][role.vertex] = out_bytes;
-    return coll_alltoallv(b->comm, in, b->counts[SIDE_IN], NULL, out, b->counts[SIDE_OUT], NULL,
-                          COLL_U8);
+    return coll_alltoallv(b->comm, in, b->counts[SIDE_IN], nullptr, out, b->counts[SIDE_OUT],
+                          nullptr, COLL_U8);
 }
 
 static size_t bytes_of(struct edges edges)
@@ -148,7 +148,7 @@ static size_t bytes_of(struct edges edges)
 
 static int take_role(struct builder *b, struct role role)
 {
-    struct edges taken = {0};
+    struct edges taken = {};
     int code = pass_on(b, role, b->edges.n, sizeof(taken.n), taken.n, sizeof(taken.n));
 
     if (code)
@@ -176,7 +176,7 @@ static int build(struct builder *b, bool reorder, coll_comm **graph)
 
     struct edges edges = b->edges;
 
-    b->edges.all = NULL;
+    b->edges.all = nullptr;
     return topology_form(comm, role.vertex, edges, degree, graph);
 }
 
@@ -187,7 +187,7 @@ int coll_graph_create(coll_comm *comm, int n_sources, const int *sources, int n_
     int code = comm_check(comm);
 
     if (graph)
-        *graph = NULL;
+        *graph = nullptr;
     if (code)
         return code;
     if (!graph)

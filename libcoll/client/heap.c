@@ -67,7 +67,7 @@ static struct extent *make_extent(struct heap *heap, unsigned order,
 
     if (!extent || !place(heap, order, &extent->offset)) {
         free(extent);
-        return NULL;
+        return nullptr;
     }
     extent->order = order;
     extent->start = arena_at(&heap->arena, extent->offset, extent_size(extent));
@@ -127,7 +127,7 @@ struct extent *heap_take(struct heap *heap, uint64_t bytes)
     unsigned order = staging_order(bytes);
 
     if (order >= HEAP_ORDERS)
-        return NULL;
+        return nullptr;
     pthread_mutex_lock(&heap->lock);
     struct extent *extent = pop(&heap->warm[order]);
 
@@ -186,17 +186,17 @@ void *heap_lend(struct heap *heap, uint64_t bytes)
     unsigned order = (unsigned)max_u64(log2_ceil(bytes), LENT_MIN_ORDER);
 
     if (order >= HEAP_ORDERS)
-        return NULL;
+        return nullptr;
     pthread_mutex_lock(&heap->lock);
     struct extent *extent = take_cold(heap, order, max_u64(bytes, 1));
 
     if (extent && !table_put(&heap->lent, (uintptr_t)extent->start, extent)) {
         make_cold(heap, extent);
-        extent = NULL;
+        extent = nullptr;
     }
     heap->n_lent = heap->lent.count;
     pthread_mutex_unlock(&heap->lock);
-    return extent ? extent->start : NULL;
+    return extent ? extent->start : nullptr;
 }
 
 bool heap_reclaim(struct heap *heap, void *start)
@@ -210,5 +210,5 @@ bool heap_reclaim(struct heap *heap, void *start)
         make_cold(heap, extent);
     }
     pthread_mutex_unlock(&heap->lock);
-    return extent != NULL;
+    return extent != nullptr;
 }

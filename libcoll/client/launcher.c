@@ -37,7 +37,7 @@ static const char *variable(const char *name)
 {
     const char *value = getenv(name);
 
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 /* Reads decimal digits, and returns what follows them; NULL if there are none. */
@@ -46,7 +46,7 @@ static const char *parse_number(const char *text, uint64_t *number)
     char *end;
 
     if (*text < '0' || *text > '9')
-        return NULL;
+        return nullptr;
     *number = strtoull(text, &end, 10);
     return end;
 }
@@ -135,7 +135,7 @@ static int hydra_identify(struct launch *launch, struct error *err)
 {
     struct strings command;
 
-    for (struct ancestor at = {0}; ancestor_next(&at);) {
+    for (struct ancestor at = {}; ancestor_next(&at);) {
         if (!ancestor_is(&at, HYDRA_PROXY) || !ancestor_read(&at, "cmdline", &command))
             continue;
 
@@ -167,9 +167,8 @@ static bool slurm_present(void)
     return step && parse_number(step, &id) && id < SLURM_FIRST_SPECIAL_STEP;
 }
 
-static int slurm_identify(struct launch *launch, struct error *err)
+static int slurm_identify(struct launch *launch, [[maybe_unused]] struct error *err)
 {
-    (void)err;
     snprintf(launch->label, sizeof(launch->label), "slurm %s.%s", variable("SLURM_JOB_ID"),
              variable("SLURM_STEP_ID"));
     return COLL_OK;
@@ -195,8 +194,8 @@ static const struct launcher launchers[] = {
      {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
      {"orte", "prte", "mpirun", "mpiexec"},
      openmpi_present,
-     NULL},
-    {"hydra", "PMI_RANK", "PMI_SIZE", {NULL}, {HYDRA_PROXY}, hydra_present, hydra_identify},
+     nullptr},
+    {"hydra", "PMI_RANK", "PMI_SIZE", {nullptr}, {HYDRA_PROXY}, hydra_present, hydra_identify},
     {"slurm",
      "SLURM_PROCID",
      "SLURM_STEP_NUM_TASKS",
@@ -249,14 +248,14 @@ static bool inherited(const struct launcher *launcher, const struct strings *env
 /* The launcher that this ancestor is, by its name or because the variables are newer than it. */
 static const struct launcher *launcher_at(const struct ancestor *at)
 {
-    const struct launcher *found = NULL;
+    const struct launcher *found = nullptr;
     struct strings environment;
 
     for (size_t i = 0; i < ARRAY_LEN(launchers); i++)
         if (launchers[i].present() && forks_ranks(&launchers[i], at))
             return &launchers[i];
     if (!ancestor_read(at, "environ", &environment))
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < ARRAY_LEN(launchers) && !found; i++)
         if (launchers[i].present() && !inherited(&launchers[i], &environment))
             found = &launchers[i];
@@ -267,16 +266,16 @@ static const struct launcher *launcher_at(const struct ancestor *at)
 /* NULL if this process runs alone. */
 static const struct launcher *innermost(void)
 {
-    const struct launcher *usual = NULL;
+    const struct launcher *usual = nullptr;
 
     if (explicit_present())
         return &explicit;
     for (size_t i = 0; i < ARRAY_LEN(launchers) && !usual; i++)
         if (launchers[i].present())
             usual = &launchers[i];
-    for (struct ancestor at = {0}; usual && ancestor_next(&at);) {
+    for (struct ancestor at = {}; usual && ancestor_next(&at);) {
         if (runs_batch_script(&at))
-            return NULL;
+            return nullptr;
 
         const struct launcher *found = launcher_at(&at);
 

@@ -21,7 +21,7 @@ static void reclaim_before(coll_comm *comm, uint64_t end)
             comm->held_bytes -= extent_size(extent);
         if (*held)
             heap_give(&comm->session->heap, *held);
-        *held = NULL;
+        *held = nullptr;
     }
     comm->reclaimed = max_u64(comm->reclaimed, end);
 }
@@ -100,7 +100,7 @@ static bool hold(coll_request *request, uint64_t bytes, uint64_t *offset)
 static uint64_t staging_bytes(const coll_request *request, enum side side, uint32_t blocks,
                               uint64_t limit)
 {
-    const struct user_block *table = side >= SIDE_PARTIAL ? NULL : request->user[side].blocks;
+    const struct user_block *table = side >= SIDE_PARTIAL ? nullptr : request->user[side].blocks;
     uint64_t elements = table ? 0 : blocks * min_u64(request->c.call.count, limit);
 
     for (uint32_t block = 0; table && block < blocks; block++)

@@ -118,7 +118,7 @@ static bool go_the_long_way(const coll_request *model, int *code)
 
 bool quick_run(coll_comm *comm, const struct arguments *a, int *code)
 {
-    coll_request *model = comm->models ? model_for(comm, a) : NULL;
+    coll_request *model = comm->models ? model_for(comm, a) : nullptr;
 
     if (!model || !repeats(model, a) || !is_quiet(comm) ||
         (model->spans[SIDE_IN] > SLOT_INLINE_BYTES && !comm_tray_is_free(comm, comm->next_seq)))

@@ -172,7 +172,7 @@ int session_call(struct session *session, struct request request, struct wait_li
 
 int session_tell(struct session *session, struct request request)
 {
-    return session_call(session, request, wait_limit_after(SESSION_GRACE_NS), NULL);
+    return session_call(session, request, wait_limit_after(SESSION_GRACE_NS), nullptr);
 }
 
 /* Only one is ever unanswered, so pins keep their order, and a stopped daemon costs one wait. */
@@ -194,7 +194,7 @@ static bool request_pin(struct session *session, struct request request)
         session->overdue_pin = connection;
         return false;
     }
-    return session_answer(connection, &reply, NULL) == COLL_OK;
+    return session_answer(connection, &reply, nullptr) == COLL_OK;
 }
 
 /* Memory that is not pinned still moves, with one more copy. */
@@ -213,7 +213,7 @@ static bool pin_range(struct heap *heap, uint64_t offset, uint64_t bytes, bool p
 static int open_session(struct session *session, const struct request *join,
                         struct wait_limit limit)
 {
-    struct request request = join ? *join : (struct request){0};
+    struct request request = join ? *join : (struct request){};
     struct reply reply;
     int arena, code = launcher_socket(&session->address, &last_error);
 
@@ -289,7 +289,7 @@ static struct neighbour *add_neighbour(struct session *session, uint64_t id, int
     if (!neighbour || !table_put(&session->neighbours, id, neighbour)) {
         free(neighbour);
         close(fd);
-        return NULL;
+        return nullptr;
     }
     arena_open(&neighbour->arena, fd);
     neighbour->id = id;
@@ -309,7 +309,7 @@ static struct arena *use_neighbour(struct session *session, uint64_t id, int fd)
     if (neighbour)
         neighbour->users++;
     pthread_mutex_unlock(&lock);
-    return neighbour ? &neighbour->arena : NULL;
+    return neighbour ? &neighbour->arena : nullptr;
 }
 
 int session_borrow_arena(struct session *session, uint64_t handle, uint32_t seat, uint64_t id,

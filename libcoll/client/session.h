@@ -13,7 +13,7 @@
 
 #define SESSION_GRACE_NS (2 * SECOND)
 
-extern _Thread_local struct error last_error;
+extern thread_local struct error last_error;
 
 #define refuse(code, ...) fail(&last_error, code, __VA_ARGS__)
 

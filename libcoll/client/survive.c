@@ -25,7 +25,7 @@ static int meet_survivors(coll_comm *comm, uint64_t value, coll_comm **alive)
     free(comm->survivors);
     comm->survivors = (*alive)->origins;
     comm->n_survivors = (*alive)->local.size;
-    (*alive)->origins = NULL;
+    (*alive)->origins = nullptr;
     return COLL_OK;
 }
 
@@ -33,7 +33,7 @@ int coll_shrink(coll_comm *comm, coll_comm **alive)
 {
     if (!alive)
         return refuse(COLL_EINVAL, "coll_shrink: alive is NULL; pass where to store it");
-    *alive = NULL;
+    *alive = nullptr;
 
     int code = comm_check(comm);
 

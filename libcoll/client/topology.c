@@ -47,7 +47,7 @@ static int call_with_list(coll_comm *comm, struct request request, const void *l
         return refuse(COLL_ENOMEM, "no shared memory for a topology; check ulimit -v");
     if (bytes)
         memcpy(extent->start, list, bytes);
-    extent->next = NULL;
+    extent->next = nullptr;
     request.handle = comm->handle;
     request.edges.offset = extent->offset;
 
@@ -102,7 +102,7 @@ int topology_cast(coll_comm *parent, const struct weighted_edge *edges, size_t n
     if (local_alone(&parent->local))
         return COLL_OK;
     return parent->rank == 0 ? lead_casting(parent, edges, n_edges, role)
-                             : coll_scatter(parent, NULL, role, 2, COLL_U32, 0);
+                             : coll_scatter(parent, nullptr, role, 2, COLL_U32, 0);
 }
 
 /* The barrier keeps every rank from calling before its daemon has all the node's edges. */
@@ -118,7 +118,7 @@ static int install_edges(coll_comm *comm, struct edges edges)
     }
     comm->local.edges[comm->seat] = edges;
 
-    int code = call_with_list(comm, request, edges.all, bytes, NULL);
+    int code = call_with_list(comm, request, edges.all, bytes, nullptr);
 
     return code ? code : coll_barrier(comm);
 }
@@ -136,7 +136,7 @@ int topology_form(coll_comm *parent, uint32_t vertex, struct edges edges, uint32
     code = install_edges(*formed, edges);
     if (code) {
         coll_comm_free(*formed);
-        *formed = NULL;
+        *formed = nullptr;
     }
     return code;
 }

@@ -78,8 +78,8 @@ static void sleep_once(coll_request *request, uint64_t limit_ns)
 
 static void wait_for(coll_request *request)
 {
-    static _Thread_local struct patience patiences[2];
-    static _Thread_local bool paced;
+    static thread_local struct patience patiences[2];
+    static thread_local bool paced;
     coll_comm *comm = request->comm;
     struct hook_timer timer = {0, 0};
     unsigned spins = comm->spins ? SPINS : 0;

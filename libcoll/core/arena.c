@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Thread_local unsigned arena_failures;
+thread_local unsigned arena_failures;
 
 static uint64_t tier_size(unsigned tier)
 {
@@ -56,7 +56,7 @@ static char *map_tier(const struct arena *arena, unsigned tier, void *at, int fl
                        arena->fd, (off_t)arena_tier_start(tier));
 
     if (start == MAP_FAILED)
-        return NULL;
+        return nullptr;
     /* A core dump would fill in every hole. */
     madvise(start, tier_size(tier), MADV_DONTDUMP);
     /* A socket may still send from pages that a rank has dropped. Whole ones keep their data for
@@ -68,7 +68,7 @@ static char *map_tier(const struct arena *arena, unsigned tier, void *at, int fl
 char *arena_map(struct arena *arena, unsigned tier)
 {
     bool has_room = !arena->address_room || *arena->address_room >= tier_size(tier);
-    char *start = has_room ? map_tier(arena, tier, NULL, MAP_SHARED) : NULL, *other = NULL;
+    char *start = has_room ? map_tier(arena, tier, nullptr, MAP_SHARED) : nullptr, *other = nullptr;
 
     arena_failures += !start;
     if (start && arena->address_room)

@@ -40,7 +40,7 @@ void arena_close(struct arena *arena);
 
 /* How often this thread could not map a tier. A range that is NULL for that reason is no fault of
  * the rank that described it, so the work on it must fail and not be skipped. */
-extern _Thread_local unsigned arena_failures;
+extern thread_local unsigned arena_failures;
 
 char *arena_map(struct arena *arena, unsigned tier);
 
@@ -48,14 +48,14 @@ char *arena_map(struct arena *arena, unsigned tier);
 static inline char *arena_at(struct arena *arena, uint64_t offset, uint64_t bytes)
 {
     if (offset >= arena->size)
-        return NULL;
+        return nullptr;
 
     unsigned tier = arena_tier(offset);
     char *start = atomic_load_explicit(&arena->tiers[tier], memory_order_acquire);
 
     if (bytes > arena_tier_start(tier + 1) - offset ||
         (!start && !(start = arena_map(arena, tier))))
-        return NULL;
+        return nullptr;
     return start + (offset - arena_tier_start(tier));
 }
 

@@ -16,7 +16,7 @@ void board_wake(struct board *board, unsigned news)
      * set the other bit. If a second does, someone else has woken them. */
     for (int tries = 0; (seen & news) && tries < WAKE_TRIES; tries++)
         if (atomic_compare_exchange_strong(&board->sleep, &seen, (seen | NEWS_ANY) + 1)) {
-            syscall(SYS_futex, &board->sleep, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+            syscall(SYS_futex, &board->sleep, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
             return;
         }
 }
@@ -33,5 +33,5 @@ void board_sleep(struct board *board, uint32_t ticket, uint64_t timeout_ns)
 {
     struct timespec timeout = {(time_t)(timeout_ns / SECOND), (long)(timeout_ns % SECOND)};
 
-    syscall(SYS_futex, &board->sleep, FUTEX_WAIT, ticket, &timeout, NULL, 0);
+    syscall(SYS_futex, &board->sleep, FUTEX_WAIT, ticket, &timeout, nullptr, 0);
 }

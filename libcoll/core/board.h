@@ -7,7 +7,6 @@
 #ifndef CORE_BOARD_H
 #define CORE_BOARD_H
 
-#include <stdalign.h>
 #include <stdatomic.h>
 
 #include "libcoll/core/call.h"
@@ -100,7 +99,7 @@ struct slot {
     shared_word delivered; /* results that the daemon has written */
     shared_word consumed;  /* input and results that the daemon no longer reads */
 };
-_Static_assert(sizeof(struct slot) == 256, "a slot is four cache lines");
+static_assert(sizeof(struct slot) == 256, "a slot is four cache lines");
 
 static inline shared_word *slot_offset(struct slot *slot, enum side side)
 {

@@ -1,6 +1,7 @@
 #include "libcoll/core/call.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -60,7 +61,7 @@ bool call_fits(const struct call *call, uint32_t size)
     uint64_t blocks = call_traits[call->kind].counts == COUNTS_EQUAL ? call_blocks(call, size) : 1;
     uint64_t bytes;
 
-    return !__builtin_mul_overflow(call->count, blocks * type_size(call->type), &bytes) &&
+    return !ckd_mul(&bytes, call->count, blocks * type_size(call->type)) &&
            bytes <= CALL_BUFFER_MAX_BYTES;
 }
 

@@ -44,7 +44,7 @@ struct call {
     uint8_t op;
     uint8_t zero;
 };
-_Static_assert(sizeof(struct call) == 16, "struct call travels in frames and shared memory");
+static_assert(sizeof(struct call) == 16, "struct call travels in frames and shared memory");
 
 enum call_counts {
     COUNTS_EQUAL,
@@ -82,14 +82,14 @@ static inline bool call_equal(const struct call *a, const struct call *b)
 static inline const struct kernel *call_kernel(const struct call *call, uint32_t size)
 {
     return call_traits[call->kind].reduces ? kernel_fit(kernel_find(call->type, call->op), size)
-                                           : NULL;
+                                           : nullptr;
 }
 
 /* Whether daemons take the ranks' input as it is, where partial results are wider. They do if no
  * host has several ranks to combine, and input then crosses its first link in the user's type. */
 static inline bool call_starts_raw(const struct call *call, uint32_t size, uint32_t hosts)
 {
-    const struct kernel *kernel = call_is_empty(call) ? NULL : call_kernel(call, size);
+    const struct kernel *kernel = call_is_empty(call) ? nullptr : call_kernel(call, size);
 
     return kernel && kernel->widens && size == hosts && call_traits[call->kind].base != CALL_SCAN;
 }

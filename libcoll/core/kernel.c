@@ -7,7 +7,7 @@ const struct kernel_set *const kernel_sets[] = {
     &kernel_avx2,
 #endif
     &kernel_portable,
-    NULL,
+    nullptr,
 };
 
 /* All sets give the same bits, so a constructor that runs before ours loses only speed. */
@@ -25,7 +25,7 @@ __attribute__((constructor)) static void choose_kernels(void)
 const struct kernel *kernel_find(unsigned type, unsigned op)
 {
     if (type >= TYPE_COUNT || op >= OP_COUNT || !chosen->kernels[type][op].fold)
-        return NULL;
+        return nullptr;
     return &chosen->kernels[type][op];
 }
 

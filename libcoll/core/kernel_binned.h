@@ -504,7 +504,7 @@ DEFINE_LAYOUT(fold_WIDE, WIDE_LAYOUT)
         (1 << HEADROOM_##SIZE) - 1, leaner};
 
 #define DEFINE_BINNED(form, type, WIDTH)                                                           \
-    DEFINE_LEANER(form, type, WIDTH, SMALL, NULL)                                                  \
+    DEFINE_LEANER(form, type, WIDTH, SMALL, nullptr)                                               \
     DEFINE_LEANER(form, type, WIDTH, MEDIUM, &form##_SMALL_kernel)                                 \
     DEFINE_LEANER(form, type, WIDTH, LARGE, &form##_MEDIUM_kernel)                                 \
     DEFINE_HEADROOM(binned_##form, type, WIDTH, HEADROOM_FULL)

@@ -71,7 +71,8 @@ DEFINE_MEAN(avg_i32, int32_t, whole, double, true, x / ranks)
 DEFINE_MEAN(avg_u32, uint32_t, whole, double, true, x / ranks)
 
 #define DEFINE_LEAN_MEAN(name, max_ranks)                                                          \
-    static const struct kernel name##_kernel = {name, name##_partial_size, true, max_ranks, NULL};
+    static const struct kernel name##_kernel = {name, name##_partial_size, true, max_ranks,        \
+                                                nullptr};
 
 DEFINE_LEAN_MEAN(lean_avg_i8, 256)
 DEFINE_LEAN_MEAN(lean_avg_u8, 256)

@@ -50,9 +50,9 @@ INLINE void halves_load(halves acc[], const void *in, size_t at, size_t lanes)
     }
 }
 
-INLINE void halves_store(void *out, size_t at, const halves acc[], size_t lanes, uint32_t ranks)
+INLINE void halves_store(void *out, size_t at, const halves acc[], size_t lanes,
+                         [[maybe_unused]] uint32_t ranks)
 {
-    (void)ranks;
     UNROLLED for (size_t i = 0; i < lanes; i++)
     {
         ELEMENT(double, out, 2 * (at + i)) = ELEMENT(double, acc, i);

@@ -11,7 +11,7 @@
 
 #define ENTRY_ABOVE(op, name, leaner)                                                              \
     [op] = {name, name##_partial_size, name##_widens, FOLD_MAX_RANKS, leaner}
-#define ENTRY(op, name) ENTRY_ABOVE(op, name, NULL)
+#define ENTRY(op, name) ENTRY_ABOVE(op, name, nullptr)
 
 #define INTEGER_ROW(type, form, bits, lean_mean)                                                   \
     [type] = {ENTRY(COLL_SUM, sum_u##bits),                                                        \
@@ -42,12 +42,12 @@
     {                                                                                              \
         INTEGER_ROW(COLL_I8, i8, 8, &lean_avg_i8_kernel),                                          \
         INTEGER_ROW(COLL_I16, i16, 16, &lean_avg_i16_kernel),                                      \
-        INTEGER_ROW(COLL_I32, i32, 32, NULL),                                                      \
-        INTEGER_ROW(COLL_I64, i64, 64, NULL),                                                      \
+        INTEGER_ROW(COLL_I32, i32, 32, nullptr),                                                   \
+        INTEGER_ROW(COLL_I64, i64, 64, nullptr),                                                   \
         INTEGER_ROW(COLL_U8, u8, 8, &lean_avg_u8_kernel),                                          \
         INTEGER_ROW(COLL_U16, u16, 16, &lean_avg_u16_kernel),                                      \
-        INTEGER_ROW(COLL_U32, u32, 32, NULL),                                                      \
-        INTEGER_ROW(COLL_U64, u64, 64, NULL),                                                      \
+        INTEGER_ROW(COLL_U32, u32, 32, nullptr),                                                   \
+        INTEGER_ROW(COLL_U64, u64, 64, nullptr),                                                   \
         FLOAT_ROW(COLL_F16, f16),                                                                  \
         FLOAT_ROW(COLL_BF16, bf16),                                                                \
         FLOAT_ROW(COLL_F32, f32),                                                                  \

@@ -39,11 +39,12 @@ static inline void list_remove(struct list *item)
 /* Declares 'item' and walks the list. The body may remove 'item', and no other element. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define LIST_EACH(item, head, type, member)                                                        \
-    for (struct list *item##_at = (head)->next, *item##_next = item##_at->next, *item##_go = NULL; \
+    for (struct list *item##_at = (head)->next, *item##_next = item##_at->next,                    \
+                     *item##_go = nullptr;                                                         \
          item##_at != (head) && !item##_go;                                                        \
          item##_at = item##_next, item##_next = item##_at->next)                                   \
-        for (__typeof__(type) *item = CONTAINER_OF(item##_go = item##_at, type, member);           \
-             item##_go; item##_go = NULL)
+        for (typeof(type) *item = CONTAINER_OF(item##_go = item##_at, type, member); item##_go;    \
+             item##_go = nullptr)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -57,7 +57,7 @@ struct roll_call local_roll_call(const struct local *local, uint64_t seq)
         uint64_t stamp = shared_load(&slot->stamp);
 
         if (!stamp_is_for(stamp, seq))
-            return (struct roll_call){0};
+            return (struct roll_call){};
         if (seat == 0)
             roll.signature = stamp_signature(stamp);
         else if (stamp_signature(stamp) != roll.signature || !call_equal(&slot->call, &first->call))
@@ -98,7 +98,7 @@ void local_call_init(struct local_call *c, const struct local *local, uint64_t s
     c->traits = call_traits[call_is_empty(call) ? CALL_BARRIER : call->kind];
     c->size = (uint8_t)type_size(call->type);
     c->alone = local_alone(local);
-    c->kernel = c->traits.reduces ? call_kernel(call, local->size) : NULL;
+    c->kernel = c->traits.reduces ? call_kernel(call, local->size) : nullptr;
     c->combines = c->kernel && needs_combine(c);
     c->root = c->traits.rooted ? local_seat_of(local, call->root) : NO_SEAT;
     c->keeper = c->root == NO_SEAT ? 0 : c->root;
@@ -215,7 +215,7 @@ struct stretch local_locate_apart(const struct local_call *c, uint32_t seat, enu
         struct block *entry = (struct block *)local_at(c, seat, place, sizeof(*entry));
 
         if (!entry)
-            return (struct stretch){0};
+            return (struct stretch){};
         offset = shared_load(&entry->offset);
         length = shared_load(&entry->count);
     }

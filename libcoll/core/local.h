@@ -171,7 +171,7 @@ static inline char *local_at(const struct local_call *c, uint32_t seat, uint64_t
     offset -= TRAY_OFFSET;
     return c->alone && offset <= TRAY_BYTES && bytes <= TRAY_BYTES - offset
                ? local_tray(c->local, seat, c->seq) + offset
-               : NULL;
+               : nullptr;
 }
 
 /* local_locate(), for a buffer that is not in the slot. */
@@ -191,7 +191,7 @@ static inline struct stretch local_locate(const struct local_call *c, uint32_t s
 
     bool fits = from == 0 && (block + UINT64_C(1)) * bytes <= SLOT_INLINE_BYTES;
 
-    return (struct stretch){fits ? (char *)slot->data + block * bytes : NULL,
+    return (struct stretch){fits ? (char *)slot->data + block * bytes : nullptr,
                             min_u64(count, c->call.count)};
 }
 

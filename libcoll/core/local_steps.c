@@ -136,7 +136,7 @@ static ALWAYS_INLINE void fold_inputs(const struct piece *p, struct stretch out,
                                       uint32_t block, uint32_t ranks)
 {
     const void *inputs[end - first + 1];
-    struct fold fold = {out.at, inputs, 0, before != NULL, out.count, ranks};
+    struct fold fold = {out.at, inputs, 0, before != nullptr, out.count, ranks};
     bool sound = out.at && (!before || before->at);
 
     if (before)
@@ -159,17 +159,17 @@ static void combine_piece(const struct local_call *c, uint64_t from)
     uint32_t seats = local->n_seats, block = 0;
 
     if (c->alone) {
-        fold_inputs(&p, shared_part(&p, c->keeper, SIDE_OUT, 0), NULL, 0, seats, 0, seats);
+        fold_inputs(&p, shared_part(&p, c->keeper, SIDE_OUT, 0), nullptr, 0, seats, 0, seats);
     } else if (c->traits.base != CALL_SCAN) {
         for (uint32_t blocks = local_partial_blocks(c); block < blocks; block++)
-            fold_inputs(&p, shared_part(&p, c->keeper, SIDE_PARTIAL, block), NULL, 0, seats, block,
-                        0);
+            fold_inputs(&p, shared_part(&p, c->keeper, SIDE_PARTIAL, block), nullptr, 0, seats,
+                        block, 0);
     } else {
         for (uint32_t first = 0, end = 1; first < seats; end++) {
             if (end < seats && local->ranks[end] == local->ranks[end - 1] + 1)
                 continue;
-            fold_inputs(&p, shared_part(&p, c->keeper, SIDE_PARTIAL, block++), NULL, first, end, 0,
-                        0);
+            fold_inputs(&p, shared_part(&p, c->keeper, SIDE_PARTIAL, block++), nullptr, first, end,
+                        0, 0);
             first = end;
         }
     }
@@ -207,13 +207,13 @@ static void drain_scan(const struct piece *p)
 {
     const uint32_t *ranks = p->c->local->ranks;
     uint32_t first = p->seat, inclusive = p->c->call.kind == CALL_SCAN;
-    struct stretch before = {0};
+    struct stretch before = {};
 
     while (first > 0 && ranks[first - 1] + 1 == ranks[first])
         first--;
     if (ranks[first] > 0)
         before = shared_part(p, first, SIDE_PREFIX, 0);
-    fold_inputs(p, part(p, p->seat, SIDE_OUT, 0), ranks[first] > 0 ? &before : NULL, first,
+    fold_inputs(p, part(p, p->seat, SIDE_OUT, 0), ranks[first] > 0 ? &before : nullptr, first,
                 p->seat + inclusive, 0, ranks[p->seat] + inclusive);
 }
 
@@ -288,7 +288,7 @@ void local_drain_piece(const struct local_call *c, uint32_t seat, const struct u
     struct stretch out = part(&p, seat, SIDE_OUT, 0);
 
     if (c->kernel && c->alone && !c->combines)
-        fold_inputs(&p, out, NULL, 0, c->local->n_seats, mine, c->local->size);
+        fold_inputs(&p, out, nullptr, 0, c->local->n_seats, mine, c->local->size);
     else if (!c->kernel && c->root != NO_SEAT)
         copy(c, out, part(&p, c->root, SIDE_IN, mine));
     else
@@ -317,7 +317,7 @@ void local_deal(const struct local_call *c, uint32_t seat, const struct user_buf
     const struct piece p = {c, share.from, share.to - share.from, seat, user};
     uint32_t seats = c->local->n_seats;
     unsigned failures = arena_failures;
-    struct stretch sum = {0};
+    struct stretch sum = {};
 
     for (uint32_t i = 1; i <= seats && arena_failures == failures; i++) {
         uint32_t other = (seat + i) % seats;
@@ -325,7 +325,7 @@ void local_deal(const struct local_call *c, uint32_t seat, const struct user_buf
         struct stretch result = part(&p, other, returns ? SIDE_IN : SIDE_OUT, 0);
 
         if (i == 1)
-            fold_inputs(&p, sum = result, NULL, 0, seats, 0, seats);
+            fold_inputs(&p, sum = result, nullptr, 0, seats, 0, seats);
         else
             copy(c, result, sum);
     }
@@ -353,7 +353,7 @@ bool local_serve(const struct local_call *c, uint32_t seat)
 
     unsigned failures = arena_failures;
 
-    local_drain_piece(c, seat, NULL, from);
+    local_drain_piece(c, seat, nullptr, from);
     if (arena_failures == failures)
         work_finish(c, &slot->drain, from);
     return true;

@@ -31,14 +31,14 @@ static bool is_crowded(void)
     static _Atomic long processors;
     char text[64] = "";
     int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    char *end = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, '/') : NULL;
+    char *end = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, '/') : nullptr;
 
     if (fd >= 0)
         close(fd);
     if (!processors)
         processors = sysconf(_SC_NPROCESSORS_ONLN);
-    end = end ? memrchr(text, ' ', (size_t)(end - text)) : NULL;
-    return end && strtol(end, NULL, 10) > processors;
+    end = end ? memrchr(text, ' ', (size_t)(end - text)) : nullptr;
+    return end && strtol(end, nullptr, 10) > processors;
 }
 
 /* One bad yield may be chance, so the rest starts short. It grows while they go on, if many waits

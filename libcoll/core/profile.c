@@ -34,7 +34,7 @@ const char *profile_wanted(void)
 {
     const char *path = getenv("COLL_PROFILE");
 
-    return path && *path ? path : NULL;
+    return path && *path ? path : nullptr;
 }
 
 const char *profile_path(void)
@@ -81,7 +81,7 @@ static struct entry *entry_for(enum profile_kind kind, uint32_t source, uint32_t
     }
     free(entry);
     profile.incomplete = true;
-    return NULL;
+    return nullptr;
 }
 
 void profile_add(enum profile_kind kind, uint32_t source, uint32_t destination, uint64_t bytes)
@@ -149,7 +149,7 @@ static bool print_entries(FILE *file)
 {
     struct entry *diagonal = entry_for(PROFILE_COLLECTIVE, profile.rank, profile.rank);
     size_t n = profile.entries.count, at = 0;
-    struct entry **sorted = diagonal ? calloc(n, sizeof(struct entry *)) : NULL;
+    struct entry **sorted = diagonal ? calloc(n, sizeof(struct entry *)) : nullptr;
 
     if (!sorted)
         return false;

@@ -5,7 +5,6 @@
 #ifndef CORE_PROFILE_H
 #define CORE_PROFILE_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "libcoll/core/error.h"

@@ -11,7 +11,7 @@ union one_descriptor {
 
 int message_send(int socket, const void *message, size_t size, int fd, int flags)
 {
-    union one_descriptor control = {.space = {0}};
+    union one_descriptor control = {.space = {}};
     struct iovec part = {(void *)message, size};
     struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
 

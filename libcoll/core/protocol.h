@@ -90,8 +90,8 @@ struct reply {
     } joined;
     uint64_t wants_pins; /* in a session's reply: whether REQUEST_PIN is of use */
 };
-_Static_assert(sizeof(struct reply) == 56 + ERROR_TEXT_MAX,
-               "padding would carry the daemon's stack");
+static_assert(sizeof(struct reply) == 56 + ERROR_TEXT_MAX,
+              "padding would carry the daemon's stack");
 
 /* Sends one message, and descriptor 'fd' with it unless that is -1. Returns 0 or -errno. */
 int message_send(int socket, const void *message, size_t size, int fd, int flags);

@@ -2,7 +2,6 @@
 #ifndef CORE_SECONDS_H
 #define CORE_SECONDS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Takes text such as "30", "0.5" or "20s", in any locale. NULL and "" give 0. */

@@ -18,7 +18,7 @@ static struct table_entry *find(const struct table *table, uint64_t key)
 
 void *table_get(const struct table *table, uint64_t key)
 {
-    return table->count ? find(table, key)->value : NULL;
+    return table->count ? find(table, key)->value : nullptr;
 }
 
 static bool grow(struct table *table)
@@ -52,13 +52,13 @@ void table_remove(struct table *table, uint64_t key)
 
     size_t at = (size_t)(find(table, key) - table->entries);
 
-    table->entries[at].value = NULL;
+    table->entries[at].value = nullptr;
     table->count--;
     /* The entries behind the gap may have probed past it. */
     while (table->entries[at = (at + 1) & (table->capacity - 1)].value) {
         struct table_entry moved = table->entries[at];
 
-        table->entries[at].value = NULL;
+        table->entries[at].value = nullptr;
         *find(table, moved.key) = moved;
     }
 }
@@ -68,11 +68,11 @@ void *table_next(const struct table *table, size_t *at)
     while (*at < table->capacity)
         if (table->entries[(*at)++].value)
             return table->entries[*at - 1].value;
-    return NULL;
+    return nullptr;
 }
 
 void table_clear(struct table *table)
 {
     free(table->entries);
-    *table = (struct table){0};
+    *table = (struct table){};
 }

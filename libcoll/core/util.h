@@ -2,7 +2,6 @@
 #ifndef CORE_UTIL_H
 #define CORE_UTIL_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>

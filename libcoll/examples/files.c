@@ -43,7 +43,7 @@ static struct text read_shares(FILE *file, const char *path, size_t bytes, int s
 {
     struct text text;
     FILE *memory = open_memstream(&text.data, &text.bytes);
-    char *line = NULL;
+    char *line = nullptr;
     size_t room = 0;
     ssize_t length;
 
@@ -64,7 +64,7 @@ static struct text read_shares(FILE *file, const char *path, size_t bytes, int s
 /* Every rank gets the whole file. */
 static struct text read_for_all(coll_comm *world, const char *path)
 {
-    struct text text = {NULL, 0};
+    struct text text = {nullptr, 0};
 
     if (coll_rank(world) == 0) {
         FILE *file = fopen(path, "r");
@@ -85,7 +85,7 @@ static struct text read_for_all(coll_comm *world, const char *path)
 static bool read_share(coll_comm *world, FILE *file, const char *path, struct text *mine)
 {
     size_t *sizes = calloc(coll_size(world), sizeof(*sizes));
-    struct text all = {NULL, 0};
+    struct text all = {nullptr, 0};
 
     need(sizes, path);
     if (file)
@@ -94,7 +94,7 @@ static bool read_share(coll_comm *world, FILE *file, const char *path, struct te
     mine->bytes = sizes[coll_rank(world)];
     mine->data = realloc(mine->data, mine->bytes + 1);
     need(mine->data, path);
-    check(coll_scatterv(world, all.data, sizes, NULL, mine->data, mine->bytes, COLL_U8, 0));
+    check(coll_scatterv(world, all.data, sizes, nullptr, mine->data, mine->bytes, COLL_U8, 0));
 
     bool more = sizes[0] > 0;
 
@@ -166,8 +166,8 @@ static void keep_matches(struct text *text, struct text words)
 int main(int argc, char **argv)
 {
     coll_comm *world;
-    struct text mine = {NULL, 0};
-    FILE *input = NULL;
+    struct text mine = {nullptr, 0};
+    FILE *input = nullptr;
     uint64_t written = 0;
 
     if (argc != 4) {

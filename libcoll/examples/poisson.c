@@ -57,7 +57,7 @@ static void make_tile(struct tile *t, coll_comm *world, size_t n)
 
     /* The ranks are renumbered to fit the network, so only the grid's own ranks count from here. */
     check(coll_cart_dims(coll_size(world), 2, dims));
-    check(coll_cart_create(world, 2, dims, NULL, true, &t->grid));
+    check(coll_cart_create(world, 2, dims, nullptr, true, &t->grid));
     check(coll_cart_coords(t->grid, coll_rank(t->grid), at));
     if (n < (size_t)dims[0]) {
         fprintf(stderr, "%d ranks need a side of at least %d\n", coll_size(world), dims[0]);
@@ -88,8 +88,8 @@ static coll_request *send_rim(const struct tile *t, const double *v)
         t->rim[WEST][i] = v[i * t->columns];
         t->rim[EAST][i] = v[(i + 1) * t->columns - 1];
     }
-    check(coll_ineighbor_alltoallv(t->grid, t->rim[0], t->counts, NULL, t->halo[0], t->counts, NULL,
-                                   COLL_F64, &request));
+    check(coll_ineighbor_alltoallv(t->grid, t->rim[0], t->counts, nullptr, t->halo[0], t->counts,
+                                   nullptr, COLL_F64, &request));
     return request;
 }
 

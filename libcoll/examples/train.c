@@ -55,7 +55,7 @@ static void add_gradient(uint64_t sample, int64_t *gradient)
 
 static int take_step(coll_comm *comm)
 {
-    int64_t gradient[WEIGHTS] = {0};
+    int64_t gradient[WEIGHTS] = {};
 
     for (int i = coll_rank(comm); i < BATCH; i += coll_size(comm))
         add_gradient((uint64_t)(model.step * BATCH + i), gradient);
@@ -139,7 +139,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: train [STEPS]\n");
         return 2;
     }
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     check(coll_init(&comm));
 
     int first_size = coll_size(comm);

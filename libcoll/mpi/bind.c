@@ -29,9 +29,9 @@ static void *library;
 /* The path of the loaded MPI, even one that was opened with RTLD_LOCAL, as Python's modules are. */
 static const char *find_library(void)
 {
-    struct link_map *object = NULL;
+    struct link_map *object = nullptr;
 
-    dlinfo(dlopen(NULL, RTLD_LAZY), RTLD_DI_LINKMAP, &object);
+    dlinfo(dlopen(nullptr, RTLD_LAZY), RTLD_DI_LINKMAP, &object);
     for (; object; object = object->l_next) {
         void *handle = dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
         Dl_info info;
@@ -91,13 +91,13 @@ static bool file_is_one_of(const char *path, const char *const *prefixes)
 
     while (*prefixes && strncmp(file, *prefixes, strlen(*prefixes)) != 0)
         prefixes++;
-    return *prefixes != NULL;
+    return *prefixes != nullptr;
 }
 
 bool bind_is_fortran(const void *address)
 {
     static const char *const layers[] = {"libmpi_mpifh", "libmpi_usempi", "libmpifort",
-                                         "libmpichfort", NULL};
+                                         "libmpichfort", nullptr};
     /* dladdr() takes microseconds. Each word is an address, shifted, and the answer for it. */
     static _Atomic uintptr_t answers[251];
     _Atomic uintptr_t *slot = &answers[(uintptr_t)address % ARRAY_LEN(answers)];
@@ -113,12 +113,11 @@ bool bind_is_fortran(const void *address)
     return answer & 1;
 }
 
-static int match_gpu_driver(struct dl_phdr_info *object, size_t size, void *found)
+static int match_gpu_driver(struct dl_phdr_info *object, [[maybe_unused]] size_t size, void *found)
 {
     static const char *const drivers[] = {"libcuda.so",       "libcudart.so", "libamdhip64",
-                                          "libhsa-runtime64", "libze_loader", NULL};
+                                          "libhsa-runtime64", "libze_loader", nullptr};
 
-    (void)size;
     if (!file_is_one_of(object->dlpi_name, drivers))
         return 0;
     *(const char **)found = basename(object->dlpi_name);
@@ -127,7 +126,7 @@ static int match_gpu_driver(struct dl_phdr_info *object, size_t size, void *foun
 
 const char *bind_gpu_driver(void)
 {
-    const char *found = NULL;
+    const char *found = nullptr;
 
     dl_iterate_phdr(match_gpu_driver, &found);
     return found;

@@ -6,7 +6,6 @@
 
 #include <mpi.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #include "libcoll/core/util.h"
 
@@ -19,7 +18,7 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* The adapter is loaded at start-up, so its thread-local data needs no call to reach. */
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#define THREAD_LOCAL thread_local __attribute__((tls_model("initial-exec")))
 
 /* Look a symbol up in the program's MPI. They end the process, saying why, if that is not the MPI
  * that this adapter was built for. */
@@ -44,7 +43,7 @@ static inline void *bind_once(void *_Atomic *cache, void *(*find)(const char *),
     })
 
 /* MPI's own function, as in PMPI(Barrier)(comm). */
-#define PMPI(name) ((__typeof__(&PMPI_##name))BOUND(bind_function, "PMPI_" #name))
+#define PMPI(name) ((typeof(&PMPI_##name))BOUND(bind_function, "PMPI_" #name))
 
 /* Open MPI's predefined handles are the addresses of its variables. */
 #ifdef OPEN_MPI
@@ -54,7 +53,7 @@ static inline void *bind_once(void *_Atomic *cache, void *(*find)(const char *),
 
 /* Defines MPI_name, and PMPI_name as the same function. The Fortran layers call the second. */
 #define ENTRY(name, parameters)                                                                    \
-    extern __typeof__(MPI_##name) PMPI_##name __attribute__((alias("MPI_" #name)));                \
+    extern typeof(MPI_##name) PMPI_##name __attribute__((alias("MPI_" #name)));                    \
     int MPI_##name parameters
 
 /* Whether the code at 'address' belongs to one of MPI's Fortran layers. */

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,8 +28,8 @@ static bool measure(struct buffer *buffer, MPI_Count count, int times, size_t *b
 {
     size_t all;
 
-    if (count < 0 || __builtin_mul_overflow(count, buffer->layout.size, bytes) ||
-        __builtin_mul_overflow(*bytes, times, &all) || all > BYTES_MAX)
+    if (count < 0 || ckd_mul(bytes, count, buffer->layout.size) || ckd_mul(&all, *bytes, times) ||
+        all > BYTES_MAX)
         return false;
     buffer->bytes += all;
     return buffer->bytes <= BYTES_MAX;
@@ -66,7 +67,7 @@ static int open_varied(struct buffer *buffer, const struct side *side, bool wide
 
         if (!measure(buffer, count, 1, &buffer->counts[i]))
             return bad_count(count);
-        if (__builtin_mul_overflow(displ, buffer->layout.extent, &buffer->offsets[i]) && count)
+        if (ckd_mul(&buffer->offsets[i], displ, buffer->layout.extent) && count)
             return error_make(MPI_ERR_ARG, "a displacement of %td is outside memory", displ);
         next += count;
     }
@@ -126,8 +127,8 @@ static MPI_Datatype type_of_bytes(size_t bytes)
 /* MPI_Pack counts bytes in an int, but a message to oneself can be of any length. */
 static int convert_by_message(MPI_Datatype type, const struct run *run, bool packing)
 {
-    struct side items = {run->items, type, run->count, NULL, NULL};
-    struct side packed = {run->packed, type_of_bytes(run->bytes), 1, NULL, NULL};
+    struct side items = {run->items, type, run->count, nullptr, nullptr};
+    struct side packed = {run->packed, type_of_bytes(run->bytes), 1, nullptr, nullptr};
     const struct side *from = packing ? &items : &packed, *to = packing ? &packed : &items;
     static pthread_mutex_t self_lock = PTHREAD_MUTEX_INITIALIZER;
     MPI_Comm alone;

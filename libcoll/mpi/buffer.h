@@ -25,10 +25,10 @@ struct buffer {
  * struct with a string instruction that is slow to start. */
 static inline void buffer_init(struct buffer *buffer)
 {
-    buffer->data = NULL;
+    buffer->data = nullptr;
     buffer->span = buffer->bytes = buffer->block_bytes = 0;
-    buffer->counts = buffer->displs = NULL;
-    buffer->offsets = NULL;
+    buffer->counts = buffer->displs = nullptr;
+    buffer->offsets = nullptr;
     buffer->layout.size = buffer->layout.extent = 0;
     buffer->blocks = 0;
     buffer->staged = buffer->owns_type = false;

@@ -74,7 +74,7 @@ bool channel_session_ended(bool is_world)
         keyval = MPI_KEYVAL_INVALID;
         for (struct channel *channel = open_channels; channel; channel = channel->next) {
             coll_comm_free(channel->coll);
-            channel->coll = NULL;
+            channel->coll = nullptr;
             channel->reason = NOT_STARTED;
         }
     }
@@ -143,7 +143,7 @@ static void object(struct verdict *verdict, enum reason reason, int rank, const 
  * takes device memory has loaded the driver by now, and that decides for the communicator. */
 static void check_locally(int rank, struct verdict *verdict)
 {
-    const char *driver = settings.host_buffers ? NULL : bind_gpu_driver();
+    const char *driver = settings.host_buffers ? nullptr : bind_gpu_driver();
     char why[256];
 
     if (coll_connect() != COLL_OK) {
@@ -167,7 +167,7 @@ static void join_group(struct channel *channel, struct verdict *verdict)
         return;
     progress_drives_mpi = true;
     if (coll_comm_create(&verdict->id, channel->rank, channel->size, &channel->coll) != COLL_OK) {
-        channel->coll = NULL;
+        channel->coll = nullptr;
         object(verdict, NO_GROUP, channel->rank, coll_last_error());
     }
     progress_drives_mpi = false;
@@ -223,7 +223,7 @@ int channel_admit(MPI_Comm comm, bool is_world)
 
     pthread_mutex_lock(&lock);
     if (keyval == MPI_KEYVAL_INVALID) {
-        PMPI(Comm_create_keyval)(on_duplicate, on_free, &key, NULL);
+        PMPI(Comm_create_keyval)(on_duplicate, on_free, &key, nullptr);
         keyval = key;
     }
     pthread_mutex_unlock(&lock);
@@ -268,7 +268,7 @@ static enum reason judge(MPI_Comm comm)
 
 static struct channel *look_up(MPI_Comm comm, bool may_wait, int *error)
 {
-    struct channel *kept = NULL, *channel;
+    struct channel *kept = nullptr, *channel;
     int found;
 
     if (keyval == MPI_KEYVAL_INVALID || comm == MPI_COMM_NULL)

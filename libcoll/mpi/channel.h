@@ -38,7 +38,7 @@ extern THREAD_LOCAL struct channel_memo channel_memo;
 static inline struct channel *channel_recall(MPI_Comm comm)
 {
     return channel_memo.comm == comm && channel_memo.era == channel_era ? channel_memo.channel
-                                                                        : NULL;
+                                                                        : nullptr;
 }
 
 void channel_hold(struct channel *channel);

@@ -20,7 +20,7 @@ static int raise_for(MPI_Comm comm, int error, MPI_Request *request)
 static int carry_out(const struct call *call, struct channel *channel, MPI_Request *request,
                      enum reason *reason, size_t *bytes)
 {
-    struct pending *pending = request ? pending_take() : NULL;
+    struct pending *pending = request ? pending_take() : nullptr;
     struct transfer own, *transfer = pending ? &pending->transfer : &own;
     int error = transfer_open(transfer, call, channel);
 
@@ -113,7 +113,7 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm, MPI_Re
 /* 'parameters' and 'arguments' are those before the communicator, each with its comma. */
 #define COLLECTIVE(name, iname, parameters, arguments, ...)                                        \
     DEFINE(name, (LIST parameters MPI_Comm comm), (LIST arguments comm), (__VA_ARGS__), true,      \
-           NULL)                                                                                   \
+           nullptr)                                                                                \
     DEFINE(iname, (LIST parameters MPI_Comm comm, MPI_Request * request),                          \
            (LIST arguments comm, request), (__VA_ARGS__), false, request)
 
@@ -132,12 +132,12 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm, MPI_Re
 #define SENDV_ARGS in, in_counts, in_displs, in_type
 #define RECVV_ARGS out, out_counts, out_displs, out_type
 
-#define SEND_SIDE .send = &(struct side){in, in_type, in_count, NULL, NULL}
-#define RECV_SIDE .recv = &(struct side){out, out_type, out_count, NULL, NULL}
+#define SEND_SIDE .send = &(struct side){in, in_type, in_count, nullptr, nullptr}
+#define RECV_SIDE .recv = &(struct side){out, out_type, out_count, nullptr, nullptr}
 #define SENDV_SIDE .send = &(struct side){in, in_type, 0, in_counts, in_displs}
 #define RECVV_SIDE .recv = &(struct side){out, out_type, 0, out_counts, out_displs}
 #define BOTH_SIDES(in, out) \
-    .send = &(struct side){in, type, count, NULL, NULL}, .recv = &(struct side){out, type, count, NULL, NULL}
+    .send = &(struct side){in, type, count, nullptr, nullptr}, .recv = &(struct side){out, type, count, nullptr, nullptr}
 
 #define REDUCTION(name, iname, Count, KIND) \
     COLLECTIVE(name, iname, (const void *in, void *out, Count count, MPI_Datatype type, MPI_Op op,), \
@@ -157,7 +157,7 @@ ALWAYS_INLINE int offload_quickly(const struct call *call, MPI_Comm comm, MPI_Re
     COLLECTIVE(Reduce_scatter##c, Ireduce_scatter##c, \
                (const void *in, void *out, const Count counts[], MPI_Datatype type, MPI_Op op,), \
                (in, out, counts, type, op,), .kind = REDUCE_SCATTER, .wide = is_wide, \
-               .send = &(struct side){in, type, 0, counts, NULL}, .recv = &(struct side){out, type, 0, NULL, NULL}, .op = op) \
+               .send = &(struct side){in, type, 0, counts, nullptr}, .recv = &(struct side){out, type, 0, nullptr, nullptr}, .op = op) \
     COLLECTIVE(Gather##c, Igather##c, (SEND(Count), RECV(Count), int root,), \
                (SEND_ARGS, RECV_ARGS, root,), .kind = GATHER, SEND_SIDE, RECV_SIDE, .root = root) \
     COLLECTIVE(Scatter##c, Iscatter##c, (SEND(Count), RECV(Count), int root,), \

@@ -14,7 +14,7 @@ struct sweep {
 /* A call that treats a null handle as it does a complete one passes the handles as 'spent' too. */
 static struct sweep sweep_ours(int count, const MPI_Request *handles, bool wait, MPI_Request *spent)
 {
-    struct sweep sweep = {false, NULL};
+    struct sweep sweep = {false, nullptr};
 
     if (!handles || !pending_any())
         return sweep;
@@ -23,7 +23,7 @@ static struct sweep sweep_ours(int count, const MPI_Request *handles, bool wait,
 
         if (!pending)
             continue;
-        if (!pending_advance(pending, wait, spent ? &spent[i] : NULL)) {
+        if (!pending_advance(pending, wait, spent ? &spent[i] : nullptr)) {
             sweep.unfinished = true;
         } else if (handles[i] != MPI_REQUEST_NULL && pending->error != MPI_SUCCESS) {
             pending->index = i;
@@ -36,7 +36,7 @@ static struct sweep sweep_ours(int count, const MPI_Request *handles, bool wait,
 
 static struct sweep test_ours(int count, const MPI_Request *handles)
 {
-    return sweep_ours(count, handles, false, NULL);
+    return sweep_ours(count, handles, false, nullptr);
 }
 
 /* The handler gets the call's own code, which has the sentence, even where the caller gets
@@ -99,7 +99,7 @@ ENTRY(Waitall, (int count, MPI_Request requests[], MPI_Status statuses[]))
     struct sweep sweep = sweep_ours(count, requests, true, requests);
     int error = PMPI(Waitall)(count, requests, statuses);
 
-    return settle_many(sweep, requests, &count, NULL, statuses, error);
+    return settle_many(sweep, requests, &count, nullptr, statuses, error);
 }
 
 ENTRY(Testall, (int count, MPI_Request requests[], int *flag, MPI_Status statuses[]))
@@ -107,7 +107,7 @@ ENTRY(Testall, (int count, MPI_Request requests[], int *flag, MPI_Status statuse
     struct sweep sweep = test_ours(count, requests);
     int error = PMPI(Testall)(count, requests, flag, statuses);
 
-    return settle_many(sweep, requests, &count, NULL, statuses, error);
+    return settle_many(sweep, requests, &count, nullptr, statuses, error);
 }
 
 ENTRY(Testany, (int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status))
@@ -157,7 +157,7 @@ ENTRY(Waitsome,
 
 ENTRY(Request_free, (MPI_Request * request))
 {
-    struct pending *pending = request && pending_any() ? pending_find(*request) : NULL;
+    struct pending *pending = request && pending_any() ? pending_find(*request) : nullptr;
 
     if (profile_on && request)
         traffic_forget(*request);
@@ -184,8 +184,7 @@ ENTRY(Request_get_status, (MPI_Request request, int *flag, MPI_Status *status))
         __attribute__((alias("MPI_Request_get_status_" #name)));                                   \
     int get_status_##name parameters                                                               \
     {                                                                                              \
-        __typeof__(&get_status_##name) real =                                                      \
-            BOUND(bind_function, "PMPI_Request_get_status_" #name);                                \
+        typeof(&get_status_##name) real = BOUND(bind_function, "PMPI_Request_get_status_" #name);  \
                                                                                                    \
         test_ours(count, requests);                                                                \
         return real(count, requests, __VA_ARGS__);                                                 \

@@ -116,7 +116,7 @@ struct envelope {
 
 static struct envelope envelope_of(MPI_Datatype type)
 {
-    struct envelope e = {0};
+    struct envelope e = {};
 
 #if MPI_VERSION >= 4
     PMPI(Type_get_envelope_c)(type, &e.integers, &e.addresses, &e.counts, &e.parts, &e.combiner);
@@ -132,7 +132,7 @@ static MPI_Datatype *parts_of(MPI_Datatype type, const struct envelope *e)
     MPI_Count *words = calloc(e->parts + e->integers + e->addresses + e->counts, sizeof(*words));
 
     if (!words)
-        return NULL;
+        return nullptr;
 
     MPI_Datatype *parts = (MPI_Datatype *)words;
     int *integers = (int *)(words + e->parts);
@@ -160,21 +160,21 @@ static bool is_regular(int combiner)
 static bool inherit_from_parts(MPI_Datatype type, const struct envelope *e, struct layout *layout)
 {
     MPI_Datatype *parts = parts_of(type, e);
-    bool ok = parts != NULL;
+    bool ok = parts != nullptr;
 
     layout->dense &= is_regular(e->combiner);
     for (envelope_count i = 0; parts && i < e->parts; i++) {
-        struct layout part = {0};
+        struct layout part = {};
 
         ok = ok && layout_of(parts[i], &part);
         layout->dense &= part.dense;
-        layout->element = i == 0 || layout->element == part.element ? part.element : NULL;
+        layout->element = i == 0 || layout->element == part.element ? part.element : nullptr;
         if (envelope_of(parts[i]).parts)
             PMPI(Type_free)(&parts[i]);
     }
     /* Packing drops the padding of a pair, which libcoll expects. */
     if (layout->element && layout->element->size != layout->element->extent)
-        layout->element = NULL;
+        layout->element = nullptr;
     free(parts);
     return ok;
 }
@@ -187,7 +187,7 @@ static bool inspect(MPI_Datatype type, struct layout *layout)
     PMPI(Type_size_x)(type, &size);
     PMPI(Type_get_extent_x)(type, &lower, &extent);
     PMPI(Type_get_true_extent_x)(type, &first, &span);
-    *layout = (struct layout){size, extent, first == 0 && span == size && extent == size, NULL};
+    *layout = (struct layout){size, extent, first == 0 && span == size && extent == size, nullptr};
     return envelope.parts == 0 || inherit_from_parts(type, &envelope, layout);
 }
 

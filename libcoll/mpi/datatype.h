@@ -54,7 +54,7 @@ static inline const struct element *element_of(MPI_Datatype type)
 {
     const struct element *element = element_slot(type);
 
-    return element->ops ? element : NULL;
+    return element->ops ? element : nullptr;
 }
 
 /* Finds libcoll's operation. That depends only on what MPI makes all ranks share. */

@@ -72,7 +72,7 @@ ALWAYS_INLINE int fabric_run(const struct fabric_call *call, coll_comm *comm)
 {
     progress_drives_mpi = true;
 
-    int result = fabric_start(call, comm, NULL);
+    int result = fabric_start(call, comm, nullptr);
 
     progress_drives_mpi = false;
     return result;

@@ -58,17 +58,17 @@ static void fetch_and_update(MPI_Win window, int target, MPI_Count count, MPI_Da
 #define SENT(persistent) traffic_send(comm, to, count, type, persistent)
 
 #define SEND_MODE(name, iname, c, Count) \
-    TWINS(name##c, iname##c, (MESSAGE(Count), MPI_Comm comm), (MESSAGE_ARGS, comm), SENT(NULL)) \
+    TWINS(name##c, iname##c, (MESSAGE(Count), MPI_Comm comm), (MESSAGE_ARGS, comm), SENT(nullptr)) \
     COUNTED(name##_init##c, (MESSAGE(Count), MPI_Comm comm, MPI_Request *request), \
             (MESSAGE_ARGS, comm, request), SENT(request))
 
 #define EXCHANGES(name, c, Count, Outcome) \
     COUNTED(name##c, (MESSAGE(Count), void *out, Count out_count, MPI_Datatype out_type, int from, \
                       int out_tag, MPI_Comm comm, Outcome *outcome), \
-            (MESSAGE_ARGS, out, out_count, out_type, from, out_tag, comm, outcome), SENT(NULL)) \
+            (MESSAGE_ARGS, out, out_count, out_type, from, out_tag, comm, outcome), SENT(nullptr)) \
     COUNTED(name##_replace##c, (void *in, Count count, MPI_Datatype type, int to, int tag, int from, \
                                 int out_tag, MPI_Comm comm, Outcome *outcome), \
-            (MESSAGE_ARGS, from, out_tag, comm, outcome), SENT(NULL))
+            (MESSAGE_ARGS, from, out_tag, comm, outcome), SENT(nullptr))
 
 #define BUFFER(name, Count) void *name, Count name##_count, MPI_Datatype name##_type
 #define BUFFER_ARGS(name) name, name##_count, name##_type
@@ -91,8 +91,8 @@ static void fetch_and_update(MPI_Win window, int target, MPI_Count count, MPI_Da
 #define VARIED(name, Count, Displ, Type) \
     void *name, const Count name##_counts[], const Displ name##_displs[], Type name##_type
 #define VARIED_ARGS(name) name, name##_counts, name##_displs, name##_type
-#define EQUAL_SIDE .send = &(struct side){in, in_type, in_count, NULL, NULL}
-#define VARIED_SIDE(type, is_wide) .wide = is_wide, .send = &(struct side){in, type, 0, in_counts, NULL}
+#define EQUAL_SIDE .send = &(struct side){in, in_type, in_count, nullptr, nullptr}
+#define VARIED_SIDE(type, is_wide) .wide = is_wide, .send = &(struct side){in, type, 0, in_counts, nullptr}
 
 #if MPI_VERSION >= 4
 #define PERSISTENT(name, parameters, arguments, counting) \
@@ -104,7 +104,7 @@ static void fetch_and_update(MPI_Win window, int target, MPI_Count count, MPI_Da
 
 #define NEIGHBOR(name, c, parameters, arguments, ...) \
     TWINS(Neighbor_##name##c, Ineighbor_##name##c, (LIST parameters, MPI_Comm comm), \
-          (LIST arguments, comm), (traffic_to_neighbours(comm, &(struct call){__VA_ARGS__}, NULL))) \
+          (LIST arguments, comm), (traffic_to_neighbours(comm, &(struct call){__VA_ARGS__}, nullptr))) \
     PERSISTENT(Neighbor_##name##_init##c, parameters, arguments, \
                (traffic_to_neighbours(comm, &(struct call){__VA_ARGS__}, request)))
 

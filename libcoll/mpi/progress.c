@@ -14,9 +14,8 @@ THREAD_LOCAL bool progress_drives_mpi;
 static _Atomic size_t unfinished_calls, unfinished_bytes;
 static atomic_bool feeding;
 
-static int give_empty_status(void *state, MPI_Status *status)
+static int give_empty_status(void *, MPI_Status *status)
 {
-    (void)state;
     status->MPI_SOURCE = MPI_ANY_SOURCE;
     status->MPI_TAG = MPI_ANY_TAG;
     status->MPI_ERROR = MPI_SUCCESS;
@@ -24,16 +23,13 @@ static int give_empty_status(void *state, MPI_Status *status)
     return PMPI(Status_set_elements)(status, MPI_BYTE, 0);
 }
 
-static int ignore_cancel(void *state, int complete)
+static int ignore_cancel(void *, [[maybe_unused]] int complete)
 {
-    (void)state;
-    (void)complete;
     return MPI_SUCCESS;
 }
 
-static int release_nothing(void *state)
+static int release_nothing(void *)
 {
-    (void)state;
     return MPI_SUCCESS;
 }
 
@@ -49,7 +45,8 @@ void progress_mpi(void)
     MPI_Request request;
     int done;
 
-    if (!progress_drives_mpi || placeholder_start(release_nothing, NULL, &request) != MPI_SUCCESS)
+    if (!progress_drives_mpi ||
+        placeholder_start(release_nothing, nullptr, &request) != MPI_SUCCESS)
         return;
     progress_drives_mpi = false;
     PMPI(Test)(&request, &done, MPI_STATUS_IGNORE);
@@ -65,9 +62,9 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
 
-    int error = pthread_create(thread, NULL, run, argument);
+    int error = pthread_create(thread, nullptr, run, argument);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return error;
 }
 
@@ -92,7 +89,7 @@ void progress_call_started(size_t bytes)
 
     if ((calls <= BACKLOG_CALLS && backlog <= BACKLOG_BYTES) || atomic_exchange(&feeding, true))
         return;
-    if (thread_start(&thread, feed, NULL) == 0)
+    if (thread_start(&thread, feed, nullptr) == 0)
         pthread_detach(thread);
     else
         feeding = false;

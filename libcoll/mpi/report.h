@@ -8,7 +8,7 @@
 
 /* Print "coll: " and a line. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void die(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
+[[noreturn]] void die(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 
 /* Makes an MPI error code of 'class' for which MPI_Error_string() gives the sentence. */
 int error_make(int class, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));

@@ -100,7 +100,7 @@ void pending_put_back(struct pending *pending)
 {
     MPI_Request handle = pending->handle;
 
-    pending->transfer.channel = NULL;
+    pending->transfer.channel = nullptr;
     pthread_mutex_lock(&lock);
 
     bool kept = keeps_spares && room_for_spares > 0;
@@ -161,7 +161,7 @@ bool pending_advance(struct pending *pending, bool wait, MPI_Request *spent)
     progress_drives_mpi = false;
     done |= result != COLL_OK;
     if (done) {
-        pending->request = NULL;
+        pending->request = nullptr;
         pending->error = transfer_finish(&pending->transfer, result);
         progress_call_ended(pending->transfer.bytes);
     }

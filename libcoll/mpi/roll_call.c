@@ -69,7 +69,7 @@ static void *keep_watch(void *argument)
             die("rank %d waited %g s for the other ranks' adapters, so some ranks run without one; "
                 "start every rank through coll-offload, or raise COLL_ROLL_CALL if they are slow",
                 watch->rank, settings.roll_call_seconds);
-    return NULL;
+    return nullptr;
 }
 
 void roll_call(MPI_Comm comm)
@@ -90,7 +90,7 @@ void roll_call(MPI_Comm comm)
     if (gather_everyone(comm, everyone, &gathered) != MPI_SUCCESS)
         die("MPI_Comm_create_group failed on rank %d, so the adapters cannot meet", watch.rank);
     sem_post(&watch.answered);
-    pthread_join(watcher, NULL);
+    pthread_join(watcher, nullptr);
     sem_destroy(&watch.answered);
     PMPI(Comm_free)(&gathered);
     PMPI(Group_free)(&everyone);

@@ -16,9 +16,9 @@ static int copy_nothing_of_comm(MPI_Comm comm, int key, void *state, void *in, v
     return MPI_SUCCESS;
 }
 
-static int copy_nothing_of_window(MPI_Win win, int key, void *state, void *in, void *out, int *copy)
+static int copy_nothing_of_window([[maybe_unused]] MPI_Win win, int key, void *state, void *in,
+                                  void *out, int *copy)
 {
-    (void)win;
     return copy_nothing_of_comm(MPI_COMM_NULL, key, state, in, out, copy);
 }
 
@@ -29,16 +29,15 @@ static int free_with_comm(MPI_Comm comm, int key, void *roster, void *state)
     return MPI_SUCCESS;
 }
 
-static int free_with_window(MPI_Win window, int key, void *roster, void *state)
+static int free_with_window([[maybe_unused]] MPI_Win window, int key, void *roster, void *state)
 {
-    (void)window;
     return free_with_comm(MPI_COMM_NULL, key, roster, state);
 }
 
 void rosters_start(void)
 {
-    PMPI(Comm_create_keyval)(copy_nothing_of_comm, free_with_comm, &comm_key, NULL);
-    PMPI(Win_create_keyval)(copy_nothing_of_window, free_with_window, &window_key, NULL);
+    PMPI(Comm_create_keyval)(copy_nothing_of_comm, free_with_comm, &comm_key, nullptr);
+    PMPI(Win_create_keyval)(copy_nothing_of_window, free_with_window, &window_key, nullptr);
 }
 
 struct roster *roster_create(MPI_Group group, int spare)

@@ -2,8 +2,6 @@
 #ifndef MPI_SETTINGS_H
 #define MPI_SETTINGS_H
 
-#include <stdbool.h>
-
 struct settings {
     bool stats;               /* COLL_STATS */
     bool require;             /* COLL_REQUIRE */

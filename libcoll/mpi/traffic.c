@@ -124,7 +124,8 @@ void traffic_send(MPI_Comm comm, int to, MPI_Count count, MPI_Datatype type,
 
 void traffic_put(MPI_Win window, int target, MPI_Count count, MPI_Datatype type)
 {
-    count_message(roster_world_rank(roster_of_window(window), target), bytes_of(count, type), NULL);
+    count_message(roster_world_rank(roster_of_window(window), target), bytes_of(count, type),
+                  nullptr);
 }
 
 void traffic_get(MPI_Win window, int target, MPI_Count count, MPI_Datatype type)

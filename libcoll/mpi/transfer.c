@@ -206,7 +206,7 @@ int transfer_open(struct transfer *t, const struct call *call, struct channel *c
     if (error != MPI_SUCCESS) {
         close_buffers(t);
         /* An invalid call is how libcoll tells the other ranks, if theirs were valid. */
-        coll_ibcast(channel->coll, NULL, 0, COLL_U8, -1, &none);
+        coll_ibcast(channel->coll, nullptr, 0, COLL_U8, -1, &none);
     }
     return error;
 }

@@ -113,7 +113,7 @@ static void do_forge(struct input *input)
 
     letter.frame.kind = FRAME_CONTROL;
     letter.frame.control.message = input_byte(input) % (MESSAGE_KINDS + 1);
-    letter.payload = NULL;
+    letter.payload = nullptr;
     resize(&letter, 0, input_byte(input) * 4);
     input_read(input, letter.payload, min_u64(input_byte(input), letter.frame.length));
     world_deliver(&letter, true);

@@ -29,13 +29,12 @@ static struct end {
     struct auth auth;
 } ends[2], *end;
 
-static struct landing place(void *context, uint32_t peer, const struct frame *frame)
+static struct landing place(void *, uint32_t peer, const struct frame *frame)
 {
-    (void)context;
     DEMAND(has_key && peer < config.fabric->n_daemons && peer != config.self);
     DEMAND(frame->kind >= FRAME_CONTROL && frame->kind < FRAME_KINDS);
     DEMAND(frame->length <= FRAME_PAYLOAD_MAX);
-    return (struct landing){malloc(frame->length), NULL};
+    return (struct landing){malloc(frame->length), nullptr};
 }
 
 static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
@@ -45,11 +44,10 @@ static void landed(void *context, uint32_t peer, const struct frame *frame, stru
     free(landing.at);
 }
 
-static void changed(void *context, uint32_t peer, bool up)
+static void changed(void *, uint32_t peer, bool up)
 {
     struct peer_status status;
 
-    (void)context;
     DEMAND(has_key || !up);
     if (!up)
         return;
@@ -57,9 +55,8 @@ static void changed(void *context, uint32_t peer, bool up)
     DEMAND(status.up && strlen(status.why) < ERROR_TEXT_MAX);
 }
 
-static void learned(void *context, struct record *record)
+static void learned(void *, struct record *record)
 {
-    (void)context;
     DEMAND(has_key);
     peers_announce(peers, record);
 }
@@ -97,7 +94,7 @@ static void do_connect(struct input *input)
         close(end->fd);
     end->fd = dials ? system_dial() : system_take_dial();
     identity.incarnation += input_byte(input) % 2;
-    auth_start(&end->auth, &identity, dials ? config.fabric->vertices[config.self].name : NULL,
+    auth_start(&end->auth, &identity, dials ? config.fabric->vertices[config.self].name : nullptr,
                &first);
     send_auth(&first, input);
 }
@@ -121,7 +118,7 @@ static void do_answer(struct input *input)
 
 static void do_frame(struct input *input)
 {
-    char payload[PAYLOAD_MAX] = {0};
+    char payload[PAYLOAD_MAX] = {};
     struct frame frame = {.kind = input_byte(input) % (FRAME_KINDS + 1)};
 
     frame.control.message = input_byte(input);
@@ -141,9 +138,8 @@ static void do_bytes(struct input *input)
     send(end->fd, bytes, size, MSG_NOSIGNAL);
 }
 
-static void do_switch(struct input *input)
+static void do_switch([[maybe_unused]] struct input *input)
 {
-    (void)input;
     end = end == ends ? ends + 1 : ends;
 }
 
@@ -160,12 +156,12 @@ static void open_daemon(uint8_t form)
                                    .fabric = fabric,
                                    .self = form & 2,
                                    .digest = fabric->digest,
-                                   .record = form & 4 ? record : NULL,
+                                   .record = form & 4 ? record : nullptr,
                                    .learned = learned,
                                    .key_path = key.path,
                                    .incarnation = 1,
                                    .silence_ns = 3600 * SECOND,
-                                   .receiver = {place, landed, NULL},
+                                   .receiver = {place, landed, nullptr},
                                    .changed = changed};
     DEMAND(peers_create(&config, &peers, &err) == 0);
     close(key.fd);
@@ -175,8 +171,8 @@ static void open_daemon(uint8_t form)
         .name = config.self ? "n1" : "n2", .n_keys = 1, .digest = fabric->digest + !!(form & 8)};
     has_key = form & 1;
     if (has_key)
-        sodium_hex2bin(identity.keys[0], AUTH_KEY_BYTES, FUZZ_KEY, strlen(FUZZ_KEY), NULL, NULL,
-                       NULL);
+        sodium_hex2bin(identity.keys[0], AUTH_KEY_BYTES, FUZZ_KEY, strlen(FUZZ_KEY), nullptr,
+                       nullptr, nullptr);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -32,7 +32,7 @@ static void use_fabric(struct fabric *fabric)
     DEMAND(fabric_find(fabric, fabric->vertices[last].name) == last);
     if (last) {
         DEMAND(fabric_adjacent(fabric, 0, route_next_daemon(fabric, 0, last, 0)));
-        DEMAND(fabric_neighbours(fabric, last, NULL, 0) > 0);
+        DEMAND(fabric_neighbours(fabric, last, nullptr, 0) > 0);
     }
     fabric_free(fabric);
 }
@@ -47,12 +47,11 @@ static bool fabric_conf(char *text, size_t size, struct error *err)
     return accepted;
 }
 
-static bool shape(char *text, size_t size, struct error *err)
+static bool shape(char *text, [[maybe_unused]] size_t size, struct error *err)
 {
     struct fabric *fabric;
     bool accepted = fabric_from_shape(text, &fabric, err) == 0;
 
-    (void)size;
     if (accepted)
         use_fabric(fabric);
     return accepted;
@@ -62,7 +61,7 @@ static bool colld_conf(char *text, size_t size, struct error *err)
 {
     static struct options options;
     struct memory_file file = memory_file_create(text, size);
-    char *arguments[] = {"colld", "--config", file.path, NULL};
+    char *arguments[] = {"colld", "--config", file.path, nullptr};
 
     optind = 0;
 
@@ -76,7 +75,7 @@ static bool colld_conf(char *text, size_t size, struct error *err)
 
 static void demand_round_trip(const struct names *names)
 {
-    struct names again = {0};
+    struct names again = {};
     struct error err;
     char *text;
     size_t size;
@@ -91,24 +90,22 @@ static void demand_round_trip(const struct names *names)
     free(text);
 }
 
-static bool hostlist(char *text, size_t size, struct error *err)
+static bool hostlist(char *text, [[maybe_unused]] size_t size, struct error *err)
 {
-    struct names names = {0};
+    struct names names = {};
     bool accepted = hostlist_expand(text, NAMES_MAX, &names, err) == 0;
 
-    (void)size;
     if (accepted)
         demand_round_trip(&names);
     names_clear(&names);
     return accepted;
 }
 
-static bool units(char *text, size_t size, struct error *err)
+static bool units(char *text, [[maybe_unused]] size_t size, struct error *err)
 {
     uint64_t bytes;
     double value;
 
-    (void)size;
     if (parse_size(text, &bytes, err) == 0)
         DEMAND(*format_size(bytes).text);
     if (parse_rate(text, &value, err) == 0)
@@ -203,7 +200,7 @@ static bool stored_config(char *text, size_t size, struct error *err)
     size_t length;
     FILE *out = open_memstream(&bytes, &length);
 
-    crypto_generichash((uint8_t *)hash, sizeof(hash), (const uint8_t *)text, size, NULL, 0);
+    crypto_generichash((uint8_t *)hash, sizeof(hash), (const uint8_t *)text, size, nullptr, 0);
     fprintf(out, "colld config 1 %016" PRIx64 "\n", hash[0]);
     fwrite(text, 1, size, out);
     fclose(out);
@@ -267,7 +264,7 @@ static bool traffic_file(char *text, size_t size, struct error *err)
 /* A large pattern that is within the limits would only take the fuzzer's time. */
 static bool traffic_pattern(char *text, size_t size, struct error *err)
 {
-    struct traffic_matrix matrix = {0};
+    struct traffic_matrix matrix = {};
     double ranks = 1;
 
     for (char *at = text; *(at += strcspn(at, "0123456789"));)

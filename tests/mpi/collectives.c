@@ -33,8 +33,8 @@ static struct form {
     int ints, places[2], extent;
     MPI_Datatype type;
 } forms[] = {
-    {.ints = 1, .places = {0}, .extent = 1},    {.ints = 2, .places = {0, 1}, .extent = 2},
-    {.ints = 1, .places = {0}, .extent = 2},    {.ints = 2, .places = {1, 0}, .extent = 2},
+    {.ints = 1, .places = {}, .extent = 1},     {.ints = 2, .places = {0, 1}, .extent = 2},
+    {.ints = 1, .places = {}, .extent = 2},     {.ints = 2, .places = {1, 0}, .extent = 2},
     {.ints = 2, .places = {0, 3}, .extent = 4}, {.ints = 2, .places = {1, 2}, .extent = 2},
 };
 
@@ -300,9 +300,10 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     CHECK(argc == 3 && size_of(WORLD) <= RANKS_MAX, "usage: collectives SEED ROUNDS");
 
-    int rank = rank_in(WORLD), rounds = (int)strtol(argv[2], NULL, 10), depth = ARRAY_LEN(window);
+    int rank = rank_in(WORLD), rounds = (int)strtol(argv[2], nullptr, 10),
+        depth = ARRAY_LEN(window);
 
-    seed = strtoull(argv[1], NULL, 10);
+    seed = strtoull(argv[1], nullptr, 10);
     shared_state = seed << 32;
     own_state = shared_state + ((uint64_t)(rank + 1) << 24);
     make_forms();

@@ -31,10 +31,10 @@ static void nonblocking_first(void)
 
     MPI_Comm_dup(WORLD, &comm);
     if (rank == 1)
-        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Ibarrier(comm, &request);
     if (rank == 0)
-        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+        MPI_Send(nullptr, 0, MPI_INT, 1, 0, WORLD);
     check_sum(comm);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Ibarrier(comm, &request);
@@ -76,7 +76,7 @@ static void intercommunicator(void)
 /* The child has no adapter. */
 static void spawn(void)
 {
-    char *arguments[] = {"-u", "LD_PRELOAD", program, "spawn", NULL};
+    char *arguments[] = {"-u", "LD_PRELOAD", program, "spawn", nullptr};
     MPI_Comm inter;
 
     MPI_Comm_get_parent(&inter);
@@ -101,8 +101,8 @@ static void inside_finalize(void)
 {
     int key;
 
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, sum_on_delete, &key, NULL);
-    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, sum_on_delete, &key, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
 }
 
 static void absolute_addresses(void)
@@ -179,7 +179,7 @@ static void huge(void)
 /* For jobs in which only some ranks have the adapter: these would take in its traffic. */
 static void receive_anything(void)
 {
-    int rank = rank_in(WORLD), size = size_of(WORLD), heard[64] = {0};
+    int rank = rank_in(WORLD), size = size_of(WORLD), heard[64] = {};
     MPI_Request request;
 
     MPI_Irecv(heard, ARRAY_LEN(heard), MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &request);

@@ -6,11 +6,10 @@
 static int handled, handled_class;
 static char sentence[MPI_MAX_ERROR_STRING];
 
-static void remember(MPI_Comm *comm, int *code, ...)
+static void remember([[maybe_unused]] MPI_Comm *comm, int *code, ...)
 {
     int length;
 
-    (void)comm;
     handled++;
     MPI_Error_class(*code, &handled_class);
     MPI_Error_string(*code, sentence, &length);
@@ -52,15 +51,16 @@ static void expect(int code, int class, const char *words)
 static void bad_arguments(void)
 {
     MPI_Comm comm = watched_communicator();
-    int in[2] = {0}, out[64];
+    int in[2] = {}, out[64];
     MPI_Request request;
 
     expect(MPI_Bcast(in, 1, MPI_INT, 99, comm), MPI_ERR_ROOT, "root 99");
     expect(MPI_Ibcast(in, -3, MPI_INT, 0, comm, &request), MPI_ERR_COUNT, "-3 is negative");
     expect(MPI_Bcast(in, 1, MPI_DATATYPE_NULL, 0, comm), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
     expect(MPI_Bcast(MPI_IN_PLACE, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER, "MPI_IN_PLACE");
-    expect(MPI_Allreduce(in, NULL, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER, "null buffer");
-    expect(MPI_Allgatherv(in, 1, MPI_INT, out, NULL, NULL, MPI_INT, comm), MPI_ERR_ARG, "array");
+    expect(MPI_Allreduce(in, nullptr, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER, "null buffer");
+    expect(MPI_Allgatherv(in, 1, MPI_INT, out, nullptr, nullptr, MPI_INT, comm), MPI_ERR_ARG,
+           "array");
     expect(MPI_Allgather(in, 2, MPI_INT, out, 1, MPI_INT, comm), MPI_ERR_TRUNCATE, "8 bytes");
     MPI_Ibarrier(comm, &request);
     expect(MPI_Request_free(&request), MPI_ERR_REQUEST, "wait for it");
@@ -77,7 +77,7 @@ static void many_errors(void)
 
     for (int root = 100; root < 9000; root++) {
         snprintf(words, sizeof(words), "root %d,", root);
-        expect(MPI_Bcast(NULL, 0, MPI_INT, root, comm), MPI_ERR_ROOT, words);
+        expect(MPI_Bcast(nullptr, 0, MPI_INT, root, comm), MPI_ERR_ROOT, words);
     }
     check_sum(comm);
     MPI_Comm_free(&comm);
@@ -115,7 +115,7 @@ static void mismatch(void)
     for (int way = -1; way < 4; way++) {
         MPI_Request requests[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
         MPI_Comm comm = watched_communicator();
-        int code = disagree(comm, way < 0 ? NULL : &requests[1]);
+        int code = disagree(comm, way < 0 ? nullptr : &requests[1]);
 
         /* A rank that starts late may hear of the disagreement at once. */
         if (code == MPI_SUCCESS && way >= 0)
@@ -141,7 +141,7 @@ static void one_bad_rank(void)
 
 static void fatal(void)
 {
-    disagree(WORLD, NULL);
+    disagree(WORLD, nullptr);
     CHECK(false, "the fatal handler returned");
 }
 
@@ -153,7 +153,7 @@ static void kill_daemon(void)
     CHECK(victim, "VICTIM is not set");
     check_sum(WORLD);
     if (rank_in(WORLD) == 1)
-        kill((pid_t)strtol(victim, NULL, 10), SIGKILL);
+        kill((pid_t)strtol(victim, nullptr, 10), SIGKILL);
     for (;;)
         check_sum(WORLD);
 }

@@ -131,9 +131,8 @@ static void pairs(void)
 }
 
 /* The product of 2x2 matrices, which does not commute. */
-static void multiply(void *left, void *right, int *count, MPI_Datatype *type)
+static void multiply(void *left, void *right, int *count, [[maybe_unused]] MPI_Datatype *type)
 {
-    (void)type;
     for (int *a = left, *b = right, n = 0; n < *count; n++, a += 4, b += 4) {
         int product[] = {a[0] * b[0] + a[1] * b[2], a[0] * b[1] + a[1] * b[3],
                          a[2] * b[0] + a[3] * b[2], a[2] * b[1] + a[3] * b[3]};

@@ -122,15 +122,15 @@ static void any_does_not_wait_for_all(void)
     int rank = rank_in(WORLD), index;
 
     if (rank == 1) {
-        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
-        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(nullptr, 0, MPI_INT, 0, 0, WORLD);
+        MPI_Recv(nullptr, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     }
     MPI_Ibarrier(WORLD, &requests[0]);
     if (rank == 0) {
-        MPI_Irecv(NULL, 0, MPI_INT, 1, 0, WORLD, &requests[1]);
+        MPI_Irecv(nullptr, 0, MPI_INT, 1, 0, WORLD, &requests[1]);
         MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
         CHECK_EQUAL(index, 1);
-        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+        MPI_Send(nullptr, 0, MPI_INT, 1, 0, WORLD);
     }
     MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
 }
@@ -183,10 +183,10 @@ static void backlog(void)
         MPI_Iallreduce(MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM, WORLD, &requests[i]);
     }
     if (rank == 0)
-        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE);
     if (rank == 1)
-        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+        MPI_Send(nullptr, 0, MPI_INT, 0, 0, WORLD);
     for (int i = 0; i < CALLS; i++)
         CHECK_EQUAL(sums[i], triangle(size) + i * size);
 }
@@ -223,13 +223,13 @@ static void *use_communicator(void *comm)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         CHECK_EQUAL(top, round);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void *wait_for(void *request)
 {
     CHECK_EQUAL(MPI_Wait(request, MPI_STATUS_IGNORE), MPI_SUCCESS);
-    return NULL;
+    return nullptr;
 }
 
 /* Threads set up and use communicators at once. Meanwhile one thread waits on the world's request
@@ -242,19 +242,19 @@ static void threads(void)
     for (int i = 0; i < THREADS; i++)
         MPI_Comm_dup(WORLD, &comms[i]);
     for (int i = 0; i < THREADS; i++)
-        CHECK(pthread_create(&workers[i], NULL, use_communicator, &comms[i]) == 0, "no thread");
+        CHECK(pthread_create(&workers[i], nullptr, use_communicator, &comms[i]) == 0, "no thread");
     for (int round = 0; round < 20; round++) {
         int sum = rank_in(WORLD) + 1;
         MPI_Request request;
 
         MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
-        CHECK(pthread_create(&waiter, NULL, wait_for, &request) == 0, "no thread");
+        CHECK(pthread_create(&waiter, nullptr, wait_for, &request) == 0, "no thread");
         check_sum(WORLD);
-        pthread_join(waiter, NULL);
+        pthread_join(waiter, nullptr);
         CHECK_EQUAL(sum, triangle(size_of(WORLD)));
     }
     for (int i = 0; i < THREADS; i++) {
-        pthread_join(workers[i], NULL);
+        pthread_join(workers[i], nullptr);
         MPI_Comm_free(&comms[i]);
     }
 }

@@ -15,7 +15,7 @@ static void check_count(MPI_Comm comm)
 static int in_own_locale(void)
 {
     CHECK(setlocale(LC_ALL, ""), "the locale is missing");
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     check_count(WORLD);
     return MPI_Finalize();
 }
@@ -50,7 +50,7 @@ static int in_a_session(const char *way)
         MPI_Comm_free(&comm);
     }
     if (strcmp(way, "outlives-world") == 0) {
-        MPI_Init(NULL, NULL);
+        MPI_Init(nullptr, nullptr);
         MPI_Finalize();
     }
     check_count(copy);

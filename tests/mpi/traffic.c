@@ -36,8 +36,8 @@ static MPI_Request expect(int ints)
 
 static void modes(void)
 {
-    __typeof__(&MPI_Send) blocking[] = {MPI_Send, MPI_Bsend, MPI_Ssend, MPI_Rsend};
-    __typeof__(&MPI_Isend) immediate[] = {MPI_Isend, MPI_Ibsend, MPI_Issend, MPI_Irsend};
+    typeof(&MPI_Send) blocking[] = {MPI_Send, MPI_Bsend, MPI_Ssend, MPI_Rsend};
+    typeof(&MPI_Isend) immediate[] = {MPI_Isend, MPI_Ibsend, MPI_Issend, MPI_Irsend};
     static char attached[1 << 16];
     MPI_Request both[2];
 
@@ -70,7 +70,7 @@ static void exchanges(void)
 /* A freed request's handle comes back for the next one, and for receives. */
 static void persistent(void)
 {
-    __typeof__(&MPI_Send_init) forms[] = {MPI_Send_init, MPI_Ssend_init, MPI_Rsend_init};
+    typeof(&MPI_Send_init) forms[] = {MPI_Send_init, MPI_Ssend_init, MPI_Rsend_init};
     MPI_Request both[2];
 
     for (int form = 0; form < 3; form++) {

@@ -18,7 +18,7 @@ static void die_within(long nanoseconds)
     timer_t timer;
 
     EXPECT(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    EXPECT(timer_settime(timer, 0, &when, NULL) == 0);
+    EXPECT(timer_settime(timer, 0, &when, nullptr) == 0);
 }
 
 static int work(coll_comm *comm, void *buffer)
@@ -33,7 +33,7 @@ static int work(coll_comm *comm, void *buffer)
     return coll_comm_free(part);
 }
 
-static _Noreturn void live(const coll_id *id, int rank, int size, bool shared)
+[[noreturn]] static void live(const coll_id *id, int rank, int size, bool shared)
 {
     static char own[BUFFER_BYTES];
     void *buffer = own;
@@ -62,7 +62,7 @@ int main(int argc, char **argv)
     EXPECT_OK(coll_init(&world));
 
     int rank = coll_rank(world), size = coll_size(world), status;
-    long jobs = strtol(argv[1], NULL, 10), seed = strtol(argv[2], NULL, 10);
+    long jobs = strtol(argv[1], nullptr, 10), seed = strtol(argv[2], nullptr, 10);
 
     for (long job = 0; job < jobs; job++) {
         coll_id id;

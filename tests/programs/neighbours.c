@@ -92,7 +92,7 @@ static void check_grid_queries(const coll_comm *cart, int n_dims)
 
 static coll_comm *make_grid(coll_comm *world, bool reorder)
 {
-    int n_dims = (int)draw(DEGREE / 2 + 1), dims[DEGREE] = {0}, members;
+    int n_dims = (int)draw(DEGREE / 2 + 1), dims[DEGREE] = {}, members;
     int size = n_dims == 0 ? 1 : coll_size(world) - (int)draw(2) * (int)draw(coll_size(world));
     bool periodic[DEGREE];
     coll_comm *cart;
@@ -102,7 +102,7 @@ static coll_comm *make_grid(coll_comm *world, bool reorder)
     EXPECT_OK(coll_cart_dims(size, n_dims, dims));
     link_grid(n_dims, dims, periodic, size);
     EXPECT_OK(coll_cart_create(world, n_dims, dims, periodic, reorder, &cart));
-    EXPECT_OK(coll_allreduce(world, &(int){cart != NULL}, &members, 1, COLL_I32, COLL_SUM));
+    EXPECT_OK(coll_allreduce(world, &(int){cart != nullptr}, &members, 1, COLL_I32, COLL_SUM));
     EXPECT(members == size);
     if (cart)
         check_grid_queries(cart, n_dims);
@@ -128,7 +128,7 @@ static coll_comm *make_graph(coll_comm *world, bool reorder)
         a->to[a->n_out++] = loose ? to : COLL_NO_RANK;
     }
     EXPECT_OK(coll_graph_create(world, me->n_in, me->from, me->n_out, me->to,
-                                draw(2) ? me->weights : NULL, reorder, &graph));
+                                draw(2) ? me->weights : nullptr, reorder, &graph));
     return graph;
 }
 
@@ -235,8 +235,8 @@ static void prepare(coll_comm *comm, struct exchange *x, uint64_t own)
 
 static int call(coll_comm *comm, struct exchange *x, bool blocking)
 {
-    const size_t *in_displs = x->gaps ? x->in.displs : NULL;
-    const size_t *out_displs = x->gaps ? x->out.displs : NULL;
+    const size_t *in_displs = x->gaps ? x->in.displs : nullptr;
+    const size_t *out_displs = x->gaps ? x->out.displs : nullptr;
 
     switch (x->form) {
     case ALLGATHER:
@@ -291,8 +291,8 @@ int main(int argc, char **argv)
     EXPECT(argc == 3);
     EXPECT_OK(coll_init(&world));
     EXPECT(coll_size(world) <= RANKS);
-    for (uint64_t round = 0; round < strtoull(argv[2], NULL, 10); round++) {
-        state = hash_mix(strtoull(argv[1], NULL, 10) << 32, round);
+    for (uint64_t round = 0; round < strtoull(argv[2], nullptr, 10); round++) {
+        state = hash_mix(strtoull(argv[1], nullptr, 10) << 32, round);
         memset(vertices, 0, sizeof(vertices));
 
         bool reorder = draw(2);

@@ -38,7 +38,7 @@ static bool one_in(uint64_t *state, unsigned n)
     return draw(state) % n == 0;
 }
 
-static _Noreturn void report(const struct running *call, const char *what)
+[[noreturn]] static void report(const struct running *call, const char *what)
 {
     fprintf(stderr, "seed %" PRIu64 ", case %ld, rank %d (%d of %d in its group): %s\n  ", seed,
             call->number, coll_rank(groups[0].comm), coll_rank(call->comm), coll_size(call->comm),
@@ -89,7 +89,7 @@ static void replace_group(int index)
     uint64_t split = draw(&common);
 
     EXPECT_OK(coll_comm_free(groups[index].comm));
-    groups[index] = parent->comm ? split_group(parent, split) : (struct group){0};
+    groups[index] = parent->comm ? split_group(parent, split) : (struct group){};
 }
 
 /* ---- Calls ---- */
@@ -155,7 +155,7 @@ static void finish(struct running *call, int code)
 
     if (fault)
         report(call, fault);
-    call->request = NULL;
+    call->request = nullptr;
 }
 
 /* 'style' is 0 for blocking calls, 1 for non-blocking ones, and otherwise leaves it to the rank. */
@@ -177,7 +177,7 @@ static void start(struct running *call, unsigned style)
     else if (one_in(&own, 6))
         usleep(draw(&own) % 2000);
 
-    int code = trial_call(call->trial, blocking ? NULL : &call->request);
+    int code = trial_call(call->trial, blocking ? nullptr : &call->request);
 
     if (blocking || code)
         finish(call, code);
@@ -189,7 +189,7 @@ static void complete_in_any_order(struct running *calls, int n)
     int left = 0;
 
     for (int i = 0; i < n; i++)
-        left += calls[i].request != NULL;
+        left += calls[i].request != nullptr;
     while (left) {
         struct running *call = &calls[draw(&state) % n];
         bool done = true;
@@ -240,10 +240,10 @@ int main(int argc, char **argv)
         return 2;
     }
 
-    long cases = strtol(argv[2], NULL, 10);
+    long cases = strtol(argv[2], nullptr, 10);
 
-    common = seed = strtoull(argv[1], NULL, 10);
-    largest = strtoull(argv[3], NULL, 10);
+    common = seed = strtoull(argv[1], nullptr, 10);
+    largest = strtoull(argv[3], nullptr, 10);
     EXPECT_OK(coll_init(&groups[0].comm));
     own = draw_from(seed, coll_rank(groups[0].comm));
     for (int index = 1; index < GROUPS; index++)

@@ -37,7 +37,7 @@ static const char *text_of(const char *name)
 
 static long long setting(const char *name)
 {
-    return strtoll(text_of(name), NULL, 10);
+    return strtoll(text_of(name), nullptr, 10);
 }
 
 static coll_comm *comm(void)
@@ -104,7 +104,7 @@ static int do_call(void)
 
     if (setting("together"))
         coll_barrier(comm());
-    return finish(trial, trial_call(trial, NULL));
+    return finish(trial, trial_call(trial, nullptr));
 }
 
 /* Repeats a call until it fails. */
@@ -132,7 +132,8 @@ static bool take_signal(int number, long long ms)
 
     sigemptyset(&set);
     sigaddset(&set, number);
-    return sigtimedwait(&set, NULL, &(struct timespec){ms / 1000, ms % 1000 * 1000000}) == number;
+    return sigtimedwait(&set, nullptr, &(struct timespec){ms / 1000, ms % 1000 * 1000000}) ==
+           number;
 }
 
 /* Repeats a call, with rest_ms between, until any rank gets SIGUSR1. The value is the longest
@@ -161,7 +162,7 @@ static void *abort_on_signal(void *communicator)
     while (!take_signal(SIGUSR2, 1000))
         ;
     EXPECT_OK(coll_abort(communicator));
-    return NULL;
+    return nullptr;
 }
 
 /* Starts a thread that calls coll_abort() at SIGUSR2. */
@@ -169,7 +170,7 @@ static int do_arm_abort(void)
 {
     pthread_t thread;
 
-    EXPECT(pthread_create(&thread, NULL, abort_on_signal, comm()) == 0);
+    EXPECT(pthread_create(&thread, nullptr, abort_on_signal, comm()) == 0);
     pthread_detach(thread);
     return COLL_OK;
 }
@@ -216,7 +217,7 @@ static int do_start(void)
     long long slot = setting("slot");
     int code = trial_call(started[slot].trial = prepare(), &started[slot].request);
 
-    EXPECT((code == COLL_OK) == (started[slot].request != NULL));
+    EXPECT((code == COLL_OK) == (started[slot].request != nullptr));
     return code ? finish(started[slot].trial, code) : code;
 }
 
@@ -247,7 +248,7 @@ static int do_swarm(void)
 {
     long long n = setting("communicators");
     coll_comm *parts[n];
-    coll_request *request = NULL;
+    coll_request *request = nullptr;
 
     for (long long i = 0; i < n; i++)
         EXPECT_OK(coll_split(comm(), 0, 0, &parts[i]));
@@ -292,7 +293,7 @@ static int do_reduce_bytes(void)
 
     EXPECT(n <= sizeof(bytes));
     for (size_t i = 0; i < n; i++)
-        bytes[i] = strtoul((char[]){hex[2 * i], hex[2 * i + 1], 0}, NULL, 16);
+        bytes[i] = strtoul((char[]){hex[2 * i], hex[2 * i + 1], 0}, nullptr, 16);
 
     int code = coll_allreduce(comm(), bytes, bytes, n / element_size(setting("type")),
                               setting("type"), setting("op"));
@@ -343,10 +344,10 @@ int main(void)
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGUSR1);
     sigaddset(&awaited, SIGUSR2);
-    pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+    pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
     while (fgets(line, sizeof(line), stdin)) {
         value[0] = 0;
-        fault = NULL;
+        fault = nullptr;
 
         int code = perform();
 

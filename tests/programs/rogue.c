@@ -35,7 +35,7 @@ static const char *variable(const char *name)
 
 static uint32_t number(const char *name)
 {
-    return (uint32_t)strtoul(variable(name), NULL, 10);
+    return (uint32_t)strtoul(variable(name), nullptr, 10);
 }
 
 static int dial(void)
@@ -101,8 +101,8 @@ static void join(void)
 
     EXPECT(reply.code == COLL_OK);
     handle = reply.id;
-    board = mmap(NULL, board_size(reply.joined.n_seats, reply.joined.size), PROT_READ | PROT_WRITE,
-                 MAP_SHARED, fd, 0);
+    board = mmap(nullptr, board_size(reply.joined.n_seats, reply.joined.size),
+                 PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     EXPECT(board != MAP_FAILED);
     for (seat = board->seats; seat->rank != reply.joined.rank;)
         seat++;
@@ -300,7 +300,7 @@ int main(int argc, char **argv)
                  {"idle", idle}};
 
     EXPECT(argc == 3);
-    operand = strtoull(argv[2], NULL, 10);
+    operand = strtoull(argv[2], nullptr, 10);
     for (size_t i = 0; i < ARRAY_LEN(modes); i++)
         if (strcmp(argv[1], modes[i].name) == 0) {
             modes[i].run();

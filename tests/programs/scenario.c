@@ -46,7 +46,7 @@ static int open_descriptors(void)
 static void identify(void)
 {
     const char *tag = getenv("TAG");
-    long mine = tag ? strtol(tag, NULL, 10) : 0, sum;
+    long mine = tag ? strtol(tag, nullptr, 10) : 0, sum;
 
     EXPECT_OK(coll_allreduce(world, &mine, &sum, 1, COLL_I64, COLL_SUM));
     printf("rank %d of %d sum %ld\n", rank, size, sum);
@@ -79,7 +79,7 @@ static void every_operation(void)
 {
     for (coll_type type = 0; type <= COLL_F64_LOC; type++) {
         for (coll_op op = 0; op <= COLL_MAXLOC; op++) {
-            char bytes[ELEMENT_MAX] = {0};
+            char bytes[ELEMENT_MAX] = {};
 
             if (type_has_op(type, op))
                 trial_expect(world, &(struct recipe){ALLREDUCE, {type, op, false}, .count = 257});
@@ -102,9 +102,9 @@ static void bad_collectives(void)
         ones[r] = 1;
         huge[r] = SIZE_MAX / 2;
     }
-    REFUSED(coll_allreduce(world, NULL, out, 1, COLL_I32, COLL_SUM), "null");
-    REFUSED(coll_allreduce(world, in, NULL, 1, COLL_I32, COLL_SUM), "null");
-    REFUSED(coll_bcast(world, NULL, 1, COLL_I32, 0), "null");
+    REFUSED(coll_allreduce(world, nullptr, out, 1, COLL_I32, COLL_SUM), "null");
+    REFUSED(coll_allreduce(world, in, nullptr, 1, COLL_I32, COLL_SUM), "null");
+    REFUSED(coll_bcast(world, nullptr, 1, COLL_I32, 0), "null");
     REFUSED(coll_bcast(world, in, 1, COLL_I32, size), "root");
     REFUSED(coll_gather(world, in, out, 1, COLL_I32, -1), "root");
     REFUSED(coll_allreduce(world, in, out, 1, COLL_F32, COLL_BXOR), "bxor");
@@ -114,13 +114,13 @@ static void bad_collectives(void)
     REFUSED(coll_allgather(world, (char *)out + 1, out, 1, COLL_I32), "overlap");
     REFUSED(coll_allreduce(world, in, in, SIZE_MAX / 4 + 2, COLL_I32, COLL_SUM), "");
     REFUSED(coll_alltoall(world, in, in, SIZE_MAX / size + (size > 1), COLL_U8), "");
-    REFUSED(coll_allgatherv(world, in, out, NULL, NULL, COLL_I32), "null");
-    REFUSED(coll_allgatherv(world, in, out, huge, NULL, COLL_I32), "");
+    REFUSED(coll_allgatherv(world, in, out, nullptr, nullptr, COLL_I32), "null");
+    REFUSED(coll_allgatherv(world, in, out, huge, nullptr, COLL_I32), "");
     REFUSED(coll_allgatherv(world, in, out, ones, huge, COLL_I32), "");
-    REFUSED(coll_alltoallv(world, in, ones, NULL, out, NULL, NULL, COLL_I32), "null");
+    REFUSED(coll_alltoallv(world, in, ones, nullptr, out, nullptr, nullptr, COLL_I32), "null");
     REFUSED(coll_reduce_scatterv(world, in, out, huge, COLL_I32, COLL_SUM), "");
-    REFUSED(coll_iallreduce(world, in, out, 1, COLL_I32, COLL_SUM, NULL), "null");
-    REFUSED(coll_iscan(world, NULL, out, 1, COLL_I32, COLL_SUM, &request), "null");
+    REFUSED(coll_iallreduce(world, in, out, 1, COLL_I32, COLL_SUM, nullptr), "null");
+    REFUSED(coll_iscan(world, nullptr, out, 1, COLL_I32, COLL_SUM, &request), "null");
     EXPECT(!request);
     expect_sum(world, 5, 0);
 }
@@ -132,18 +132,18 @@ static void bad_arguments(void)
     void *memory;
     bool done;
 
-    REFUSED(coll_init(NULL), "null");
-    REFUSED(coll_barrier(NULL), "null");
-    REFUSED(coll_abort(NULL), "null");
-    REFUSED(coll_wait(NULL), "null");
-    REFUSED(coll_test(NULL, &done), "null");
-    REFUSED(coll_id_create(NULL), "null");
-    REFUSED(coll_comm_fd(world, NULL), "null");
-    REFUSED(coll_mem_alloc(world, 1, NULL), "null");
+    REFUSED(coll_init(nullptr), "null");
+    REFUSED(coll_barrier(nullptr), "null");
+    REFUSED(coll_abort(nullptr), "null");
+    REFUSED(coll_wait(nullptr), "null");
+    REFUSED(coll_test(nullptr, &done), "null");
+    REFUSED(coll_id_create(nullptr), "null");
+    REFUSED(coll_comm_fd(world, nullptr), "null");
+    REFUSED(coll_mem_alloc(world, 1, nullptr), "null");
     REFUSED(coll_mem_free(&id), "coll_mem_alloc");
-    REFUSED(coll_split(world, 0, 0, NULL), "null");
+    REFUSED(coll_split(world, 0, 0, nullptr), "null");
     EXPECT_OK(coll_id_create(&id));
-    REFUSED(coll_comm_create(NULL, 0, 1, &comm), "null");
+    REFUSED(coll_comm_create(nullptr, 0, 1, &comm), "null");
     REFUSED(coll_comm_create(&id, 2, 2, &comm), "rank");
     REFUSED(coll_comm_create(&id, -1, 2, &comm), "rank");
     REFUSED(coll_comm_create(&id, 0, 0, &comm), "");
@@ -152,7 +152,7 @@ static void bad_arguments(void)
     EXPECT_OK(coll_mem_alloc(world, 1, &memory));
     EXPECT_OK(coll_mem_free(memory));
     REFUSED(coll_mem_free(memory), "coll_mem_alloc");
-    EXPECT_OK(coll_comm_free(NULL));
+    EXPECT_OK(coll_comm_free(nullptr));
     for (int code = COLL_EVERSION; code < COLL_OK; code++)
         EXPECT(strcmp(coll_strerror(code), coll_strerror(code + 1)) != 0);
     EXPECT(*coll_strerror(INT_MIN));
@@ -248,18 +248,18 @@ static void *use_communicator(void *comm)
     }
     REFUSED(coll_bcast(comm, &in, 1, COLL_U8, -1), "root");
     EXPECT_OK(coll_comm_free(comm));
-    return NULL;
+    return nullptr;
 }
 
 static void threads(void)
 {
     pthread_t workers[4];
 
-    REFUSED(coll_barrier(NULL), "null");
+    REFUSED(coll_barrier(nullptr), "null");
     for (size_t i = 0; i < LENGTH(workers); i++)
-        EXPECT(pthread_create(&workers[i], NULL, use_communicator, duplicate()) == 0);
+        EXPECT(pthread_create(&workers[i], nullptr, use_communicator, duplicate()) == 0);
     for (size_t i = 0; i < LENGTH(workers); i++)
-        pthread_join(workers[i], NULL);
+        pthread_join(workers[i], nullptr);
     EXPECT(strcasestr(coll_last_error(), "null"));
 }
 
@@ -273,7 +273,7 @@ static void *reduce_until_aborted(void *comm)
     EXPECT_CODE(code, COLL_EABORTED);
     EXPECT_CODE(coll_barrier(comm), COLL_EABORTED);
     free(bytes);
-    return NULL;
+    return nullptr;
 }
 
 static void abort_from_thread(void)
@@ -288,21 +288,21 @@ static void abort_from_thread(void)
             comms[i] = duplicate();
         EXPECT_OK(coll_barrier(world));
         for (int i = 0; i < 2; i++)
-            EXPECT(pthread_create(&workers[i], NULL, reduce_until_aborted, comms[i]) == 0);
+            EXPECT(pthread_create(&workers[i], nullptr, reduce_until_aborted, comms[i]) == 0);
         for (int i = 0; i < 2; i++) {
             usleep(draw(&state) % 20000);
             if ((int)(draw(&state) % size) == rank || round % 5 == 0)
                 EXPECT_OK(coll_abort(comms[i]));
         }
         for (int i = 0; i < 2; i++) {
-            pthread_join(workers[i], NULL);
+            pthread_join(workers[i], nullptr);
             EXPECT_OK(coll_comm_free(comms[i]));
         }
         expect_sum(world, 3, round);
     }
 }
 
-static _Noreturn void be_child(char *shared)
+[[noreturn]] static void be_child(char *shared)
 {
     coll_comm *own;
     coll_id id;
@@ -358,7 +358,7 @@ static void wait_hook(void)
     else
         EXPECT_OK(coll_barrier(hook_comm));
     EXPECT_OK(coll_barrier(world));
-    coll_set_wait_hook(NULL);
+    coll_set_wait_hook(nullptr);
     if (rank == 0)
         EXPECT_OK(coll_wait(hook_request));
 }

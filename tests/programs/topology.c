@@ -17,7 +17,7 @@ static const bool periodic[] = {true, true};
 
 static bool has_words(const char *words)
 {
-    bool found = strstr(coll_last_error(), words) != NULL;
+    bool found = strstr(coll_last_error(), words) != nullptr;
 
     if (!found)
         fprintf(stderr, "the sentence is: %s\n", coll_last_error());
@@ -26,7 +26,7 @@ static bool has_words(const char *words)
 
 static coll_comm *torus(int n_dims, bool reorder)
 {
-    int dims[2] = {0};
+    int dims[2] = {};
     coll_comm *cart;
 
     EXPECT_OK(coll_cart_dims(size, n_dims, dims));
@@ -64,9 +64,9 @@ static void halo(void)
     size_t count = numbers[1], counts[] = {count, count, count, count};
 
     for (int i = 0; i < numbers[0]; i++)
-        EXPECT_OK(numbers[2]
-                      ? coll_neighbor_alltoallv(cart, in, counts, NULL, out, counts, NULL, COLL_U8)
-                      : coll_neighbor_alltoall(cart, in, out, count, COLL_U8));
+        EXPECT_OK(numbers[2] ? coll_neighbor_alltoallv(cart, in, counts, nullptr, out, counts,
+                                                       nullptr, COLL_U8)
+                             : coll_neighbor_alltoall(cart, in, out, count, COLL_U8));
     EXPECT_OK(coll_comm_free(cart));
 }
 
@@ -108,17 +108,17 @@ static void refusals(void)
     int next = (me + 1) % size, previous = (me + size - 1) % size, rank;
 
     sides();
-    EXPECT_ERROR(coll_cart_create(world, 2, (int[]){size, 2}, NULL, false, &made), COLL_EINVAL,
+    EXPECT_ERROR(coll_cart_create(world, 2, (int[]){size, 2}, nullptr, false, &made), COLL_EINVAL,
                  "more places");
-    EXPECT_ERROR(coll_cart_create(world, 1, (int[]){0}, NULL, false, &made), COLL_EINVAL,
+    EXPECT_ERROR(coll_cart_create(world, 1, (int[]){0}, nullptr, false, &made), COLL_EINVAL,
                  "dims[0] is 0");
-    EXPECT_ERROR(coll_cart_create(world, 1, (int[]){1 + (me == 2)}, NULL, false, &made),
+    EXPECT_ERROR(coll_cart_create(world, 1, (int[]){1 + (me == 2)}, nullptr, false, &made),
                  COLL_EINVAL, "rank 2");
-    EXPECT_ERROR(coll_graph_create(world, 1, &size, 0, NULL, NULL, false, &made), COLL_EINVAL,
+    EXPECT_ERROR(coll_graph_create(world, 1, &size, 0, nullptr, nullptr, false, &made), COLL_EINVAL,
                  "sources[0]");
-    EXPECT_ERROR(coll_graph_create(world, 0, NULL, 0, NULL, NULL, me == 1, &made), COLL_EINVAL,
-                 "differ in reorder");
-    EXPECT_ERROR(coll_graph_create(world, me != 2, &previous, 1, &next, NULL, true, &made),
+    EXPECT_ERROR(coll_graph_create(world, 0, nullptr, 0, nullptr, nullptr, me == 1, &made),
+                 COLL_EINVAL, "differ in reorder");
+    EXPECT_ERROR(coll_graph_create(world, me != 2, &previous, 1, &next, nullptr, true, &made),
                  COLL_EINVAL, "rank 1 lists rank 2 as a destination more often");
     EXPECT(!made);
     EXPECT_ERROR(coll_neighbor_alltoall(world, in, out, 1, COLL_U8), COLL_EINVAL, "no topology");
@@ -126,8 +126,8 @@ static void refusals(void)
     EXPECT_ERROR(coll_cart_coords(ring, size, &rank), COLL_EINVAL, "out of range");
     EXPECT_ERROR(coll_cart_shift(ring, 1, 1, &rank, &rank), COLL_EINVAL, "no dimension 1");
     EXPECT_ERROR(coll_neighbor_alltoall(ring, in, in + 1, 1, COLL_U8), COLL_EINVAL, "overlaps");
-    EXPECT_ERROR(coll_neighbor_allgather(ring, in, NULL, 1, COLL_U8), COLL_EINVAL, "is NULL");
-    EXPECT_ERROR(coll_neighbor_allgatherv(ring, in, 1, out, NULL, NULL, COLL_U8), COLL_EINVAL,
+    EXPECT_ERROR(coll_neighbor_allgather(ring, in, nullptr, 1, COLL_U8), COLL_EINVAL, "is NULL");
+    EXPECT_ERROR(coll_neighbor_allgatherv(ring, in, 1, out, nullptr, nullptr, COLL_U8), COLL_EINVAL,
                  "counts are NULL");
     EXPECT_ERROR(coll_neighbor_alltoall(ring, in, out, SIZE_MAX, COLL_U8), COLL_EINVAL, "4 TiB");
     EXPECT_OK(coll_neighbor_alltoall(ring, in, out, 1, COLL_U8));
@@ -139,7 +139,7 @@ static void refusals(void)
 static void expect_mismatch(coll_comm *ring, int code, bool must_fail)
 {
     EXPECT(code == COLL_EMISMATCH || !must_fail);
-    EXPECT(code == COLL_OK || memchr(out, 1, sizeof(out)) == NULL);
+    EXPECT(code == COLL_OK || memchr(out, 1, sizeof(out)) == nullptr);
     EXPECT_CODE(coll_barrier(ring), COLL_EMISMATCH);
     if (me == 0)
         puts(coll_last_error());
@@ -155,7 +155,8 @@ static void counts(void)
 
     memset(in + 7, me == 2, ROOM);
     expect_mismatch(
-        ring, coll_neighbor_alltoallv(ring, in, sent, NULL, out, expected, NULL, COLL_U8), me == 3);
+        ring, coll_neighbor_alltoallv(ring, in, sent, nullptr, out, expected, nullptr, COLL_U8),
+        me == 3);
 }
 
 /* Rank 2 gives the count ODD, which is invalid if negative, and the others USUAL. */
@@ -177,7 +178,7 @@ static void apart(void)
     int partner = me ^ 1, code = COLL_OK;
     coll_comm *pairs;
 
-    EXPECT_OK(coll_graph_create(world, 1, &partner, 1, &partner, NULL, false, &pairs));
+    EXPECT_OK(coll_graph_create(world, 1, &partner, 1, &partner, nullptr, false, &pairs));
     for (int i = 0; me > 1 && i < 300 && code == COLL_OK; i++)
         code = coll_neighbor_alltoall(pairs, in, out, 1, COLL_U8);
     EXPECT_OK(coll_barrier(world));
@@ -198,7 +199,7 @@ int main(int argc, char **argv)
     while (strcmp(scenarios[found].name, argv[1]) != 0)
         EXPECT(++found < LENGTH(scenarios));
     for (int i = 2; i < argc; i++)
-        numbers[i - 2] = (int)strtol(argv[i], NULL, 10);
+        numbers[i - 2] = (int)strtol(argv[i], nullptr, 10);
     EXPECT_OK(coll_init(&world));
     me = coll_rank(world);
     size = coll_size(world);

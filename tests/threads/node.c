@@ -88,20 +88,20 @@ static void *be_rank(void *number)
                                 .in_memory = choice & 1,
                                 .out_memory = choice >> 1 & 1};
         struct trial *trial = trial_prepare(comm, &recipe);
-        coll_request *request = NULL;
+        coll_request *request = nullptr;
 
-        EXPECT_OK(trial_call(trial, choice & 4 ? &request : NULL));
+        EXPECT_OK(trial_call(trial, choice & 4 ? &request : nullptr));
         if (request)
             EXPECT_OK(coll_wait(request));
         EXPECT(!trial_finish(trial, COLL_OK));
     }
     EXPECT_OK(coll_comm_free(comm));
-    return NULL;
+    return nullptr;
 }
 
 static int number(const char *text)
 {
-    return (int)strtol(text, NULL, 10);
+    return (int)strtol(text, nullptr, 10);
 }
 
 int main(int argc, char **argv)
@@ -116,19 +116,19 @@ int main(int argc, char **argv)
 
     size = number(argv[3]);
     EXPECT(n <= THREADS_MAX && setenv("COLL_SOCKET", options.socket, 1) == 0);
-    EXPECT(pthread_create(&daemon, NULL, serve, NULL) == 0);
+    EXPECT(pthread_create(&daemon, nullptr, serve, nullptr) == 0);
     while (coll_connect() != COLL_OK)
         usleep(10000);
     for (int i = 0; i < n; i++) {
         ranks[i] = first + i;
-        EXPECT(pthread_create(&threads[i], NULL, be_rank, &ranks[i]) == 0);
+        EXPECT(pthread_create(&threads[i], nullptr, be_rank, &ranks[i]) == 0);
     }
     for (int i = 0; i < n; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
 
     /* The other node may still need this daemon, so the test says when to stop. */
     puts("done");
     fflush(stdout);
-    pthread_join(daemon, NULL);
+    pthread_join(daemon, nullptr);
     return 0;
 }

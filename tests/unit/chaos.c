@@ -29,7 +29,7 @@ struct node *draw_node(uint32_t set)
 {
     for (uint64_t skip = chaos_draw(__builtin_popcount(set)); skip; skip--)
         set &= set - 1;
-    return next_node(set, NULL);
+    return next_node(set, nullptr);
 }
 
 void *allocate(size_t bytes)
@@ -115,7 +115,7 @@ static void inject(const struct fault *fault)
 {
     cue.fault = fault;
     cue.cues_left = fault->cues_skipped;
-    cue.end = NULL;
+    cue.end = nullptr;
     if (fault->activity == ACTIVITY_NEW_JOB && world.n_jobs < JOBS - 1)
         job_start();
     else if (fault->activity != ACTIVITY_NONE)
@@ -128,7 +128,7 @@ static void inject(const struct fault *fault)
     }
     fault_strike(fault, chaos_draw(2) ? cue.end : cue.end->far);
     judge_links();
-    run(fault->pause_ns, NULL);
+    run(fault->pause_ns, nullptr);
 }
 
 static bool is_calm(void)
@@ -138,7 +138,7 @@ static bool is_calm(void)
 
 static bool ranks_have_ended(void)
 {
-    return !rank_draw(NULL);
+    return !rank_draw(nullptr);
 }
 
 static bool nothing_is_left(void)
@@ -150,7 +150,7 @@ static bool nothing_is_left(void)
 static bool run_until(uint64_t span_ns, bool (*done)(void))
 {
     for (uint64_t until = world.now_ns + span_ns; !done() && world.now_ns < until;)
-        run(100 * MILLISECOND, NULL);
+        run(100 * MILLISECOND, nullptr);
     return done();
 }
 
@@ -158,7 +158,7 @@ static void heal(void)
 {
     run_until(60 * SECOND, is_calm);
     comms_release(ACTIVITY_CALLS);
-    run(chaos_draw(SECOND), NULL);
+    run(chaos_draw(SECOND), nullptr);
     faults_heal();
     judge_links();
     run_until(60 * SECOND, is_calm);
@@ -167,7 +167,7 @@ static void heal(void)
     world.ending = true;
     job_start();
     if (!run_until(30 * SECOND, ranks_have_ended)) {
-        const struct rank *rank = rank_draw(NULL);
+        const struct rank *rank = rank_draw(nullptr);
 
         broken("a rank on n%u waits for ever, for %s", rank->node->index,
                rank->joining ? "a group" : "a call");
@@ -200,9 +200,9 @@ static void begin(uint64_t seed, bool traced)
     EACH_NODE (node, world.config->members)
         node_start(node);
     judge_disturbance(false);
-    run(chaos_draw(4) ? 300 * MILLISECOND : 0, NULL);
+    run(chaos_draw(4) ? 300 * MILLISECOND : 0, nullptr);
     job_start();
-    run(chaos_draw(4) ? 300 * MILLISECOND : 0, NULL);
+    run(chaos_draw(4) ? 300 * MILLISECOND : 0, nullptr);
 }
 
 static void end(void)
@@ -225,7 +225,7 @@ static void tell_story(const struct fault *faults, unsigned n_faults)
         drawn[i] = n_faults ? faults[i] : fault_draw();
         inject(&drawn[i]);
     }
-    cue.fault = NULL;
+    cue.fault = nullptr;
     heal();
 }
 
@@ -237,5 +237,5 @@ const char *chaos_run(uint64_t seed, const struct fault *faults, unsigned n_faul
     begin(seed, traced);
     tell_story(faults, n_faults);
     end();
-    return NULL;
+    return nullptr;
 }

@@ -187,12 +187,11 @@ static void check_results(const struct transfer *transfer)
                        transfer->host->node->index, transfer->seq, block - transfer->blocks, i);
 }
 
-static void progress(struct site *site, uint64_t delivered, uint64_t consumed)
+static void progress(struct site *site, uint64_t delivered, [[maybe_unused]] uint64_t consumed)
 {
     const struct transfer *transfer = transfer_of(site);
     struct model_host *host = transfer->host;
 
-    (void)consumed;
     if (delivered != UINT64_MAX)
         return;
     check_results(transfer);

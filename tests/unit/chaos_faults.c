@@ -106,7 +106,7 @@ static void reconfigure(uint64_t spread_ns)
 
 static void spoil_a_call(const struct rank *rank)
 {
-    struct comm *comm = rank && rank->seat ? rank->seat->host->comm : NULL;
+    struct comm *comm = rank && rank->seat ? rank->seat->host->comm : nullptr;
 
     if (comm && comm->size > 1 && comm->odd_seq == NO_SEQ) {
         comm->odd_seq = comm->limit;

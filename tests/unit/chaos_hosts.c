@@ -62,7 +62,7 @@ void seat_leave(struct seat *seat)
 
     error_set(&failure.error, "rank %u left", seat->number);
     host->comm->left_at = min_u64(host->comm->left_at, failure.seq);
-    seat->rank = NULL;
+    seat->rank = nullptr;
     host->n_present--;
     group_fail(host->group, &failure);
     group_review(host->group);
@@ -76,7 +76,7 @@ static void *open_host(void *node, struct group *group, struct join *const *join
 {
     if (((struct node *)node)->is_short_of_memory) {
         rank_of(joins[0])->job->lacked_memory = true;
-        return fail(err, NULL, "out of memory");
+        return fail(err, nullptr, "out of memory");
     }
 
     struct model_host *host = allocate(sizeof(*host));
@@ -108,9 +108,8 @@ static void admit(void *context, struct join *join)
     rank_admit(seat->rank, seat);
 }
 
-static void refuse(void *context, struct join *join, int code, const struct error *error)
+static void refuse(void *, struct join *join, int code, const struct error *error)
 {
-    (void)context;
     judge_refusal(rank_of(join), code, error);
     rank_of(join)->joining = false;
     rank_exit(rank_of(join));
@@ -139,11 +138,11 @@ static struct attendance attendance(void *context)
                                !host->n_present && !waiting};
 }
 
-static void testify(void *context, uint64_t seq, bool with_blocks, struct testimony *testimony)
+static void testify(void *context, uint64_t seq, [[maybe_unused]] bool with_blocks,
+                    struct testimony *testimony)
 {
     const struct model_host *host = context;
 
-    (void)with_blocks;
     for (const struct seat *seat = host->seats; seat < host->seats + host->n_seats; seat++) {
         struct call call = call_made(host->comm, seat->number, seq);
 
@@ -178,7 +177,7 @@ static void close_host(void *context)
     for (const struct seat *seat = host->seats; seat < host->seats + host->n_seats; seat++)
         if (seat->rank && seat->rank->seat == seat)
             broken("n%u closes a group under rank %u", host->node->index, seat->number);
-    host->group = NULL;
+    host->group = nullptr;
     host_review(host);
 }
 

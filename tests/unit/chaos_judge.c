@@ -19,7 +19,7 @@ static uint32_t reached_from(const struct node *start)
     uint32_t reached = node_bit(start);
 
     for (uint32_t visited = 0; reached != visited;) {
-        const struct node *node = next_node(reached & ~visited, NULL);
+        const struct node *node = next_node(reached & ~visited, nullptr);
 
         visited |= node_bit(node);
         EACH_NODE (peer, node->connected & ~reached)
@@ -53,7 +53,7 @@ void judge_links(void)
 {
     world.links_changed = false;
     for (uint32_t left = ALL_NODES, part; left; left &= ~part) {
-        part = reached_from(next_node(left, NULL));
+        part = reached_from(next_node(left, nullptr));
         EACH_NODE (node, part) {
             EACH_NODE (peer, node->reached ^ part)
                 note_path(&node->ends[peer->index], part & node_bit(peer));
@@ -99,7 +99,7 @@ static bool may_have_lost(uint32_t nodes, uint32_t culprits, uint64_t since_ns)
 /* Whether these daemons have lost none of their number, and are in touch. */
 static bool are_whole(uint32_t nodes, uint64_t since_ns)
 {
-    return !(nodes & ~next_node(nodes, NULL)->reached) && !may_have_lost(nodes, nodes, since_ns);
+    return !(nodes & ~next_node(nodes, nullptr)->reached) && !may_have_lost(nodes, nodes, since_ns);
 }
 
 /* ---- No error without a fault that explains it ---- */
@@ -109,7 +109,7 @@ static uint32_t node_after(const char *words, const struct error *error)
 {
     const char *at = strstr(error->text, words);
 
-    return at ? 1u << strtoul(at + strlen(words), NULL, 10) : 0;
+    return at ? 1u << strtoul(at + strlen(words), nullptr, 10) : 0;
 }
 
 static bool is_explained(const struct comm *comm, const struct failure *failure)
@@ -262,31 +262,28 @@ static void demand_news_of_node(const struct model_host *host)
         broken("n%u has not heard within 5 s that a node is gone", host->node->index);
 }
 
-static void after_one_second(void *context)
+static void after_one_second(void *)
 {
-    (void)context;
     judge_hosts(SECOND, demand_news_of_rank);
 }
 
-static void after_three_seconds(void *context)
+static void after_three_seconds(void *)
 {
-    (void)context;
     judge_hosts(3 * SECOND, demand_progress);
 }
 
-static void after_five_seconds(void *context)
+static void after_five_seconds(void *)
 {
-    (void)context;
     judge_hosts(5 * SECOND, demand_news_of_node);
 }
 
 void judge_disturbance(bool of_ranks_only)
 {
     if (of_ranks_only && world.now_ns - world.disturbed_ns >= NOTICED_NS)
-        after(SECOND, after_one_second, NULL);
+        after(SECOND, after_one_second, nullptr);
     world.disturbed_ns = world.now_ns;
-    after(3 * SECOND, after_three_seconds, NULL);
-    after(5 * SECOND, after_five_seconds, NULL);
+    after(3 * SECOND, after_three_seconds, nullptr);
+    after(5 * SECOND, after_five_seconds, nullptr);
 }
 
 /* ---- Nothing left behind ---- */
@@ -309,5 +306,5 @@ const char *judge_leftovers(void)
             if (!linkstate_reaches(cluster->linkstate, vertex))
                 return "a daemon has not rejoined";
     }
-    return NULL;
+    return nullptr;
 }

@@ -49,7 +49,7 @@ static void read_payload(struct end *end, struct flight *flight)
     if (flight->frame.length)
         memcpy(flight->payload, flight->packet->payload, flight->frame.length);
     packet_push(&end->finished, flight->packet);
-    flight->packet = NULL;
+    flight->packet = nullptr;
     end->node->sending |= node_bit(end->far->node);
     node_wake(end->node);
 }

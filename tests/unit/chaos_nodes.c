@@ -134,7 +134,7 @@ void node_kill(struct node *node, bool silently)
 
     struct cluster *cluster = node->cluster;
 
-    node->cluster = NULL;
+    node->cluster = nullptr;
     cluster_free(cluster);
     if (!list_empty(&node->hosts))
         broken("n%u has ended, and never released a call's memory", node->index);

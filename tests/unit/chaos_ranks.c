@@ -57,7 +57,7 @@ static struct comm *find_comm(uint64_t id)
         if (comm->id == id)
             return comm;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct comm *comm_of(struct group *group, const struct join *join)
@@ -120,7 +120,7 @@ void rank_admit(struct rank *rank, struct seat *seat)
         judge_dissent(rank, rank->promised);
     if (comm->value & ~rank->join.value)
         broken("the survivors agree on a flag that one of them lacks");
-    rank->promised = NULL;
+    rank->promised = nullptr;
     rank->joining = false;
     rank->spare = rank->seat;
     rank->seat = seat;
@@ -178,7 +178,7 @@ void rank_exit(struct rank *rank)
     if (rank->joining)
         cluster_cancel(rank->node->cluster, &rank->join, true);
     rank->alive = rank->joining = false;
-    rank->seat = rank->spare = NULL;
+    rank->seat = rank->spare = nullptr;
     LIST_EACH (host, &rank->node->hosts, struct model_host, in_node) {
         for (uint32_t i = 0; host->group && i < host->n_seats; i++)
             if (host->seats[i].rank == rank)
@@ -220,7 +220,7 @@ void ranks_advance(struct node *node)
                 continue;
             if (rank->spare)
                 seat_leave(rank->spare);
-            rank->spare = NULL;
+            rank->spare = nullptr;
             if (rank->seat)
                 advance(rank);
             else
@@ -237,5 +237,5 @@ struct rank *rank_draw(const struct node *node)
         for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
             if (rank->alive && (!node || rank->node == node))
                 live[n++] = rank;
-    return n ? live[chaos_draw(n)] : node ? rank_draw(NULL) : NULL;
+    return n ? live[chaos_draw(n)] : node ? rank_draw(nullptr) : nullptr;
 }

@@ -25,7 +25,7 @@
 /* Declares 'node' and walks a set of nodes, which has a bit for each. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define EACH_NODE(name, set)                                                                       \
-    for (struct node *name = next_node(set, NULL); name; name = next_node(set, name))
+    for (struct node *name = next_node(set, nullptr); name; name = next_node(set, name))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 struct config {
@@ -155,7 +155,7 @@ static inline uint32_t node_bit(const struct node *node)
 static inline struct node *next_node(uint32_t set, const struct node *after)
 {
     set &= after ? ~(2 * node_bit(after) - 1) : UINT32_MAX;
-    return set ? &world.nodes[__builtin_ctz(set)] : NULL;
+    return set ? &world.nodes[__builtin_ctz(set)] : nullptr;
 }
 
 #define ALL_NODES ((1u << NODES) - 1)
@@ -167,7 +167,7 @@ static inline bool node_runs(const struct node *node)
 
 static inline const struct comm *comm_in_use(const struct rank *rank)
 {
-    return rank->seat ? rank->seat->host->comm : NULL;
+    return rank->seat ? rank->seat->host->comm : nullptr;
 }
 
 /* ---- chaos.c ---- */
@@ -178,7 +178,7 @@ void after(uint64_t delay_ns, void (*fire)(void *context), void *context);
 /* Zeroed. */
 void *allocate(size_t bytes);
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void broken(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void broken(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* A frame has begun to arrive at this end. Returns whether a fault is about to strike there. */
 bool story_see(struct end *end, const struct frame *frame);
 

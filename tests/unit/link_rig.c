@@ -46,7 +46,7 @@ static char *allocate(struct side *side, enum memory memory, size_t bytes, char 
 {
     char *start = side->arena + side->arena_used;
 
-    *heap = NULL;
+    *heap = nullptr;
     if (memory == PINNED)
         side->arena_used += bytes + 2;
     else
@@ -60,7 +60,7 @@ void end_close(struct end *end)
 {
     struct link *link = end->link;
 
-    end->link = NULL;
+    end->link = nullptr;
     if (link)
         link->transport->ops->close(link);
 }
@@ -147,7 +147,7 @@ static struct landing on_place(void *context, struct link *link, const struct fr
 {
     struct side *side = context;
     struct end *end = link->owner;
-    char *at = NULL, *heap = NULL;
+    char *at = nullptr, *heap = nullptr;
 
     assert_true(end->link && end->ups && !end->downs);
     assert_true(frame->length <= link->payload_max);
@@ -209,7 +209,7 @@ static void start_side(struct rig *rig, struct side *side)
 
     side->arena_fd = sealed_memory_create("rig", RIG_ARENA_BYTES);
     side->arena =
-        mmap(NULL, RIG_ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, side->arena_fd, 0);
+        mmap(nullptr, RIG_ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, side->arena_fd, 0);
     assert_true(side->arena != MAP_FAILED);
     if (rig->provider->create(rig->base, &handler, &side->transport, &err))
         fail_msg("%s", err.text);
@@ -231,7 +231,7 @@ struct rig *rig_start(void **state)
     }
     rig->deadline_ns = clock_ns() + DEADLINE_SECONDS * SECOND;
     rig->base = event_base_new();
-    rig->alarm = evtimer_new(rig->base, on_alarm, NULL);
+    rig->alarm = evtimer_new(rig->base, on_alarm, nullptr);
     evtimer_add(rig->alarm, &(struct timeval){.tv_sec = DEADLINE_SECONDS + 1});
     start_side(rig, &rig->client);
     start_side(rig, &rig->server);
@@ -313,7 +313,7 @@ int rig_setup(void **state)
 static void stop_side(struct side *side)
 {
     for (unsigned i = 0; i < side->n_ends; i++)
-        side->ends[i].link = NULL;
+        side->ends[i].link = nullptr;
     if (side->transport)
         side->transport->ops->destroy(side->transport);
     for (const struct end *end = side->ends; end < side->ends + side->n_ends; end++) {

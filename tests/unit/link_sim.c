@@ -4,13 +4,13 @@
 
 #include "daemon/link/sim_link.h"
 
-int simulated_transport_create(struct event_base *base, const struct link_handler *handler,
-                               struct transport **transport, struct error *err)
+int simulated_transport_create([[maybe_unused]] struct event_base *base,
+                               const struct link_handler *handler, struct transport **transport,
+                               struct error *err)
 {
     static struct sim_directory directory;
     static struct fabric *fabric;
 
-    (void)base;
     if (!fabric && fabric_from_shape("switched:2", &fabric, err) < 0)
         return -ENOMEM;
 
@@ -18,7 +18,7 @@ int simulated_transport_create(struct event_base *base, const struct link_handle
 
     if (first) {
         sim_free(directory.sim);
-        sim_directory_init(&directory, sim_create(fabric, &(struct sim_options){0}));
+        sim_directory_init(&directory, sim_create(fabric, &(struct sim_options){}));
     }
     if (!directory.sim)
         return fail(err, -ENOMEM, "out of memory");

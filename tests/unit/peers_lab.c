@@ -125,9 +125,8 @@ void lab_open(const char *shape)
     }
 }
 
-int lab_close(void **state)
+int lab_close(void **)
 {
-    (void)state;
     for (uint32_t i = 0; i < lab.fabric->n_daemons; i++) {
         lab_kill(i);
         event_base_free(lab.nodes[i].base);
@@ -170,7 +169,7 @@ void lab_kill(uint32_t index)
     struct lab_node *node = &lab.nodes[index];
 
     peers_free(node->peers);
-    node->peers = NULL;
+    node->peers = nullptr;
     for (uint32_t i = 0; i < LAB_NODES; i++)
         assert_int_equal(node->unfinished[i], 0);
 }
@@ -199,7 +198,7 @@ bool lab_connected(uint32_t a, uint32_t b)
 
 bool lab_says(uint32_t node, uint32_t peer, const char *part)
 {
-    return strstr(lab_status(node, peer).why, part) != NULL;
+    return strstr(lab_status(node, peer).why, part) != nullptr;
 }
 
 void lab_step(uint32_t index)

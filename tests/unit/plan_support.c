@@ -96,7 +96,7 @@ struct choice plan_test_choice(const struct view *view, const struct call *call,
     struct choice choice;
 
     assert_int_equal(
-        choice_make(view, call, name ? &(struct wish){.algorithm = name} : NULL, &choice), 0);
+        choice_make(view, call, name ? &(struct wish){.algorithm = name} : nullptr, &choice), 0);
     return choice;
 }
 

@@ -42,7 +42,7 @@ static struct talk new_talk(void)
 
 static void start(struct talk *talk)
 {
-    auth_start(&talk->ends[1].auth, &talk->ends[1].identity, NULL, &talk->messages[1]);
+    auth_start(&talk->ends[1].auth, &talk->ends[1].identity, nullptr, &talk->messages[1]);
     auth_start(&talk->ends[0].auth, &talk->ends[0].identity, "b", &talk->messages[0]);
 }
 
@@ -71,11 +71,10 @@ static void both_refuse(const struct talk *talk, int status)
     }
 }
 
-static void holders_of_the_key_learn_who_the_other_is(void **state)
+static void holders_of_the_key_learn_who_the_other_is(void **)
 {
     struct talk talk = new_talk();
 
-    (void)state;
     converse(&talk);
     for (int i = 0; i < 2; i++) {
         assert_int_equal(talk.ends[i].auth.stage, AUTH_DONE);
@@ -84,20 +83,18 @@ static void holders_of_the_key_learn_who_the_other_is(void **state)
     }
 }
 
-static void another_key_is_refused_and_gets_no_proof(void **state)
+static void another_key_is_refused_and_gets_no_proof(void **)
 {
     struct talk talk = new_talk();
 
-    (void)state;
     talk.ends[0].identity.keys[0][31] ^= 1;
     converse(&talk);
     both_refuse(&talk, -EACCES);
     assert_true(sodium_is_zero(talk.messages[3].bytes, talk.messages[3].length));
 }
 
-static void one_common_key_of_two_is_enough(void **state)
+static void one_common_key_of_two_is_enough(void **)
 {
-    (void)state;
     for (unsigned places = 0; places < 4; places++) {
         struct talk talk = new_talk();
         struct frame frame = {.kind = FRAME_CONTROL};
@@ -115,9 +112,8 @@ static void one_common_key_of_two_is_enough(void **state)
     }
 }
 
-static void a_full_host_name_passes_only_with_another_config(void **state)
+static void a_full_host_name_passes_only_with_another_config(void **)
 {
-    (void)state;
     for (int other = 0; other < 2; other++) {
         struct talk talk = new_talk();
 
@@ -128,22 +124,20 @@ static void a_full_host_name_passes_only_with_another_config(void **state)
     }
 }
 
-static void another_daemon_at_the_address_is_refused(void **state)
+static void another_daemon_at_the_address_is_refused(void **)
 {
     struct talk talk = new_talk();
 
-    (void)state;
     talk.ends[1].identity.name = "c";
     converse(&talk);
     assert_int_equal(talk.ends[0].status, -ENXIO);
     assert_says(talk.ends[0].err, "is c, not b");
 }
 
-static void another_version_is_named_and_answered(void **state)
+static void another_version_is_named_and_answered(void **)
 {
     struct talk talk = new_talk();
 
-    (void)state;
     start(&talk);
     talk.messages[0].bytes[offsetof(struct auth_greeting, version)] = 77;
     talk.messages[0].length = offsetof(struct auth_greeting, incarnation);
@@ -153,11 +147,10 @@ static void another_version_is_named_and_answered(void **state)
     assert_memory_equal(talk.messages[1].bytes, &talk.ends[1].auth.mine, 8);
 }
 
-static void a_replay_fails_at_either_end(void **state)
+static void a_replay_fails_at_either_end(void **)
 {
     struct talk recorded = new_talk();
 
-    (void)state;
     converse(&recorded);
     for (int victim = 0; victim < 2; victim++) {
         struct talk talk = recorded;
@@ -171,11 +164,10 @@ static void a_replay_fails_at_either_end(void **state)
     }
 }
 
-static void a_reflected_proof_fails(void **state)
+static void a_reflected_proof_fails(void **)
 {
     struct talk talk = new_talk();
 
-    (void)state;
     start(&talk);
     deliver(&talk, 0);
     deliver(&talk, 1);
@@ -184,11 +176,10 @@ static void a_reflected_proof_fails(void **state)
     assert_int_equal(talk.ends[0].status, -EACCES);
 }
 
-static void every_byte_and_length_of_the_handshake_counts(void **state)
+static void every_byte_and_length_of_the_handshake_counts(void **)
 {
     struct talk model = new_talk();
 
-    (void)state;
     converse(&model);
     for (int changed = 0; changed < MESSAGES; changed++)
         for (uint32_t at = 0; at < 2 * model.messages[changed].length; at++) {
@@ -207,7 +198,7 @@ static void every_byte_and_length_of_the_handshake_counts(void **state)
         }
 }
 
-static void sealed_frames_pass_once_and_unchanged(void **state)
+static void sealed_frames_pass_once_and_unchanged(void **)
 {
     static char payload[FRAME_URGENT_BYTES + 1];
     struct frame bulk = {.kind = FRAME_CONTROL, .length = sizeof(payload)};
@@ -215,7 +206,6 @@ static void sealed_frames_pass_once_and_unchanged(void **state)
     struct talk talk = new_talk();
     struct auth *sender = &talk.ends[0].auth, *receiver = &talk.ends[1].auth, trial;
 
-    (void)state;
     converse(&talk);
     auth_seal(sender, &bulk, payload);
     auth_seal(sender, &urgent, payload);
@@ -321,5 +311,5 @@ int main(void)
                                         remove_key),
     };
 
-    return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
+    return sodium_init() < 0 || cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -68,8 +68,8 @@ static uint64_t count_failures(uint64_t first, uint64_t count, const struct faul
     const struct sigaction action = {.sa_handler = name_the_seed, .sa_flags = SA_RESETHAND};
     uint64_t failures = 0;
 
-    sigaction(SIGSEGV, &action, NULL);
-    sigaction(SIGABRT, &action, NULL);
+    sigaction(SIGSEGV, &action, nullptr);
+    sigaction(SIGABRT, &action, nullptr);
     for (uint64_t seed = first; seed - first < count; seed++) {
         snprintf(running, sizeof(running), "seed %" PRIu64 " crashes\n", seed);
 
@@ -77,18 +77,17 @@ static uint64_t count_failures(uint64_t first, uint64_t count, const struct faul
 
         if (verdict)
             printf("seed %" PRIu64 " fails: %s\n", seed, verdict);
-        failures += verdict != NULL;
+        failures += verdict != nullptr;
     }
     return failures;
 }
 
-static void test_random_faults(void **state)
+static void test_random_faults(void **)
 {
-    (void)state;
-    assert_int_equal(count_failures(0, SUITE_SEEDS, NULL, 0, false), 0);
+    assert_int_equal(count_failures(0, SUITE_SEEDS, nullptr, 0, false), 0);
 }
 
-static void test_later_seeds_that_once_failed(void **state)
+static void test_later_seeds_that_once_failed(void **)
 {
     static const uint64_t seeds[] = {
         385,          /* a call waits for credit behind its own frames; so too the next */
@@ -98,9 +97,8 @@ static void test_later_seeds_that_once_failed(void **state)
         73593, /* a successor counts the survivors before all parties have answered it */
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(seeds); i++)
-        assert_int_equal(count_failures(seeds[i], 1, NULL, 0, false), 0);
+        assert_int_equal(count_failures(seeds[i], 1, nullptr, 0, false), 0);
 }
 
 static void test_scenario(void **state)
@@ -121,7 +119,7 @@ static int run_suite(void)
     for (size_t i = 0; i < ARRAY_LEN(scenarios); i++)
         tests[2 + i] = (struct CMUnitTest){scenarios[i].name, test_scenario,
                                            .initial_state = (void *)&scenarios[i]};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
 
 int main(int argc, char **argv)
@@ -131,8 +129,9 @@ int main(int argc, char **argv)
     if (argc == 1)
         return run_suite();
 
-    uint64_t count = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
-    uint64_t failures = count_failures(strtoull(argv[1], NULL, 10), count, NULL, 0, argc == 2);
+    uint64_t count = argc > 2 ? strtoull(argv[2], nullptr, 10) : 1;
+    uint64_t failures =
+        count_failures(strtoull(argv[1], nullptr, 10), count, nullptr, 0, argc == 2);
 
     printf("%" PRIu64 " of %" PRIu64 " seeds failed\n", failures, count);
     return failures != 0;

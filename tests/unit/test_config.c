@@ -31,12 +31,11 @@ static const char everything[] =
     "rules = ( { collective = ['bcast', 'reduce']; max_size = '4GiB'; tree = 't'; },\n"
     "          { algorithm = 'Ring'; chunk_size = 4096; concurrent_sends = 6; } );\n";
 
-static void test_graph_is_read(void **state)
+static void test_graph_is_read(void **)
 {
     struct fabric *fabric = must_fabric("%s", everything);
     const struct vertex *vertices = fabric->vertices;
 
-    (void)state;
     assert_int_equal(fabric->n_hosts, 4);
     assert_int_equal(fabric->n_daemons, 5);
     assert_int_equal(fabric->n_arcs, 14);
@@ -55,14 +54,13 @@ static void test_graph_is_read(void **state)
     fabric_free(fabric);
 }
 
-static void test_policy_is_read(void **state)
+static void test_policy_is_read(void **)
 {
     struct fabric *fabric = must_fabric("%s", everything);
     const struct policy_tree *tree = fabric->policy->trees;
     const struct policy_rule *rules = fabric->policy->rules;
     const uint32_t parents[] = {4, NO_VERTEX, 4, 2, NO_VERTEX};
 
-    (void)state;
     assert_int_equal(tree->root, 4);
     assert_memory_equal(tree->parent, parents, sizeof(parents));
     assert_true(policy_tree_has(tree, 4) && !policy_tree_has(tree, 1));
@@ -78,9 +76,8 @@ static void test_policy_is_read(void **state)
     fabric_free(fabric);
 }
 
-static void test_names_may_be_numbers(void **state)
+static void test_names_may_be_numbers(void **)
 {
-    (void)state;
     fabric_free(must_fabric("nodes = ('192.0.2.[8-12],7', { name = '1.2'; address = 'a'; });"));
 }
 
@@ -101,7 +98,7 @@ static uint64_t digest_with(const char *old, const char *new)
     return digest;
 }
 
-static void test_digest_follows_meaning(void **state)
+static void test_digest_follows_meaning(void **)
 {
     static const char *const alike[][2] = {
         {"\n", "\r\n"},
@@ -132,7 +129,6 @@ static void test_digest_follows_meaning(void **state)
     };
     uint64_t digest = digest_with("#", "#");
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(alike); i++)
         if (digest_with(alike[i][0], alike[i][1]) != digest)
             fail_msg("%s changed the digest", alike[i][1]);
@@ -227,9 +223,8 @@ static const struct {
     {2, FOUR "rules = ({ algorithm = 'ring'; tree = 't'; });", "keep one"},
 };
 
-static void test_faults_give_line_cause_and_remedy(void **state)
+static void test_faults_give_line_cause_and_remedy(void **)
 {
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(faults); i++) {
         struct error err = {"accepted"}, place;
         struct fabric *fabric;
@@ -242,13 +237,12 @@ static void test_faults_give_line_cause_and_remedy(void **state)
     }
 }
 
-static void test_text_past_its_limits(void **state)
+static void test_text_past_its_limits(void **)
 {
     static const char with_nul[] = "nodes = \"a\";\n\0transport = \"tcp\";";
     struct fabric *fabric;
     struct error err;
 
-    (void)state;
     assert_int_equal(fabric_parse(with_nul, sizeof(with_nul) - 1, "f", &fabric, &err), -EINVAL);
     assert_non_null(strstr(err.text, "f:2: a NUL"));
     assert_int_equal(try_fabric(&fabric, &err, FOUR "%*s", (int)SETTINGS_BYTES_MAX, ""), -E2BIG);
@@ -257,11 +251,10 @@ static void test_text_past_its_limits(void **state)
 }
 
 /* Whatever one edit does to a config, it is read or refused with a line. */
-static void test_damaged_text(void **state)
+static void test_damaged_text(void **)
 {
     static const char edits[] = "\"\\#/*{}[](),;=-@09x \n\xff";
 
-    (void)state;
     for (size_t at = 0; at + 1 < sizeof(everything); at++)
         for (const char *edit = edits; *edit; edit++) {
             struct fabric *fabric;
@@ -269,7 +262,7 @@ static void test_damaged_text(void **state)
 
             if (try_fabric(&fabric, &err, "%.*s%c%s", (int)at, everything, *edit,
                            everything + at + 1) < 0)
-                assert_in_range(strtol(err.text + strlen("test.conf:"), NULL, 10), 1, 13);
+                assert_in_range(strtol(err.text + strlen("test.conf:"), nullptr, 10), 1, 13);
             fabric_free(fabric);
         }
 }
@@ -303,12 +296,11 @@ static double seconds_to_parse(uint32_t n_hosts)
     return seconds;
 }
 
-static void test_largest_config_takes_linear_time(void **state)
+static void test_largest_config_takes_linear_time(void **)
 {
     double small = seconds_to_parse(FABRIC_HOSTS_MAX / 32);
     double large = seconds_to_parse(FABRIC_HOSTS_MAX);
 
-    (void)state;
     if (large > 8 * 32 * small)
         fail_msg("32 times the nodes took %.3f s against %.3f s", large, small);
 }
@@ -326,5 +318,5 @@ int main(void)
         cmocka_unit_test(test_largest_config_takes_linear_time),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -96,7 +96,7 @@ static bool run_random_case(const struct view *view, enum call_kind kind, const 
         return false;
 
     struct world *world =
-        open_world(view, (struct world_options){algorithm ? &wish : NULL,
+        open_world(view, (struct world_options){algorithm ? &wish : nullptr,
                                                 .overlap = plan_test_random(seed, CALLS),
                                                 .jitter_seconds = JITTER_SECONDS, .seed = *seed});
 
@@ -109,7 +109,7 @@ static uint64_t first_seed(void)
 {
     const char *text = getenv("SEED");
 
-    return text ? strtoull(text, NULL, 10) : 1;
+    return text ? strtoull(text, nullptr, 10) : 1;
 }
 
 /* Returns how many cases ran. */
@@ -137,23 +137,21 @@ static unsigned run_everywhere(const char *algorithm)
     return cases;
 }
 
-static void test_every_collective_by_choice(void **state)
+static void test_every_collective_by_choice(void **)
 {
-    (void)state;
-    assert_int_equal(run_everywhere(NULL), ARRAY_LEN(fabrics) * CALL_INVALID);
+    assert_int_equal(run_everywhere(nullptr), ARRAY_LEN(fabrics) * CALL_INVALID);
 }
 
-static void test_every_algorithm(void **state)
+static void test_every_algorithm(void **)
 {
     const char *name;
 
-    (void)state;
     for (unsigned i = 0; (name = plan_algorithm_name(i)); i++)
         if (strcmp(name, "drawn") != 0 && run_everywhere(name) == 0)
             fail_msg("%s fits none of the fabrics", name);
 }
 
-static void test_drawn_tree(void **state)
+static void test_drawn_tree(void **)
 {
     struct fabric *fabric = plan_test_fabric(
         "nodes = \"n[0-4]\"; trees = ( { name = \"mine\"; "
@@ -163,21 +161,19 @@ static void test_drawn_tree(void **state)
     struct call call = plan_test_call(CALL_ALLREDUCE, KIB, 0);
     uint64_t seed = first_seed();
 
-    (void)state;
-    assert_string_equal(plan_test_choice(view, &call, NULL).algorithm, "drawn");
+    assert_string_equal(plan_test_choice(view, &call, nullptr).algorithm, "drawn");
     for (enum call_kind kind = 0; kind < CALL_INVALID; kind++)
-        assert_true(run_random_case(view, kind, NULL, &seed, call_traits[kind].name));
+        assert_true(run_random_case(view, kind, nullptr, &seed, call_traits[kind].name));
     view_free(view);
     fabric_free(fabric);
 }
 
 /* Far more calls than standing credit covers, with early hosts far ahead of late ones. */
-static void test_long_mixed_streams(void **state)
+static void test_long_mixed_streams(void **)
 {
     static struct errand errands[150];
     uint64_t seed = first_seed();
 
-    (void)state;
     for (size_t f = 0; f < ARRAY_LEN(fabrics); f++) {
         struct fabric *fabric = plan_test_fabric(fabrics[f]);
         struct view *view = plan_test_random_view(fabric, &seed, 60, 2);
@@ -211,7 +207,7 @@ static struct bench open_bench(const char *shape)
     for (uint32_t a = 0; a < bench.fabric->n_arcs; a++)
         bench.fabric->arcs[a].rate = bench.fabric->link_rate;
     bench.view = plan_test_full_view(bench.fabric, 1);
-    bench.world = open_world(bench.view, (struct world_options){0});
+    bench.world = open_world(bench.view, (struct world_options){});
     return bench;
 }
 
@@ -232,7 +228,7 @@ static struct errand errand_of(const struct view *view, enum call_kind kind, uin
     return (struct errand){.call = call};
 }
 
-static void test_large_calls_stay_near_the_bound(void **state)
+static void test_large_calls_stay_near_the_bound(void **)
 {
     static const struct {
         const char *shape;
@@ -245,7 +241,6 @@ static void test_large_calls_stay_near_the_bound(void **state)
         {"switched:8", CALL_ALLREDUCE},     {"switched:8", CALL_ALLTOALL},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct bench bench = open_bench(cases[i].shape);
         struct errand errand = errand_of(bench.view, cases[i].kind, 2 * MIB);
@@ -264,13 +259,12 @@ static void test_large_calls_stay_near_the_bound(void **state)
 }
 
 /* So explain's picture is true, and the engine sends nothing twice. */
-static void test_links_carry_what_the_plans_say(void **state)
+static void test_links_carry_what_the_plans_say(void **)
 {
-    (void)state;
     for (enum call_kind kind = CALL_BCAST; kind <= CALL_REDUCE_SCATTER; kind++) {
         struct bench bench = open_bench(kind % 2 ? "torus:4x4" : "mesh:4x4");
         struct errand errand = errand_of(bench.view, kind, 256 * KIB);
-        struct choice choice = plan_test_choice(bench.view, &errand.call, NULL);
+        struct choice choice = plan_test_choice(bench.view, &errand.call, nullptr);
         double loads[64];
 
         assert_int_equal(choice_loads(bench.view, &errand.call, &choice, loads), 0);
@@ -283,12 +277,11 @@ static void test_links_carry_what_the_plans_say(void **state)
 }
 
 /* A tree over the links carries each call up and down, and credit rides along. */
-static void test_frames_of_small_calls(void **state)
+static void test_frames_of_small_calls(void **)
 {
     static const enum call_kind kinds[] = {CALL_BARRIER, CALL_ALLREDUCE, CALL_BCAST, CALL_REDUCE};
     struct errand errands[128];
 
-    (void)state;
     for (size_t k = 0; k < ARRAY_LEN(kinds); k++) {
         struct bench bench = open_bench("torus:4x4");
         const uint64_t *frames = world_counters(bench.world)->frames;
@@ -307,22 +300,20 @@ static void test_frames_of_small_calls(void **state)
     }
 }
 
-static void test_a_call_within_one_window_takes_one_grant_and_one_acknowledgement(void **state)
+static void test_a_call_within_one_window_takes_one_grant_and_one_acknowledgement(void **)
 {
     struct bench bench = open_bench("switched:4");
     struct errand errand = errand_of(bench.view, CALL_ALLTOALL, MIB);
     const uint64_t *frames = world_counters(bench.world)->frames, pairs = 4 * 3;
 
-    (void)state;
     run(bench.world, &errand, 1, "alltoall");
     assert_true(frames[FRAME_DATA] > 4 * pairs);
     assert_int_equal(frames[FRAME_CREDIT], 2 * pairs);
     close_bench(&bench);
 }
 
-static void test_repeated_calls_reuse_their_memory(void **state)
+static void test_repeated_calls_reuse_their_memory(void **)
 {
-    (void)state;
     for (enum call_kind kind = CALL_BARRIER; kind <= CALL_REDUCE_SCATTER; kind++) {
         struct bench bench = open_bench(kind % 2 ? "fat-tree:2x3" : "torus:3x3");
         struct errand errands[STANDING_FRAMES];
@@ -343,24 +334,22 @@ static void test_repeated_calls_reuse_their_memory(void **state)
     }
 }
 
-static void test_memory_does_not_follow_the_size(void **state)
+static void test_memory_does_not_follow_the_size(void **)
 {
     struct bench bench = open_bench("fat-tree:3");
     struct errand errand = errand_of(bench.view, CALL_ALLREDUCE, 48 * MIB);
 
-    (void)state;
     run(bench.world, &errand, 1, "allreduce");
     assert_in_range(world_pool_bytes(bench.world), 1, 32 * MIB);
     close_bench(&bench);
 }
 
 /* The reference itself must be able to object. */
-static void test_a_wrong_result_is_noticed(void **state)
+static void test_a_wrong_result_is_noticed(void **)
 {
     struct bench bench = open_bench("switched:3");
     struct error err;
 
-    (void)state;
     for (enum call_kind kind = CALL_BCAST; kind <= CALL_REDUCE_SCATTER; kind++) {
         struct errand errand = errand_of(bench.view, kind, 3 * KIB);
         struct workload *workload = workload_create(bench.view, &errand, true);
@@ -392,5 +381,5 @@ int main(int argc, char **argv)
 
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

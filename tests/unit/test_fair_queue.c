@@ -17,11 +17,10 @@ static void push(struct fair_queue *queue, struct packet *packet, uint64_t group
     fair_push(queue, packet);
 }
 
-static void test_newcomer_passes_a_backlog(void **state)
+static void test_newcomer_passes_a_backlog(void **)
 {
-    struct fair_queue queue = {0};
+    struct fair_queue queue = {};
 
-    (void)state;
     for (unsigned i = 1; i < PACKETS; i++)
         push(&queue, &packets[i], 1, 256 * KIB);
     push(&queue, packets, 2, 64 * KIB);
@@ -30,14 +29,13 @@ static void test_newcomer_passes_a_backlog(void **state)
 }
 
 /* Each packet that leaves is queued again. The groups differ in frame size and in backlog. */
-static void test_busy_groups_get_equal_bytes(void **state)
+static void test_busy_groups_get_equal_bytes(void **)
 {
     static const uint32_t lengths[] = {8 * KIB, 64 * KIB, 256 * KIB}, backlogs[] = {70, 10, 500};
-    struct fair_queue queue = {0};
+    struct fair_queue queue = {};
     struct packet *unused = packets;
-    uint64_t sent[3] = {0};
+    uint64_t sent[3] = {};
 
-    (void)state;
     for (unsigned group = 0; group < 3; group++)
         for (unsigned i = 0; i < backlogs[group]; i++)
             push(&queue, unused++, group, lengths[group]);
@@ -52,12 +50,11 @@ static void test_busy_groups_get_equal_bytes(void **state)
 }
 
 /* With more groups than lanes, control frames still keep their order, and nothing is lost. */
-static void test_order(void **state)
+static void test_order(void **)
 {
-    (void)state;
     for (uint64_t groups = 1; groups < 4 * FAIR_LANES; groups++) {
-        struct fair_queue queue = {0};
-        const struct packet *last[4 * FAIR_LANES] = {0}, *packet;
+        struct fair_queue queue = {};
+        const struct packet *last[4 * FAIR_LANES] = {}, *packet;
         uint64_t random = groups;
 
         for (unsigned pushed = 0, popped = 0; popped < PACKETS;) {
@@ -87,13 +84,12 @@ static uint64_t age(const struct packet *packet)
 }
 
 /* A second queue gets the same packets with no ages, to show that the groups keep their turns. */
-static void test_oldest_slice_goes_first(void **state)
+static void test_oldest_slice_goes_first(void **)
 {
     static struct packet ageless[PACKETS];
 
-    (void)state;
     for (uint64_t groups = 1; groups < 2 * FAIR_LANES; groups += 4) {
-        struct fair_queue queue = {0}, plain = {0};
+        struct fair_queue queue = {}, plain = {};
         uint64_t random = groups;
 
         for (unsigned pushed = 0, popped = 0; popped < PACKETS;) {
@@ -129,5 +125,5 @@ int main(void)
         cmocka_unit_test(test_oldest_slice_goes_first),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -219,7 +219,7 @@ TEST_EACH_KERNEL(any_alignment_and_no_access_outside)
 {
     size_t page = sysconf(_SC_PAGESIZE), room = div_ceil(BUFFER_BYTES + 64, page) * page;
     size_t stride = room + page, size = type_size(type);
-    char *map = mmap(NULL, 3 * stride + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *map = mmap(nullptr, 3 * stride + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char want[BUFFER_BYTES];
 
     assert_ptr_not_equal(map, MAP_FAILED);
@@ -241,7 +241,8 @@ TEST_EACH_KERNEL(any_alignment_and_no_access_outside)
         expect_same(t, out, want, size);
     }
     /* Count 0 touches no buffer. */
-    set->kernels[type][op].fold(&(struct fold){NULL, (const void *[]){NULL, NULL}, 2, 1, 0, 2});
+    set->kernels[type][op].fold(
+        &(struct fold){nullptr, (const void *[]){nullptr, nullptr}, 2, 1, 0, 2});
     munmap(map, 3 * stride + page);
 }
 
@@ -371,7 +372,7 @@ static double get_real(unsigned type, const char *array, size_t i)
     return real_of(type, bits);
 }
 
-static void test_known_answers_in_any_order(void **state)
+static void test_known_answers_in_any_order(void **)
 {
     static const struct {
         const char *rule;
@@ -416,7 +417,6 @@ static void test_known_answers_in_any_order(void **state)
     };
     char got[BUFFER_BYTES];
 
-    (void)state;
     for (size_t c = 0; c < ARRAY_LEN(cases); c++) {
         struct trial *t = new_trial(cases[c].type, cases[c].op, cases[c].n, 41);
 
@@ -432,12 +432,11 @@ static void test_known_answers_in_any_order(void **state)
 }
 
 /* Pairs every 16-bit pattern with one a few exponents lower, to meet ties in every binade. */
-static void test_every_half_converts_and_rounds(void **state)
+static void test_every_half_converts_and_rounds(void **)
 {
     static uint16_t values[2][1 << 16], got[1 << 16];
     const void *in[] = {values[0], values[1]};
 
-    (void)state;
     for (unsigned type = COLL_F16; type <= COLL_BF16; type++) {
         for (size_t i = 0; i < ARRAY_LEN(got); i++) {
             values[0][i] = i;
@@ -483,9 +482,8 @@ static void check_accuracy(unsigned type, int lowest, int span, int exact_span)
                  (double)sum);
 }
 
-static void test_reproducible_sum_is_accurate(void **state)
+static void test_reproducible_sum_is_accurate(void **)
 {
-    (void)state;
     for (int round = 0; round < 30000; round++) {
         int span = 1 + (int)(draw(&seed) % 115), short_span = 1 + span / 2;
 
@@ -497,11 +495,10 @@ static void test_reproducible_sum_is_accurate(void **state)
 }
 
 /* Large values cancel, and so expose what became of small ones at every distance below them. */
-static void test_dropping_bins_early_or_late_is_the_same(void **state)
+static void test_dropping_bins_early_or_late_is_the_same(void **)
 {
     char got[BUFFER_BYTES], want[BUFFER_BYTES];
 
-    (void)state;
     for (int round = 0; round < 400; round++) {
         struct trial *t = new_trial(round % 2 ? COLL_F32 : COLL_F64, COLL_SUM_REPRODUCIBLE, 8, 130);
         int large = (int)(draw(&seed) % 120);
@@ -518,9 +515,8 @@ static void test_dropping_bins_early_or_late_is_the_same(void **state)
     }
 }
 
-static void test_types_have_the_documented_operations(void **state)
+static void test_types_have_the_documented_operations(void **)
 {
-    (void)state;
     for (unsigned type = 0; type <= TYPE_COUNT; type++)
         for (unsigned op = 0; op <= OP_COUNT; op++) {
             bool integer = type <= COLL_U64 && op <= COLL_SUM_REPRODUCIBLE;
@@ -528,11 +524,11 @@ static void test_types_have_the_documented_operations(void **state)
             bool pair = type >= COLL_I32_LOC && type <= COLL_F64_LOC &&
                         (op == COLL_MINLOC || op == COLL_MAXLOC);
 
-            assert_int_equal(kernel_find(type, op) != NULL, integer || real || pair);
+            assert_int_equal(kernel_find(type, op) != nullptr, integer || real || pair);
         }
 }
 
-static void test_reproducible_partials_have_the_documented_sizes(void **state)
+static void test_reproducible_partials_have_the_documented_sizes(void **)
 {
     static const struct {
         uint32_t ranks;
@@ -540,7 +536,6 @@ static void test_reproducible_partials_have_the_documented_sizes(void **state)
     } rows[] = {{511, 9, 20},   {512, 10, 21},    {8191, 10, 21},
                 {8192, 11, 23}, {131071, 11, 23}, {131072, 12, 24}};
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         for (unsigned type = COLL_F16; type <= COLL_F64; type++)
             assert_int_equal(
@@ -548,19 +543,17 @@ static void test_reproducible_partials_have_the_documented_sizes(void **state)
                 type == COLL_F64 ? rows[i].wide : rows[i].narrow);
 }
 
-static void test_the_fastest_set_is_chosen(void **state)
+static void test_the_fastest_set_is_chosen(void **)
 {
     const struct kernel_set *const *fastest = kernel_sets;
 
-    (void)state;
     while (!(*fastest)->runs_here())
         fastest++;
     assert_ptr_equal(kernel_find(COLL_F32, COLL_SUM), &(*fastest)->kernels[COLL_F32][COLL_SUM]);
 }
 
-static void skip_set(void **state)
+static void skip_set(void **)
 {
-    (void)state;
     skip();
 }
 
@@ -587,14 +580,15 @@ int main(void)
         cmocka_unit_test(test_reproducible_sum_is_accurate),
         cmocka_unit_test(test_dropping_bins_early_or_late_is_the_same),
     };
-    int failed = cmocka_run_group_tests(once, NULL, NULL);
+    int failed = cmocka_run_group_tests(once, nullptr, nullptr);
 
     for (size_t i = 0; (set = kernel_sets[i]); i++) {
         const struct CMUnitTest absent[] = {{.name = set->name, .test_func = skip_set}};
 
         print_message("Instruction set: %s\n", set->name);
-        failed += set->runs_here() ? cmocka_run_group_tests_name(set->name, each_set, NULL, NULL)
-                                   : cmocka_run_group_tests_name(set->name, absent, NULL, NULL);
+        failed += set->runs_here()
+                      ? cmocka_run_group_tests_name(set->name, each_set, nullptr, nullptr)
+                      : cmocka_run_group_tests_name(set->name, absent, nullptr, nullptr);
     }
     return failed != 0;
 }

@@ -51,12 +51,12 @@ static pid_t spawn(char **words, int out)
 
 static int play(char **words)
 {
-    struct outcome got = {0};
+    struct outcome got = {};
 
     prctl(PR_SET_NAME, words[0] + 1);
     for (words++; *words; words++) {
         if (**words == '@')
-            return waitpid(spawn(words, STDOUT_FILENO), NULL, 0) < 0;
+            return waitpid(spawn(words, STDOUT_FILENO), nullptr, 0) < 0;
         if (strchr(*words, '='))
             putenv(*words);
     }
@@ -72,9 +72,9 @@ static struct outcome run(const char *script)
     int ends[2], n = 0;
 
     snprintf(text, sizeof(text), "@login %s @app", script);
-    for (char *word = strtok(text, " "); word; word = strtok(NULL, " "))
+    for (char *word = strtok(text, " "); word; word = strtok(nullptr, " "))
         words[n++] = word;
-    words[n] = NULL;
+    words[n] = nullptr;
     assert_int_equal(pipe(ends), 0);
 
     pid_t child = spawn(words, ends[1]);
@@ -82,7 +82,7 @@ static struct outcome run(const char *script)
     close(ends[1]);
     assert_int_equal(read(ends[0], &got, sizeof(got)), sizeof(got));
     close(ends[0]);
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
     return got;
 }
 
@@ -103,7 +103,7 @@ static void expect_place(const char *script, uint32_t rank, uint32_t size, const
         fail_msg("%s: rank %u of %u in \"%s\"", script, got.rank, got.size, got.label);
 }
 
-static void test_innermost_launcher_wins(void **state)
+static void test_innermost_launcher_wins(void **)
 {
     static const struct {
         const char *script, *label;
@@ -117,7 +117,6 @@ static void test_innermost_launcher_wins(void **state)
     };
     char script[1024];
 
-    (void)state;
     for (size_t inner = 0; inner < ARRAY_LEN(all); inner++) {
         for (size_t outer = 0; outer <= ARRAY_LEN(all); outer++) {
             snprintf(script, sizeof(script), "%s %s @wrapper",
@@ -130,9 +129,8 @@ static void test_innermost_launcher_wins(void **state)
 }
 
 /* A launcher's daemon on another node hands over the stale variables together with its own. */
-static void test_remote_daemons_are_known_by_name(void **state)
+static void test_remote_daemons_are_known_by_name(void **)
 {
-    (void)state;
     expect_place(SLURM TORCH_ENV OMPI_ENV HYDRA_ENV, 5, 6, "slurm");
     expect_place(HYDRA TORCH_ENV OMPI_ENV SLURM_ENV, 4, 5, "hydra");
     expect_place(OMPI TORCH_ENV HYDRA_ENV SLURM_ENV, 3, 4, "openmpi");
@@ -140,7 +138,7 @@ static void test_remote_daemons_are_known_by_name(void **state)
     expect_place("@unknown " SLURM_ENV "PMI_RANK=5 PMI_SIZE=6", 5, 6, "slurm");
 }
 
-static void test_plain_process_is_alone(void **state)
+static void test_plain_process_is_alone(void **)
 {
     static const char *const scripts[] = {
         "",
@@ -154,7 +152,6 @@ static void test_plain_process_is_alone(void **state)
         OMPI TORCH BATCH "@bash",
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(scripts); i++) {
         struct launch one = detect(scripts[i]), other = detect(scripts[i]);
 
@@ -163,7 +160,7 @@ static void test_plain_process_is_alone(void **state)
     }
 }
 
-static void test_jobs_never_merge(void **state)
+static void test_jobs_never_merge(void **)
 {
     /* Each row is a job: one rank, and what differs at another. */
     static const char *const jobs[][2] = {
@@ -189,7 +186,6 @@ static void test_jobs_never_merge(void **state)
     struct launch seen[ARRAY_LEN(jobs)];
     char script[1024];
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(jobs); i++) {
         snprintf(script, sizeof(script), "%s%s", jobs[i][0], jobs[i][1]);
         seen[i] = detect(jobs[i][0]);
@@ -204,7 +200,7 @@ static void test_jobs_never_merge(void **state)
     }
 }
 
-static void test_bad_values_get_a_sentence(void **state)
+static void test_bad_values_get_a_sentence(void **)
 {
     static const char *const cases[][2] = {
         {"COLL_RANK=0 COLL_SIZE=2", "COLL_JOB is not set; set all of"},
@@ -226,7 +222,6 @@ static void test_bad_values_get_a_sentence(void **state)
         {"PMI_RANK=0 PMI_SIZE=2", "not by a launcher that libcoll knows"},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct outcome got = run(cases[i][0]);
 
@@ -238,7 +233,7 @@ static void test_bad_values_get_a_sentence(void **state)
 #define DEAL(hosts) "COLL_DEAL=" #hosts ":/a:b COLL_SOCKET=/a:b/0.sock "
 #define FORTY "/123456789/123456789/123456789/123456789"
 
-static void test_socket(void **state)
+static void test_socket(void **)
 {
     static const struct {
         const char *script, *want;
@@ -258,7 +253,6 @@ static void test_socket(void **state)
         {"COLL_SOCKET=" FORTY FORTY FORTY, "has 120 characters", COLL_EINVAL},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct outcome got = run(cases[i].script);
 
@@ -284,5 +278,5 @@ int main(int argc, char **argv)
     if (argc && argv[0][0] == '@')
         return play(argv);
     clearenv();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

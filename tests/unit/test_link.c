@@ -276,7 +276,7 @@ static void test_send_on_a_broken_link(void **state)
 
     rig_connect(rig, &client, &server);
     rig->server.transport->ops->destroy(rig->server.transport);
-    rig->server.transport = NULL;
+    rig->server.transport = nullptr;
     RIG_UNTIL(rig, client->downs);
     end_send(client, 10);
     end_send(client, MIB);
@@ -377,7 +377,7 @@ static void test_small_frames_share_requests(void **state)
 static void test_finds_its_addresses(void **state)
 {
     struct rig *rig = rig_start(state);
-    struct sockaddr_in loopback = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
+    struct sockaddr_in loopback = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
 
     assert_true(rdma_has_active_port());
     assert_true(rdma_serves((struct sockaddr *)&rig->address));
@@ -447,5 +447,5 @@ int main(int argc, char **argv)
 
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -81,7 +81,7 @@ static struct traffic_matrix random_traffic(uint32_t n_ranks)
 
 static struct traffic_matrix shuffled_pattern(const char *name)
 {
-    struct traffic_matrix traffic = {0};
+    struct traffic_matrix traffic = {};
     uint32_t label[RANKS_MAX];
     struct error err;
 
@@ -112,9 +112,8 @@ static void check_distances(const struct fabric *fabric)
     assert_int_equal(arena_run(compare_distances, (void *)fabric), 0);
 }
 
-static void distances_are_the_routes(void **state)
+static void distances_are_the_routes(void **)
 {
-    (void)state;
     on_each_fabric(1, check_distances);
 }
 
@@ -143,9 +142,8 @@ static void check_reordering(const struct fabric *fabric)
     free(traffic.flows);
 }
 
-static void reordering_keeps_its_contract(void **state)
+static void reordering_keeps_its_contract(void **)
 {
-    (void)state;
     on_each_fabric(40, check_reordering);
 }
 
@@ -159,7 +157,7 @@ static int compare_loads(struct arena *arena, void *context)
     const struct placed *placed = context;
     const struct fabric *fabric = placed->request->fabric;
     const struct traffic_matrix *traffic = placed->request->traffic;
-    double plain[ARCS_MAX] = {0};
+    double plain[ARCS_MAX] = {};
 
     for (size_t f = 0; f < traffic->n_flows; f++)
         route_add_load(fabric, plain, placed->hosts[traffic->flows[f].from],
@@ -170,7 +168,7 @@ static int compare_loads(struct arena *arena, void *context)
 
 static void check_mapping(const struct fabric *fabric)
 {
-    uint32_t idle[HOSTS_MAX], room[HOSTS_MAX] = {0}, hosts[RANKS_MAX], usual[RANKS_MAX];
+    uint32_t idle[HOSTS_MAX], room[HOSTS_MAX] = {}, hosts[RANKS_MAX], usual[RANKS_MAX];
     uint32_t n_idle = 1 + below(fabric->n_hosts), each = 1 + below(2) * below(5), used = 0;
     struct traffic_matrix traffic = random_traffic(1 + below(n_idle * each));
     struct map_request request = {fabric, &traffic, idle, n_idle, each, .effort = EFFORT};
@@ -190,9 +188,8 @@ static void check_mapping(const struct fabric *fabric)
     free(traffic.flows);
 }
 
-static void mapping_keeps_its_contract(void **state)
+static void mapping_keeps_its_contract(void **)
 {
-    (void)state;
     on_each_fabric(40, check_mapping);
 }
 
@@ -212,10 +209,10 @@ static int recognise(struct arena *arena, void *traffic)
                 found += vertex_at[around[i]] == edge->to && edge->weight >= PATTERN_BYTES;
         assert_int_equal(found, degree);
     }
-    return vertex_at != NULL;
+    return vertex_at != nullptr;
 }
 
-static void shuffled_lattices_are_recognised(void **state)
+static void shuffled_lattices_are_recognised(void **)
 {
     static const char *const names[] = {
         "stencil:50",
@@ -234,7 +231,6 @@ static void shuffled_lattices_are_recognised(void **state)
         "cg:64",
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         struct traffic_matrix traffic = shuffled_pattern(names[i]);
         struct error err;
@@ -248,7 +244,7 @@ static void shuffled_lattices_are_recognised(void **state)
 }
 
 /* Each fits its torus with every flow on one link, but for those inside a block of ranks. */
-static void a_daemons_effort_finds_the_best_order(void **state)
+static void a_daemons_effort_finds_the_best_order(void **)
 {
     static const struct {
         const char *shape, *pattern;
@@ -261,7 +257,6 @@ static void a_daemons_effort_finds_the_best_order(void **state)
         {"torus:8x8x16", "stencil:16x8x8,periodic", 1, 1024 * 6},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct traffic_matrix traffic = shuffled_pattern(cases[i].pattern);
         uint32_t hosts[RANKS_MAX], slot_of[RANKS_MAX];
@@ -279,14 +274,13 @@ static void a_daemons_effort_finds_the_best_order(void **state)
     }
 }
 
-static void structure_is_found_under_a_dense_background(void **state)
+static void structure_is_found_under_a_dense_background(void **)
 {
-    struct traffic_matrix halo = shuffled_pattern("stencil:32x48,periodic"), all = {0};
+    struct traffic_matrix halo = shuffled_pattern("stencil:32x48,periodic"), all = {};
     uint32_t n = halo.n_ranks, idle[RANKS_MAX], hosts[RANKS_MAX];
     struct fabric *fabric = must_shape("torus:48x32");
     struct error err;
 
-    (void)state;
     shuffle(idle, n);
     for (size_t f = 0; f < halo.n_flows + n * n; f++) {
         struct traffic_flow light = {f / n, f % n, 1 + below(16)};
@@ -311,7 +305,7 @@ static void add_routes(const struct fabric *fabric, struct host_set job, double 
 static void check_apart(const struct place_request *request, const struct place_answer *answer)
 {
     const struct fabric *fabric = request->fabric;
-    double theirs[ARCS_MAX] = {0}, ours[ARCS_MAX] = {0};
+    double theirs[ARCS_MAX] = {}, ours[ARCS_MAX] = {};
 
     for (size_t j = 0; j < request->n_running; j++)
         add_routes(fabric, request->running[j], theirs);
@@ -367,21 +361,20 @@ static void check_placing(const struct fabric *fabric)
     }
 }
 
-static void placed_jobs_keep_apart(void **state)
+static void placed_jobs_keep_apart(void **)
 {
-    (void)state;
     on_each_fabric(30, check_placing);
 }
 
-static void spreadsheets_are_read_right_or_refused(void **state)
+static void spreadsheets_are_read_right_or_refused(void **)
 {
     static const struct {
         const char *text, *refusal; /* without one, it is 6 ranks and 1500 bytes */
     } cases[] = {
-        {"# ranks 6,,\n0,1,1500", NULL},
-        {"\"# ranks 6\";;\n0;1;1500", NULL},
-        {"\"from, rank\", \"to, rank\", \"bytes\"\n\"0\", \"5\", \"1500\"", NULL},
-        {"from rank\tto rank\tbytes\n0\t5\t1500", NULL},
+        {"# ranks 6,,\n0,1,1500", nullptr},
+        {"\"# ranks 6\";;\n0;1;1500", nullptr},
+        {"\"from, rank\", \"to, rank\", \"bytes\"\n\"0\", \"5\", \"1500\"", nullptr},
+        {"from rank\tto rank\tbytes\n0\t5\t1500", nullptr},
         {"0,5,\"1,500\"", "'1,500' is not a number of bytes"},
         {"0 5 \"1 500\"", "'1 500' is not a number of bytes"},
         {",from,to,size\n0,0,5,1500", "row numbers"},
@@ -390,15 +383,14 @@ static void spreadsheets_are_read_right_or_refused(void **state)
         {"\tfrom rank\tto rank\tbytes\n0\t0\t5\t1500", "row numbers"},
         {"   from  to  size\n\n0     0   5  1500", "row numbers"},
         {"\"from\",\"to\",\"size\"\n\"1\",0,5,1500", "row numbers"},
-        {"\tfrom\tto\tsize\n\t0\t5\t1500", NULL},
-        {"from to bytes messages\n0 5 1500 3\n0 1 0 0 p2p", NULL},
+        {"\tfrom\tto\tsize\n\t0\t5\t1500", nullptr},
+        {"from to bytes messages\n0 5 1500 3\n0 1 0 0 p2p", nullptr},
         {"step,from,to,bytes\n0,0,5,1500", "another order"},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct traffic_reader reader = {0};
-        struct error err = {0};
+        struct traffic_reader reader = {};
+        struct error err = {};
 
         traffic_begin_file(&reader, "sheet");
 
@@ -427,5 +419,5 @@ int main(void)
         cmocka_unit_test(spreadsheets_are_read_right_or_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,7 +12,7 @@
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
 
-static void test_hostlists_expand(void **state)
+static void test_hostlists_expand(void **)
 {
     static const struct {
         const char *text, *names;
@@ -25,9 +25,8 @@ static void test_hostlists_expand(void **state)
         {"n[1, 3 - 4].example.org", "n1.example.org n3.example.org n4.example.org"},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct names names = {0};
+        struct names names = {};
         struct error err, joined = {""};
 
         assert_int_equal(hostlist_expand(cases[i].text, 6, &names, &err), 0);
@@ -38,7 +37,7 @@ static void test_hostlists_expand(void **state)
     }
 }
 
-static void test_hostlists_refuse(void **state)
+static void test_hostlists_refuse(void **)
 {
     static const struct {
         const char *text;
@@ -50,9 +49,8 @@ static void test_hostlists_refuse(void **state)
         {"n\033", -EINVAL},    {"n[0-100]", -E2BIG}, {"n[1-4294967296][1-4294967296]", -E2BIG},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct names names = {0};
+        struct names names = {};
         struct error err;
 
         if (hostlist_expand(cases[i].text, 100, &names, &err) != cases[i].code)
@@ -61,14 +59,13 @@ static void test_hostlists_refuse(void **state)
     }
 }
 
-static void test_hostlists_are_written_back(void **state)
+static void test_hostlists_are_written_back(void **)
 {
     static const char *const lists[] = {"n[0-15]", "n[8-12,20],login,n[08-09]x",
                                         "r1-n[01-04]-ib,r2-n01-ib", "a,b", "n[9,010,3-4]"};
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        struct names names = {0};
+        struct names names = {};
         struct error err;
         char text[64] = "";
         FILE *out = fmemopen(text, sizeof(text), "w");
@@ -93,7 +90,7 @@ static int parse_size_as_real(const char *text, double *value, struct error *err
 #define SIZE parse_size_as_real
 #define REFUSED (-1)
 
-static void test_quantities(void **state)
+static void test_quantities(void **)
 {
     static const struct {
         int (*parse)(const char *, double *, struct error *);
@@ -132,7 +129,6 @@ static void test_quantities(void **state)
         {parse_seconds, "1e999s", REFUSED},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct error err;
         double got;
@@ -144,9 +140,8 @@ static void test_quantities(void **state)
     }
 }
 
-static void test_quantities_are_written(void **state)
+static void test_quantities_are_written(void **)
 {
-    (void)state;
     assert_string_equal(format_size(1000).text, "1000 B");
     assert_string_equal(format_size(MIB - 1).text, "1 MiB");
     assert_string_equal(format_size(3 * MIB / 2).text, "1.5 MiB");
@@ -162,5 +157,5 @@ int main(void)
         cmocka_unit_test(test_quantities_are_written),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -31,9 +31,8 @@ static bool is_usable(void *context, uint32_t peer)
     return true;
 }
 
-static bool keep_order(void *context, struct order *order)
+static bool keep_order(void *, struct order *order)
 {
-    (void)context;
     rig.order = order;
     rig.n_orders++;
     return true;
@@ -49,32 +48,29 @@ static void ignore_progress(struct site *site, uint64_t delivered, uint64_t cons
     (void)site, (void)delivered, (void)consumed;
 }
 
-static void ignore_release(struct site *site)
+static void ignore_release([[maybe_unused]] struct site *site)
 {
-    (void)site;
 }
 
 /* The daemon is a leaf of any barrier, so it sends first. */
-static int set_up(void **state)
+static int set_up(void **)
 {
     static const struct transit_ops transit_ops = {.send = keep_packet, .usable = is_usable};
     static const struct flow_ops flow_ops = {.resume = count};
 
-    (void)state;
     memset(&rig, 0, sizeof(rig));
     rig.fabric = plan_test_fabric("mesh:3");
     rig.transit = (struct transit){.fabric = rig.fabric, .pool = &rig.pool, .ops = &transit_ops};
     rig.engine = engine_create(&rig.transit);
-    engine_set_delegate(rig.engine, keep_order, NULL);
+    engine_set_delegate(rig.engine, keep_order, nullptr);
     for (unsigned g = 0; g < GROUPS; g++)
         rig.flows[g] = flow_open(rig.engine, g + 1, plan_test_full_view(rig.fabric, 1), &flow_ops,
                                  &rig.resumed[g]);
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     packets_finish(&rig.sent);
     for (unsigned g = 0; g < GROUPS; g++)
         flow_close(rig.flows[g]);
@@ -91,12 +87,11 @@ static void deliver(void)
     order_deliver(rig.order);
 }
 
-static void test_one_group_runs_while_another_waits_for_its_plan(void **state)
+static void test_one_group_runs_while_another_waits_for_its_plan(void **)
 {
     static const struct site_ops ops = {.progress = ignore_progress, .release = ignore_release};
     static struct site site = {.ops = &ops};
 
-    (void)state;
     assert_false(flow_may_start(rig.flows[0], &barrier));
     deliver();
     assert_int_equal(rig.resumed[0], 1);
@@ -114,13 +109,12 @@ static void test_one_group_runs_while_another_waits_for_its_plan(void **state)
     assert_int_equal(rig.n_orders, GROUPS);
 }
 
-static void test_an_order_outlives_its_group(void **state)
+static void test_an_order_outlives_its_group(void **)
 {
-    (void)state;
     assert_false(flow_may_start(rig.flows[0], &barrier));
     for (unsigned g = 0; g < GROUPS; g++) {
         flow_close(rig.flows[g]);
-        rig.flows[g] = NULL;
+        rig.flows[g] = nullptr;
     }
     assert_true(engine_uses(rig.engine, rig.fabric));
     deliver();
@@ -136,5 +130,5 @@ int main(void)
         cmocka_unit_test_setup_teardown(test_an_order_outlives_its_group, set_up, tear_down),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

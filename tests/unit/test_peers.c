@@ -40,9 +40,8 @@ static void assert_changes(uint32_t node, uint32_t peer, unsigned ups, unsigned 
     assert_int_equal(lab.nodes[node].downs[peer], downs);
 }
 
-static void one_daemon_needs_no_key(void **state)
+static void one_daemon_needs_no_key(void **)
 {
-    (void)state;
     lab_open("switched:1");
     lab.nodes[0].key_path = "/nonexistent";
     lab_start(0);
@@ -51,11 +50,10 @@ static void one_daemon_needs_no_key(void **state)
     assert_false(peers_use_rdma(lab.nodes[0].peers));
 }
 
-static void neighbours_connect_in_any_start_order(void **state)
+static void neighbours_connect_in_any_start_order(void **)
 {
     static const uint32_t order[] = {4, 8, 0, 7, 1, 2, 6, 3, 5};
 
-    (void)state;
     lab_open("torus:3x3");
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
         lab_start(order[i]);
@@ -71,9 +69,8 @@ static void neighbours_connect_in_any_start_order(void **state)
     assert_false(lab_status(0, 4).wanted);
 }
 
-static void a_late_daemon_does_not_wait_for_the_others_backoff(void **state)
+static void a_late_daemon_does_not_wait_for_the_others_backoff(void **)
 {
-    (void)state;
     lab_open("mesh:2");
     lab_start(0);
     lab_send(0, 1, FRAME_DATA, 10);
@@ -87,9 +84,8 @@ static void a_late_daemon_does_not_wait_for_the_others_backoff(void **state)
     assert_changes(0, 1, 1, 1);
 }
 
-static void crossed_dials_lose_nothing_however_they_interleave(void **state)
+static void crossed_dials_lose_nothing_however_they_interleave(void **)
 {
-    (void)state;
     lab_open("mesh:2");
     for (uint64_t seed = 0; seed < 300; seed++) {
         for (uint32_t node = 0; node < 2; node++) {
@@ -107,11 +103,10 @@ static void crossed_dials_lose_nothing_however_they_interleave(void **state)
     }
 }
 
-static void other_peers_open_on_first_use(void **state)
+static void other_peers_open_on_first_use(void **)
 {
     uint32_t far = 1;
 
-    (void)state;
     lab_open("switched:24");
     lab_start(0);
     while (far < LAB_NODES && lab_status(0, far).wanted)
@@ -125,9 +120,8 @@ static void other_peers_open_on_first_use(void **state)
     assert_true(lab_connected(0, far));
 }
 
-static void urgent_control_overtakes_bulk_and_both_check_out(void **state)
+static void urgent_control_overtakes_bulk_and_both_check_out(void **)
 {
-    (void)state;
     lab_open("mesh:2");
     start_pair();
     lab_send(0, 1, FRAME_CONTROL, FRAME_PAYLOAD_MAX);
@@ -141,9 +135,8 @@ static void urgent_control_overtakes_bulk_and_both_check_out(void **state)
     LAB_UNTIL(lab_status(0, 1).bytes_sent == lab_status(1, 0).bytes_received);
 }
 
-static void a_restarted_daemon_rejoins(void **state)
+static void a_restarted_daemon_rejoins(void **)
 {
-    (void)state;
     lab_open("mesh:2");
     start_pair();
     for (uint32_t node = 0; node < 2; node++) {
@@ -160,9 +153,8 @@ static void a_restarted_daemon_rejoins(void **state)
 }
 
 /* The old daemon hangs with its connection open, and the new one listens elsewhere. */
-static void a_newer_incarnation_replaces_a_stale_connection(void **state)
+static void a_newer_incarnation_replaces_a_stale_connection(void **)
 {
-    (void)state;
     lab_open("mesh:2");
     for (uint32_t node = 0; node < 2; node++) {
         struct lab_node hung;
@@ -184,11 +176,10 @@ static void a_newer_incarnation_replaces_a_stale_connection(void **state)
     }
 }
 
-static void silence_ends_a_connection_and_idleness_does_not(void **state)
+static void silence_ends_a_connection_and_idleness_does_not(void **)
 {
     uint64_t stopped_at;
 
-    (void)state;
     lab_open("mesh:2");
     lab.silence_ns = SHORT_SILENCE_NS;
     start_pair();
@@ -205,9 +196,8 @@ static void silence_ends_a_connection_and_idleness_does_not(void **state)
     exchange(0, 1);
 }
 
-static void a_stalled_daemon_blames_nobody(void **state)
+static void a_stalled_daemon_blames_nobody(void **)
 {
-    (void)state;
     lab_open("mesh:2");
     lab.silence_ns = SHORT_SILENCE_NS;
     start_pair();
@@ -226,12 +216,11 @@ static void assert_second_is_refused(const char *why)
     assert_changes(1, 0, 0, 0);
 }
 
-static void a_wrong_key_is_refused(void **state)
+static void a_wrong_key_is_refused(void **)
 {
     static char other[sizeof(lab.key_path) + sizeof(".other")];
     struct error err;
 
-    (void)state;
     lab_open("mesh:2");
     lab_start(0);
     snprintf(other, sizeof(other), "%s.other", lab.key_path);
@@ -241,11 +230,10 @@ static void a_wrong_key_is_refused(void **state)
     unlink(other);
 }
 
-static void a_different_fabric_is_refused(void **state)
+static void a_different_fabric_is_refused(void **)
 {
     static struct fabric other;
 
-    (void)state;
     lab_open("mesh:2");
     lab_start(0);
     other = *lab.fabric;
@@ -286,7 +274,7 @@ static void relay_pass(void)
     char bytes[2048];
     ssize_t got;
 
-    if (relay.dialler < 0 && (relay.dialler = accept(relay.listener, NULL, NULL)) < 0)
+    if (relay.dialler < 0 && (relay.dialler = accept(relay.listener, nullptr, nullptr)) < 0)
         return;
     got = recv(relay.dialler, bytes, sizeof(bytes), MSG_DONTWAIT);
     if (got > 0 && relay.n_heard + got <= sizeof(relay.heard)) {
@@ -332,11 +320,10 @@ static int close_relay(void **state)
     return lab_close(state);
 }
 
-static void a_replayed_connection_gets_nowhere(void **state)
+static void a_replayed_connection_gets_nowhere(void **)
 {
     int fd;
 
-    (void)state;
     start_pair_through_relay();
     fd = connect_to(1);
     assert_int_equal(send(fd, relay.heard, relay.n_heard, 0), relay.n_heard);
@@ -346,9 +333,8 @@ static void a_replayed_connection_gets_nowhere(void **state)
     assert_changes(1, 0, 1, 0);
 }
 
-static void a_changed_control_message_ends_the_connection(void **state)
+static void a_changed_control_message_ends_the_connection(void **)
 {
-    (void)state;
     start_pair_through_relay();
     relay.damage_next = true;
     lab_send(0, 1, FRAME_CONTROL, 64);
@@ -357,7 +343,7 @@ static void a_changed_control_message_ends_the_connection(void **state)
     assert_int_equal(lab.nodes[1].received[0], 1);
 }
 
-static void a_stranger_may_send_only_a_small_handshake(void **state)
+static void a_stranger_may_send_only_a_small_handshake(void **)
 {
     static const struct frame frames[] = {
         {.kind = FRAME_DATA},      {.kind = FRAME_CONTROL},
@@ -365,7 +351,6 @@ static void a_stranger_may_send_only_a_small_handshake(void **state)
         {.kind = FRAME_HANDSHAKE}, {.kind = FRAME_HANDSHAKE, .length = FRAME_URGENT_BYTES + 1},
     };
 
-    (void)state;
     lab_open("mesh:2");
     lab_start(1);
     for (size_t i = 0; i < ARRAY_LEN(frames); i++) {
@@ -378,11 +363,10 @@ static void a_stranger_may_send_only_a_small_handshake(void **state)
     assert_changes(1, 0, 0, 0);
 }
 
-static void idle_strangers_are_capped_and_lock_nobody_out(void **state)
+static void idle_strangers_are_capped_and_lock_nobody_out(void **)
 {
     int fds[300];
 
-    (void)state;
     lab_open("mesh:2");
     lab_start(0);
     for (size_t i = 0; i < ARRAY_LEN(fds); i++) {
@@ -397,11 +381,10 @@ static void idle_strangers_are_capped_and_lock_nobody_out(void **state)
         close(fds[i]);
 }
 
-static void an_unfinished_handshake_has_a_deadline(void **state)
+static void an_unfinished_handshake_has_a_deadline(void **)
 {
     int fd;
 
-    (void)state;
     lab_open("mesh:2");
     lab.silence_ns = 40 * MILLISECOND;
     lab_start(0);
@@ -413,13 +396,12 @@ static void an_unfinished_handshake_has_a_deadline(void **state)
     close(fd);
 }
 
-static void running_out_of_descriptors_only_delays(void **state)
+static void running_out_of_descriptors_only_delays(void **)
 {
     struct rlimit limit;
     unsigned wakes = 0;
     int fd;
 
-    (void)state;
     lab_open("mesh:2");
     lab_start(0);
     fd = connect_to(0);
@@ -461,9 +443,8 @@ static bool on_fast_network(uint32_t node)
     return lab_status(node, !node).up && strstr(lab_status(node, !node).address, "127.0.0.1:");
 }
 
-static void daemons_move_to_the_named_network(void **state)
+static void daemons_move_to_the_named_network(void **)
 {
-    (void)state;
     start_pair_with_network(20 * SECOND);
     exchange(0, 1);
     for (uint32_t node = 0; node < 2; node++) {
@@ -485,9 +466,8 @@ static void cut_fast_network(bool cut)
             setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
 }
 
-static void a_dead_fast_network_is_avoided_until_it_returns(void **state)
+static void a_dead_fast_network_is_avoided_until_it_returns(void **)
 {
-    (void)state;
     start_pair_with_network(200 * MILLISECOND);
     cut_fast_network(true);
     exchange(0, 1);
@@ -504,13 +484,12 @@ static void keep_result(void *context, const struct lookup_result *result)
     *(struct lookup_result *)context = *result;
 }
 
-static void names_are_looked_up_beside_the_loop(void **state)
+static void names_are_looked_up_beside_the_loop(void **)
 {
-    struct lookup_result cancelled = {0};
+    struct lookup_result cancelled = {};
     struct errand *lookup;
     struct error err;
 
-    (void)state;
     lab_open("mesh:2");
     assert_int_equal(
         lookup_start(lab.nodes[0].base, "localhost", keep_result, &cancelled, &lookup, &err), 0);
@@ -524,23 +503,21 @@ static void names_are_looked_up_beside_the_loop(void **state)
     assert_int_equal(cancelled.n_addresses, 0);
 }
 
-static void a_taken_port_is_an_error(void **state)
+static void a_taken_port_is_an_error(void **)
 {
     struct error err;
 
-    (void)state;
     lab_open("mesh:2");
     assert_int_equal(listen(lab.reserved[0], 1), 0);
     assert_int_equal(lab_try_start(0, &err), -EADDRINUSE);
     assert_non_null(strstr(err.text, "fabric.conf"));
 }
 
-static void rdma_never_falls_back(void **state)
+static void rdma_never_falls_back(void **)
 {
     union address address;
     struct error err;
 
-    (void)state;
     lab_open("mesh:2");
     address = lab_address(0);
     if (rdma_has_active_port() && rdma_serves(&address.any))
@@ -580,5 +557,5 @@ int main(void)
         LAB_TEST(rdma_never_falls_back),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -96,11 +96,10 @@ static const struct {
      .rdma_expected = true},
 };
 
-static void the_best_path_comes_first(void **state)
+static void the_best_path_comes_first(void **)
 {
     union address meeting = parsed("203.0.113.2");
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct offer a = offer_of(&cases[i].a), b = offer_of(&cases[i].b);
         struct paths paths;
@@ -121,5 +120,5 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_best_path_comes_first)};
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

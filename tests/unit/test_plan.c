@@ -39,7 +39,7 @@ static void count_check(const struct choice *choice)
 static void check_call(const char *label, const struct view *view, const struct call *call,
                        uint64_t *seed)
 {
-    struct choice choices[CHOICES_MAX], chosen = plan_test_choice(view, call, NULL);
+    struct choice choices[CHOICES_MAX], chosen = plan_test_choice(view, call, nullptr);
     int n = choice_list(view, call, choices);
 
     assert_true(chosen.automatic);
@@ -69,13 +69,12 @@ static void check_view(const char *label, struct view *view, uint64_t *seed)
     view_free(view);
 }
 
-static void test_every_algorithm_is_right(void **state)
+static void test_every_algorithm_is_right(void **)
 {
     static const struct {
         unsigned percent, most_ranks;
     } groups[] = {{100, 1}, {100, 3}, {80, 1}, {60, 2}, {30, 3}, {15, 1}};
 
-    (void)state;
     for (size_t f = 0; f < ARRAY_LEN(fabrics); f++) {
         struct fabric *fabric = plan_test_fabric(fabrics[f]);
 
@@ -106,5 +105,5 @@ int main(void)
         cmocka_unit_test(test_every_algorithm_is_right),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -194,12 +194,11 @@ static const struct spoiler spoilers[] = {
     {name_other_run, CALL_SCAN, 64, "scan-chain", "runs before"},
 };
 
-static void test_spoilt_plans_are_refused(void **state)
+static void test_spoilt_plans_are_refused(void **)
 {
     struct fabric *fabric = plan_test_fabric("switched:4");
     struct view *view = plan_test_full_view(fabric, 1);
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(spoilers); i++) {
         struct call call = plan_test_call(spoilers[i].kind, spoilers[i].bytes, 0);
         struct choice choice = plan_test_choice(view, &call, spoilers[i].algorithm);
@@ -218,7 +217,7 @@ static void test_spoilt_plans_are_refused(void **state)
 }
 
 /* Plans that are right for one view or call are wrong for another. */
-static void test_plans_for_something_else_are_refused(void **state)
+static void test_plans_for_something_else_are_refused(void **)
 {
     struct fabric *fabric = plan_test_fabric("fat-tree:4");
     struct view *view = plan_test_full_view(fabric, 1);
@@ -227,7 +226,6 @@ static void test_plans_for_something_else_are_refused(void **state)
     struct plan **plans = plan_test_plans(view, &call, &choice);
     struct error err;
 
-    (void)state;
     other.kind = CALL_ALLGATHERV;
     assert_int_equal(plan_check(view, &other, plans, &err), -EINVAL);
     assert_non_null(strstr(err.text, "variable counts"));
@@ -249,5 +247,5 @@ int main(void)
         cmocka_unit_test(test_plans_for_something_else_are_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

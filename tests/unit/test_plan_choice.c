@@ -22,7 +22,7 @@ static struct call call_of(const struct view *view, enum call_kind kind, uint64_
     return plan_test_call(kind, has_blocks ? bytes / view->n_ranks : bytes, 0);
 }
 
-static void test_large_calls_come_near_the_link_limit(void **state)
+static void test_large_calls_come_near_the_link_limit(void **)
 {
     static const struct {
         const char *fabric;
@@ -51,12 +51,11 @@ static void test_large_calls_come_near_the_link_limit(void **state)
          125.8},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct fabric *fabric = plan_test_fabric(cases[i].fabric);
         struct view *view = plan_test_full_view(fabric, cases[i].ranks);
         struct call call = call_of(view, cases[i].kind, cases[i].bytes);
-        struct choice choice = plan_test_choice(view, &call, NULL);
+        struct choice choice = plan_test_choice(view, &call, nullptr);
         double bound = plan_bound_seconds(view, &call);
 
         assert_float_equal(1e3 * bound, cases[i].limit_ms, 0.1);
@@ -77,7 +76,7 @@ static uint32_t count_stages(const struct plan *plan, enum stage_kind kind)
 }
 
 /* Frames in all, and those that one host receives. */
-static void test_small_calls_send_few_frames(void **state)
+static void test_small_calls_send_few_frames(void **)
 {
     static const struct {
         const char *shape;
@@ -91,12 +90,11 @@ static void test_small_calls_send_few_frames(void **state)
         {"torus:4x4", CALL_ALLTOALL, 30, 15, 1}, {"torus:4x4", CALL_BARRIER, 30, 15, 1},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct fabric *fabric = plan_test_fabric(cases[i].shape);
         struct view *view = plan_test_full_view(fabric, 1);
         struct call call = plan_test_call(cases[i].kind, 8, 0);
-        struct choice choice = plan_test_choice(view, &call, NULL);
+        struct choice choice = plan_test_choice(view, &call, nullptr);
         struct plan **plans = plan_test_plans(view, &call, &choice);
         uint32_t frames = 0, received = count_stages(plans[cases[i].host], STAGE_RECV);
 
@@ -111,7 +109,7 @@ static void test_small_calls_send_few_frames(void **state)
     }
 }
 
-static void test_chain_follows_the_switches(void **state)
+static void test_chain_follows_the_switches(void **)
 {
     struct fabric *fabric = plan_test_fabric(
         "nodes = \"n[0-7]\"; topology = { kind = \"graph\"; switches = \"s[0-1]\"; links = ("
@@ -122,7 +120,6 @@ static void test_chain_follows_the_switches(void **state)
     struct choice choice = plan_test_choice(view, &call, "chain");
     uint32_t parent[8], root, crossings = 0;
 
-    (void)state;
     assert_int_equal(choice_tree(view, &call, &choice, 0, parent, &root), 0);
     for (uint32_t host = 1; host < ARRAY_LEN(parent); host++)
         crossings += host % 2 != parent[host] % 2;
@@ -131,14 +128,13 @@ static void test_chain_follows_the_switches(void **state)
     fabric_free(fabric);
 }
 
-static void test_few_hosts_on_a_switch_broadcast_along_a_chain(void **state)
+static void test_few_hosts_on_a_switch_broadcast_along_a_chain(void **)
 {
     struct fabric *fabric = plan_test_fabric(SWITCH(5));
     struct view *view = plan_test_full_view(fabric, 1);
     struct call call = plan_test_call(CALL_BCAST, MIB, 0);
 
-    (void)state;
-    assert_string_equal(plan_test_choice(view, &call, NULL).algorithm, "chain");
+    assert_string_equal(plan_test_choice(view, &call, nullptr).algorithm, "chain");
     view_free(view);
     fabric_free(fabric);
 }
@@ -151,17 +147,16 @@ static bool waits_for_a_frame(const struct plan *plan, const struct stage *stage
     return stage->kind == STAGE_RECV;
 }
 
-static void test_small_calls_of_two_hosts_take_no_round_trip(void **state)
+static void test_small_calls_of_two_hosts_take_no_round_trip(void **)
 {
     static const enum call_kind kinds[] = {CALL_BCAST,   CALL_SCATTER,    CALL_SCAN,
                                            CALL_GATHERV, CALL_ALLGATHERV, CALL_ALLTOALLV};
     struct fabric *fabric = plan_test_fabric(SWITCH(1));
 
-    (void)state;
     for (size_t i = 0; i < 2 * ARRAY_LEN(kinds); i++) {
         struct view *view = plan_test_full_view(fabric, 1 + i % 2);
         struct call call = plan_test_call(kinds[i / 2], 8, 0);
-        struct choice choice = plan_test_choice(view, &call, NULL);
+        struct choice choice = plan_test_choice(view, &call, nullptr);
         struct plan **plans = plan_test_plans(view, &call, &choice);
 
         for (struct plan **plan = plans; plan < plans + 2; plan++)
@@ -174,7 +169,7 @@ static void test_small_calls_of_two_hosts_take_no_round_trip(void **state)
     fabric_free(fabric);
 }
 
-static void test_wishes(void **state)
+static void test_wishes(void **)
 {
     struct fabric *fabric = plan_test_fabric("torus:4x4");
     struct view *view = plan_test_full_view(fabric, 1);
@@ -182,14 +177,13 @@ static void test_wishes(void **state)
     struct wish wish = {.algorithm = "a2at", .slice = 3000, .sends_at_once = 2};
     struct choice choice;
 
-    (void)state;
     assert_int_equal(choice_make(view, &call, &wish, &choice), 0);
     assert_int_equal(choice.slice, 2048);
     assert_int_equal(choice.sends_at_once, 2);
     assert_false(choice.automatic);
     assert_true(choice.seconds > plan_test_choice(view, &call, "a2at").seconds);
     plan_test_check("a2at", view, &call, &choice);
-    choice = plan_test_choice(view, &call, NULL);
+    choice = plan_test_choice(view, &call, nullptr);
     assert_string_equal(choice.algorithm, "balanced");
     assert_int_equal(choice.sends_at_once, 4);
     wish.algorithm = "ring";
@@ -208,7 +202,7 @@ static const char ruled[] =
     "         { collective = \"allreduce\"; algorithm = \"ring\"; chunk_size = \"8KiB\"; },\n"
     "         { min_size = \"1MiB\"; tree = \"mine\"; });\n";
 
-static void test_rules_override_the_cost(void **state)
+static void test_rules_override_the_cost(void **)
 {
     static const uint32_t hosts[] = {0, 1, 2, 3, 4, 5}, want[] = {2, 2, NO_VERTEX, 0, 0, NO_VERTEX};
     struct fabric *fabric = plan_test_fabric(ruled);
@@ -216,27 +210,26 @@ static void test_rules_override_the_cost(void **state)
     struct view *beyond = view_create(fabric, hosts, 6, true);
     struct call small = plan_test_call(CALL_ALLREDUCE, KIB, 0);
     struct call large = plan_test_call(CALL_ALLREDUCE, MIB, 0);
-    struct choice choice = plan_test_choice(inside, &small, NULL);
+    struct choice choice = plan_test_choice(inside, &small, nullptr);
     uint32_t parent[6], root;
     struct error err;
 
-    (void)state;
     assert_int_equal(plan_check_policy(fabric, &err), 0);
     assert_int_equal(choice.rule->line, 4);
     assert_int_equal(choice_tree(inside, &small, &choice, 0, parent, &root), 0);
     assert_memory_equal(parent, want, sizeof(want));
-    assert_string_equal(plan_test_choice(beyond, &small, NULL).algorithm, "ring");
-    choice = plan_test_choice(inside, &large, NULL);
+    assert_string_equal(plan_test_choice(beyond, &small, nullptr).algorithm, "ring");
+    choice = plan_test_choice(inside, &large, nullptr);
     assert_string_equal(choice.algorithm, "ring");
     assert_in_range(choice.chunk_bytes, 4 * KIB, 8 * KIB);
     small.kind = CALL_BCAST;
-    assert_null(plan_test_choice(inside, &small, NULL).rule);
+    assert_null(plan_test_choice(inside, &small, nullptr).rule);
     view_free(inside);
     view_free(beyond);
     fabric_free(fabric);
 }
 
-static void test_drawn_trees_serve_any_subset(void **state)
+static void test_drawn_trees_serve_any_subset(void **)
 {
     struct fabric *fabric = plan_test_fabric(
         "nodes = \"n[0-5]\"; topology = { kind = \"fat-tree\"; down = [3, 2]; up = [1, 1];"
@@ -245,7 +238,6 @@ static void test_drawn_trees_serve_any_subset(void **state)
         "{ parent = \"r1\"; children = \"n[3-5]\"; }); }); rules = ({ tree = \"t\"; });");
     uint64_t seed = 1;
 
-    (void)state;
     for (int round = 0; round < 100; round++) {
         struct view *view = plan_test_random_view(fabric, &seed, 50, 2);
 
@@ -253,7 +245,7 @@ static void test_drawn_trees_serve_any_subset(void **state)
         for (unsigned kind = 0; kind <= CALL_INVALID; kind++) {
             struct call call =
                 plan_test_call(kind, round % 3 ? 8 : MIB, plan_test_random(&seed, view->n_ranks));
-            struct choice choice = plan_test_choice(view, &call, NULL);
+            struct choice choice = plan_test_choice(view, &call, nullptr);
 
             assert_true(choice.tree || kind > CALL_ALLREDUCE);
             plan_test_check("drawn", view, &call, &choice);
@@ -263,7 +255,7 @@ static void test_drawn_trees_serve_any_subset(void **state)
     fabric_free(fabric);
 }
 
-static void test_bad_rules_are_refused(void **state)
+static void test_bad_rules_are_refused(void **)
 {
     static const struct {
         const char *rule, *complaint;
@@ -276,7 +268,6 @@ static void test_bad_rules_are_refused(void **state)
         {"tree = \"t\"; collective = \"scan\";", "a tree cannot run scan"},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct error err = {"accepted"};
         char text[512];
@@ -345,7 +336,7 @@ static void time_all_calls(const char *label, const struct view *view)
         /* A busy machine slows even the thread's own clock, and a graph's first plans fill its
          * route tables. So a miss gets more tries, spread over some seconds. */
         for (unsigned try = 0; try < 16 && seconds > 0.05; try++) {
-            nanosleep(&(struct timespec){0, try * 50 * MILLISECOND}, NULL);
+            nanosleep(&(struct timespec){0, try * 50 * MILLISECOND}, nullptr);
             seconds = planning_seconds(view, &call);
         }
         if (seconds > 0.05)
@@ -353,14 +344,13 @@ static void time_all_calls(const char *label, const struct view *view)
     }
 }
 
-static void test_planning_is_quick_on_4096_hosts(void **state)
+static void test_planning_is_quick_on_4096_hosts(void **)
 {
     static const char *const shapes[] = {"torus:16x16x16", "mesh:64x64",        "torus:4096",
                                          "switched:4096",  "fat-tree:16x16x16", "switched graph",
                                          "cabled graph"};
     uint64_t seed = 7;
 
-    (void)state;
 #if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
     skip(); /* times mean nothing in this build */
 #endif
@@ -394,5 +384,5 @@ int main(void)
         cmocka_unit_test(test_planning_is_quick_on_4096_hosts),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -52,12 +52,11 @@ static void expect_live_trees(const struct view *view, const struct call *call, 
     }
 }
 
-static void test_trees_keep_off_links_that_are_down(void **state)
+static void test_trees_keep_off_links_that_are_down(void **)
 {
     static const char *const fabrics[] = {"torus:4x4", "mesh:5x3", "torus:3x3x3", SPINES};
     unsigned tried = 0;
 
-    (void)state;
     for (uint64_t round = 0; round < 120; round++) {
         struct fabric *fabric = plan_test_fabric(fabrics[round % ARRAY_LEN(fabrics)]);
         uint64_t seed = round;
@@ -83,7 +82,7 @@ static void test_trees_keep_off_links_that_are_down(void **state)
 
 static double busiest_link(const struct view *view, const struct call *call)
 {
-    struct choice choice = plan_test_choice(view, call, NULL);
+    struct choice choice = plan_test_choice(view, call, nullptr);
     double *bytes = test_calloc(view->fabric->n_arcs, sizeof(*bytes)), most = 0;
 
     assert_int_equal(choice_loads(view, call, &choice, bytes), 0);
@@ -116,16 +115,15 @@ static void expect_small_losses(const char *text, enum call_kind kind)
     fabric_free(fabric);
 }
 
-static void test_one_cable_costs_little(void **state)
+static void test_one_cable_costs_little(void **)
 {
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
         expect_small_losses(GRID("torus"), kinds[i]);
         expect_small_losses(SPINES, kinds[i]);
     }
 }
 
-static void test_detours_and_the_bound(void **state)
+static void test_detours_and_the_bound(void **)
 {
     struct fabric *fabric = plan_test_fabric(GRID("torus"));
     struct view *view = plan_test_full_view(fabric, 1);
@@ -133,7 +131,6 @@ static void test_detours_and_the_bound(void **state)
     double bound = plan_bound_seconds(view, &call);
     double seconds = plan_test_choice(view, &call, "bucket").seconds;
 
-    (void)state;
     plan_test_cut(view, 5, NO_VERTEX); /* a drained member */
     assert_true(plan_test_choice(view, &call, "bucket").seconds == seconds);
     assert_true(plan_bound_seconds(view, &call) == bound);
@@ -152,5 +149,5 @@ int main(void)
         cmocka_unit_test(test_detours_and_the_bound),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

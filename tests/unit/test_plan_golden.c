@@ -47,7 +47,7 @@ static struct tree_shape shape_of(const struct view *view, const struct call *ca
     return shape;
 }
 
-static void test_tree_shapes(void **state)
+static void test_tree_shapes(void **)
 {
     static const struct {
         const char *shape, *algorithm;
@@ -66,7 +66,6 @@ static void test_tree_shapes(void **state)
         {"torus:3x4x5", "disjoint", CALL_BCAST, {354, 10}, 1},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct fabric *fabric = plan_test_fabric(cases[i].shape);
         struct view *view = plan_test_full_view(fabric, 1);
@@ -85,7 +84,7 @@ static void test_tree_shapes(void **state)
 }
 
 /* The last column says whether that load is also the lower bound. */
-static void test_busiest_links(void **state)
+static void test_busiest_links(void **)
 {
     static const struct {
         const char *shape, *algorithm;
@@ -127,7 +126,6 @@ static void test_busiest_links(void **state)
         {"torus:8x8", "a2and", CALL_ALLTOALL, 80, false},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct fabric *fabric = plan_test_fabric(cases[i].shape);
         struct view *view = plan_test_full_view(fabric, 1);
@@ -146,7 +144,7 @@ static void test_busiest_links(void **state)
 }
 
 /* With variable counts no host forwards, so the routes alone must spread the load. */
-static void test_direct_routes_use_all_of_the_roots_links(void **state)
+static void test_direct_routes_use_all_of_the_roots_links(void **)
 {
     static const struct {
         const char *shape;
@@ -155,7 +153,6 @@ static void test_direct_routes_use_all_of_the_roots_links(void **state)
     } cases[] = {
         {"torus:4x4", 5, 4}, {"torus:5x5", 0, 6}, {"mesh:3x3", 4, 2}, {"torus:3x3x3", 13, 5}};
 
-    (void)state;
     for (size_t i = 0; i < 2 * ARRAY_LEN(cases); i++) {
         struct fabric *fabric = plan_test_fabric(cases[i / 2].shape);
         struct view *view = plan_test_full_view(fabric, 1);
@@ -170,7 +167,7 @@ static void test_direct_routes_use_all_of_the_roots_links(void **state)
     }
 }
 
-static void test_spines_share_the_load(void **state)
+static void test_spines_share_the_load(void **)
 {
     struct fabric *fabric = plan_test_fabric("fat-tree:4x4");
     struct view *view = plan_test_full_view(fabric, 1);
@@ -178,7 +175,6 @@ static void test_spines_share_the_load(void **state)
     struct choice choice = plan_test_choice(view, &call, "spines");
     uint32_t used;
 
-    (void)state;
     busiest_load(view, &call, &choice, &used);
     assert_int_equal(used, fabric->n_arcs);
     view_free(view);
@@ -204,7 +200,7 @@ static int check_offset_costs(struct arena *arena, void *context)
     return 0;
 }
 
-static void test_offset_schedules(void **state)
+static void test_offset_schedules(void **)
 {
     static struct offset_costs cases[] = {
         {"torus:4x4", 8, 17},
@@ -229,12 +225,11 @@ static void test_offset_schedules(void **state)
         {"mesh:8x6x4", 384, 0},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
         assert_int_equal(arena_run(check_offset_costs, &cases[i]), 0);
 }
 
-static void test_u_mesh(void **state)
+static void test_u_mesh(void **)
 {
     /* (0,1) (0,3) (1,1) (2,0) (2,2) (3,1) (3,3), from (2,0). */
     static const uint32_t hosts[] = {1, 3, 5, 8, 10, 13, 15};
@@ -245,7 +240,6 @@ static void test_u_mesh(void **state)
     struct choice choice = plan_test_choice(view, &call, "u-mesh");
     uint32_t parent[16], root;
 
-    (void)state;
     assert_int_equal(choice_tree(view, &call, &choice, 0, parent, &root), 0);
     for (size_t i = 0; i < ARRAY_LEN(hosts); i++)
         assert_int_equal(parent[hosts[i]], want[i]);
@@ -277,7 +271,7 @@ static uint32_t doubling_steps(const struct view *view)
     return steps;
 }
 
-static void test_fat_tree_hot_spots(void **state)
+static void test_fat_tree_hot_spots(void **)
 {
     static const struct {
         unsigned hosts;
@@ -290,7 +284,6 @@ static void test_fat_tree_hot_spots(void **state)
         {32, "8,4", "1,4", "1,1", 2, 5},
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(trees); i++) {
         uint64_t seed = i;
         char text[256];
@@ -330,5 +323,5 @@ int main(void)
         cmocka_unit_test(test_fat_tree_hot_spots),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

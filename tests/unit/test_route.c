@@ -69,7 +69,7 @@ static void measure_distances(const struct fabric *fabric, uint32_t to, uint32_t
 /* Frees the fabric. */
 static void check_routes_are_shortest(struct fabric *fabric)
 {
-    uint32_t distance[VERTICES_MAX] = {0};
+    uint32_t distance[VERTICES_MAX] = {};
 
     for (uint32_t a = 0; a < fabric->n_arcs; a++) {
         assert_int_equal(fabric->arcs[fabric->arcs[a].reverse].reverse, a);
@@ -93,7 +93,7 @@ static void check_routes_are_shortest(struct fabric *fabric)
     fabric_free(fabric);
 }
 
-static void test_routes_are_shortest(void **state)
+static void test_routes_are_shortest(void **)
 {
     static const char *const shapes[] = {
         "switched:1", "switched:7",   "mesh:5",           "mesh:3x1x4",
@@ -101,7 +101,6 @@ static void test_routes_are_shortest(void **state)
         "fat-tree:8", "fat-tree:4x3", "fat-tree:2x3x2x2",
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(shapes); i++) {
         struct fabric *fabric = must_shape(shapes[i]);
 
@@ -115,14 +114,13 @@ static void test_routes_are_shortest(void **state)
                     "up = [2, 3, 1]; cables = [2, 1, 3]; routers = 'r[1-26]'; };"));
 }
 
-static void test_grids_have_the_right_cables(void **state)
+static void test_grids_have_the_right_cables(void **)
 {
     static const struct {
         const char *shape;
         uint32_t n_cables;
     } cases[] = {{"mesh:4x4", 24}, {"torus:4x4", 32}, {"torus:2x2", 4}, {"torus:1x3", 3}};
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct fabric *fabric = must_shape(cases[i].shape);
 
@@ -131,7 +129,7 @@ static void test_grids_have_the_right_cables(void **state)
     }
 }
 
-static void test_torus_order_and_ties(void **state)
+static void test_torus_order_and_ties(void **)
 {
     static const struct {
         const char *rule;
@@ -149,7 +147,6 @@ static void test_torus_order_and_ties(void **state)
     };
     struct fabric *fabric = must_shape("torus:4x4");
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
         if (route_next_daemon(fabric, 0, cases[i].to, cases[i].ties) != cases[i].want ||
             fabric->arcs[route_arc(fabric, 0, cases[i].to, cases[i].ties)].to != cases[i].want)
@@ -157,14 +154,13 @@ static void test_torus_order_and_ties(void **state)
     fabric_free(fabric);
 }
 
-static void test_golden_up_ports(void **state)
+static void test_golden_up_ports(void **)
 {
     static const struct {
         unsigned tree, from, to, n_ports, ports[2];
     } cases[] = {
         {0, 0, 7, 1, {3}}, {0, 1, 14, 1, {2}}, {3, 5, 62, 2, {2, 3}}, {4, 3, 77, 2, {1, 3}}};
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct fabric *fabric = make_tree(&trees[cases[i].tree]);
         uint32_t here = fabric->arcs[route_arc(fabric, cases[i].from, cases[i].to, 0)].to;
@@ -202,9 +198,8 @@ static unsigned hot_spot_degree(struct fabric *fabric)
     return worst;
 }
 
-static void test_shifts_do_not_collide(void **state)
+static void test_shifts_do_not_collide(void **)
 {
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(trees); i++) {
         struct fabric *fabric = make_tree(&trees[i]);
 
@@ -213,14 +208,13 @@ static void test_shifts_do_not_collide(void **state)
     }
 }
 
-static void test_graph_prefers_switches_to_relays(void **state)
+static void test_graph_prefers_switches_to_relays(void **)
 {
     struct fabric *fabric = must_fabric(
         "nodes = 'a,b,c,d'; topology = { kind = 'graph'; switches = 's[1-3]'; links = ("
         "{ from = 'b'; to = 'a,c'; }, { from = 's1'; to = 'a,s2'; }, { from = 's3'; to = 's2,c'; },"
         "{ from = 'c'; to = 'd'; }); };");
 
-    (void)state;
     assert_int_equal(route_length(fabric, 0, 2), 4);
     assert_int_equal(route_next_daemon(fabric, 0, 3, 0), 2);
     assert_true(fabric_adjacent(fabric, 0, 2));
@@ -245,7 +239,7 @@ static bool is_neighbour(const struct fabric *fabric, uint32_t of, uint32_t daem
 static uint32_t count_reached(const struct fabric *fabric, uint32_t n_lost)
 {
     uint32_t queue[VERTICES_MAX] = {fabric->n_daemons - 1}, count = 1;
-    bool seen[VERTICES_MAX] = {0};
+    bool seen[VERTICES_MAX] = {};
 
     for (uint32_t i = 0; i < count; i++)
         for (uint32_t other = n_lost; other + 1 < fabric->n_daemons; other++)
@@ -257,7 +251,7 @@ static uint32_t count_reached(const struct fabric *fabric, uint32_t n_lost)
     return count;
 }
 
-static void test_neighbours_are_few_and_survive_losses(void **state)
+static void test_neighbours_are_few_and_survive_losses(void **)
 {
     struct fabric *fabrics[] = {
         must_shape("switched:5"),
@@ -267,30 +261,28 @@ static void test_neighbours_are_few_and_survive_losses(void **state)
         must_fabric("nodes = 'n[1-9]'; topology = { kind = 'mesh'; dims = 9; over = 'switched'; }"),
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(fabrics); i++) {
         uint32_t n = fabrics[i]->n_daemons;
 
         assert_int_equal(count_reached(fabrics[i], 0), n);
         assert_int_equal(count_reached(fabrics[i], 3), n - 3);
-        assert_in_range(fabric_neighbours(fabrics[i], 1, NULL, 0), 2, 2 * log2_ceil(n));
+        assert_in_range(fabric_neighbours(fabrics[i], 1, nullptr, 0), 2, 2 * log2_ceil(n));
         fabric_free(fabrics[i]);
     }
 }
 
-static void test_neighbours_past_the_callers_room(void **state)
+static void test_neighbours_past_the_callers_room(void **)
 {
     struct fabric *fabric = must_shape("fat-tree:1024");
     uint32_t list[3] = {0, 0, NO_VERTEX};
 
-    (void)state;
     assert_int_equal(fabric_neighbours(fabric, 1024, list, 2), 1024);
     assert_int_equal(list[1], 1);
     assert_int_equal(list[2], NO_VERTEX);
     fabric_free(fabric);
 }
 
-static void test_bad_shapes(void **state)
+static void test_bad_shapes(void **)
 {
     static const char *const shapes[] = {
         "",
@@ -308,7 +300,6 @@ static void test_bad_shapes(void **state)
         "mesh:1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1",
     };
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(shapes); i++) {
         struct fabric *fabric;
         struct error err;
@@ -332,5 +323,5 @@ int main(void)
         cmocka_unit_test(test_bad_shapes),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

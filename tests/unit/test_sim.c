@@ -30,7 +30,7 @@ static struct landing place(void *context, uint32_t peer, const struct frame *fr
 {
     assert_int_equal(peer, frame->from);
     ((struct net *)context)->sent[frame->seq].placed++;
-    return (struct landing){0};
+    return (struct landing){};
 }
 
 static void landed(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
@@ -86,7 +86,7 @@ static double close_net(struct net *net)
     return last;
 }
 
-static void test_frames_contend_for_wires(void **state)
+static void test_frames_contend_for_wires(void **)
 {
     static const struct {
         const char *rule, *config;
@@ -103,9 +103,8 @@ static void test_frames_contend_for_wires(void **state)
     };
     struct net net;
 
-    (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        open_net(&net, cases[i].config, (struct sim_options){0});
+        open_net(&net, cases[i].config, (struct sim_options){});
         for (int k = 0; k < 2; k++)
             send_frame(&net, cases[i].from[k], cases[i].to[k], BULK);
 
@@ -116,23 +115,21 @@ static void test_frames_contend_for_wires(void **state)
     }
 }
 
-static void test_daemons_take_frames_one_at_a_time(void **state)
+static void test_daemons_take_frames_one_at_a_time(void **)
 {
     struct net net;
 
-    (void)state;
-    open_net(&net, SWITCH, (struct sim_options){0});
+    open_net(&net, SWITCH, (struct sim_options){});
     for (int i = 0; i < FRAMES; i++)
         send_frame(&net, 0, 1 + i % 3, 0);
     assert_float_equal((1e6 * (close_net(&net) - wire_seconds(0))), (10 + FRAMES - 1), 1e-3);
 }
 
-static void test_urgent_frames_overtake_between_frames(void **state)
+static void test_urgent_frames_overtake_between_frames(void **)
 {
     struct net net;
 
-    (void)state;
-    open_net(&net, SWITCH, (struct sim_options){0});
+    open_net(&net, SWITCH, (struct sim_options){});
     for (int i = 0; i < 3; i++)
         send_frame(&net, 0, 1, BULK);
     send_frame(&net, 0, 1, 8);
@@ -142,14 +139,13 @@ static void test_urgent_frames_overtake_between_frames(void **state)
     assert_true(net.sent[1].arrival < net.sent[2].arrival);
 }
 
-static void test_a_cut_loses_frames_at_any_moment(void **state)
+static void test_a_cut_loses_frames_at_any_moment(void **)
 {
     unsigned broken = 0;
     struct net net;
 
-    (void)state;
     for (int steps = 0; steps < 50; steps++) {
-        open_net(&net, SWITCH, (struct sim_options){0});
+        open_net(&net, SWITCH, (struct sim_options){});
         for (int i = 0; i < 4; i++)
             send_frame(&net, i == 3, i != 3, i ? BULK : 8);
 
@@ -191,11 +187,10 @@ static double jittered_arrival(uint64_t seed)
     return last;
 }
 
-static void test_jitter_follows_the_seed_and_keeps_order(void **state)
+static void test_jitter_follows_the_seed_and_keeps_order(void **)
 {
     double first = jittered_arrival(1);
 
-    (void)state;
     assert_true(jittered_arrival(1) == first);
     assert_true(jittered_arrival(2) != first);
 }
@@ -204,7 +199,7 @@ static void test_jitter_follows_the_seed_and_keeps_order(void **state)
  * none is faster. */
 static void check_fairness(const struct currents *c)
 {
-    double load[64] = {0}, fastest[64] = {0}, rate = c->fabric->link_rate;
+    double load[64] = {}, fastest[64] = {}, rate = c->fabric->link_rate;
 
     for (int pass = 0; pass < 2; pass++) {
         for (const struct current *current = c->items; current < c->items + c->count; current++) {
@@ -223,13 +218,12 @@ static void check_fairness(const struct currents *c)
     }
 }
 
-static void test_currents_share_wires_fairly(void **state)
+static void test_currents_share_wires_fairly(void **)
 {
     struct fabric *fabric = plan_test_fabric("torus:4x4");
     struct currents c;
     uint64_t seed = 1;
 
-    (void)state;
     assert_true(currents_init(&c, fabric));
     for (int round = 0; round < 200; round++) {
         for (uint32_t n = plan_test_random(&seed, 40) + 1; n; n--) {
@@ -257,5 +251,5 @@ int main(void)
         cmocka_unit_test(test_currents_share_wires_fairly),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -30,9 +30,8 @@ static void send_on_link(void *context, uint32_t peer, struct packet *packet)
     packet_push(&line.links[self][peer > self], packet);
 }
 
-static bool is_usable(void *context, uint32_t peer)
+static bool is_usable(void *context, [[maybe_unused]] uint32_t peer)
 {
-    (void)peer;
     return ((struct transit *)context)->self != line.confused;
 }
 
@@ -46,7 +45,7 @@ static uint32_t detour(void *context, uint32_t to)
 static struct landing discard(void *context, uint32_t peer, const struct frame *frame)
 {
     (void)context, (void)peer, (void)frame;
-    return (struct landing){0};
+    return (struct landing){};
 }
 
 static void count(void *context, uint32_t peer, const struct frame *frame, struct landing landing,
@@ -56,11 +55,10 @@ static void count(void *context, uint32_t peer, const struct frame *frame, struc
     line.arrived += whole;
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
     static const struct transit_ops ops = {send_on_link, is_usable, detour};
 
-    (void)state;
     memset(&line, 0, sizeof(line));
     line.fabric =
         must_fabric("nodes='n[1-%d]';topology={kind='mesh';dims=[%d];};", DAEMONS, DAEMONS);
@@ -71,13 +69,12 @@ static int set_up(void **state)
                                            .pool = &line.pool,
                                            .ops = &ops,
                                            .context = &line.daemons[i],
-                                           .data = {discard, count, NULL}};
+                                           .data = {discard, count, nullptr}};
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     for (uint32_t i = 0; i < DAEMONS; i++)
         transit_clear(&line.daemons[i]);
     fabric_free(line.fabric);
@@ -123,17 +120,15 @@ static void run_until_quiet(void)
     }
 }
 
-static void test_chunks_cross_hundreds_of_hops(void **state)
+static void test_chunks_cross_hundreds_of_hops(void **)
 {
-    (void)state;
     send_chunks(DAEMONS - 1);
     run_until_quiet();
     assert_int_equal(line.arrived, CHUNKS);
 }
 
-static void test_chunks_that_circle_are_dropped_and_reported(void **state)
+static void test_chunks_that_circle_are_dropped_and_reported(void **)
 {
-    (void)state;
     line.confused = 2;
     send_chunks(3);
     run_until_quiet();
@@ -146,9 +141,8 @@ static void test_chunks_that_circle_are_dropped_and_reported(void **state)
     assert_int_equal(line.arrived, CHUNKS);
 }
 
-static void test_credit_outlasts_a_flapping_link(void **state)
+static void test_credit_outlasts_a_flapping_link(void **)
 {
-    (void)state;
     for (unsigned flap = 0; flap < CHUNKS; flap++) {
         send_chunks(3);
         for (unsigned i = 0; i < flap; i++)
@@ -176,5 +170,5 @@ int main(void)
         cmocka_unit_test_setup_teardown(test_credit_outlasts_a_flapping_link, set_up, tear_down),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -35,7 +35,7 @@ static void count_task(void *counts, unsigned index)
 static void each_task_runs_once_before_the_return(void **state)
 {
     for (unsigned round = 0; round < 20000; round++) {
-        unsigned counts[CREW_MAX] = {0}, n = round % (CREW_MAX + 1);
+        unsigned counts[CREW_MAX] = {}, n = round % (CREW_MAX + 1);
 
         crew_run(*state, n, count_task, counts);
         for (unsigned i = 0; i < CREW_MAX; i++)
@@ -108,12 +108,11 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static void the_fastest_interfaces_choose_the_processors(void **state)
+static void the_fastest_interfaces_choose_the_processors(void **)
 {
     char root[] = "/tmp/colld-net-XXXXXX";
     cpu_set_t cpus;
 
-    (void)state;
     assert_non_null(mkdtemp(root));
     CPU_ZERO(&cpus);
     for (int cpu = 0; cpu < 9; cpu++)

@@ -22,7 +22,7 @@ static const char *name_of(const struct server *server, uint32_t vertex)
 json_t *answer_text(const char *bytes)
 {
     json_t *string = json_string(bytes ? bytes : "");
-    char *plain = string || !bytes ? NULL : strdup(bytes);
+    char *plain = string || !bytes ? nullptr : strdup(bytes);
 
     for (char *c = plain; c && *c; c++)
         if (*c & 0x80)
@@ -42,7 +42,7 @@ struct problems {
 static void add_problem(struct server *server, struct problems *problems, struct error *problem,
                         uint32_t peer)
 {
-    struct peer_status status = {0};
+    struct peer_status status = {};
 
     if (++problems->count > PROBLEMS_SHOWN)
         return;
@@ -119,7 +119,7 @@ static json_t *answer_status(struct server *server)
 static json_t *answer_own_links(struct server *server)
 {
     return json_pack("{s:s,s:[o],s:[]}", "node", server_name(server), "answers",
-                     health_links(server, NULL), "silent");
+                     health_links(server, nullptr), "silent");
 }
 
 static int checked(int fd, struct error *err)
@@ -130,7 +130,7 @@ static int checked(int fd, struct error *err)
 
 static int write_answer(json_t *answer, struct error *err)
 {
-    char *bytes = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
+    char *bytes = answer ? json_dumps(answer, JSON_COMPACT) : nullptr;
     int fd = bytes ? memfd_create("coll-answer", MFD_CLOEXEC) : -1;
 
     if (fd >= 0 && pwrite(fd, bytes, strlen(bytes), 0) != (ssize_t)strlen(bytes)) {

@@ -41,7 +41,7 @@ struct datagram {
     struct beacon beacon;
     union address address;
     struct iovec part;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in_pktinfo))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in_pktinfo))];
 };
 
 static struct msghdr envelope(struct datagram *d)
@@ -62,11 +62,11 @@ static struct egress port_of(const struct server *server, const struct watched_l
 {
     if (address_is_loopback(&link->remote) ||
         !fabric_cabled(server->fabric, server->self, link->peer))
-        return (struct egress){0};
+        return (struct egress){};
 
     struct egress egress = egress_toward(&link->remote);
 
-    return egress.local ? (struct egress){0} : egress;
+    return egress.local ? (struct egress){} : egress;
 }
 
 static void add_port(struct beacons *beacons, unsigned index)
@@ -99,7 +99,7 @@ static void find_ports(struct beacons *beacons)
     struct watched_link link;
 
     beacons->n_ports = 0;
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);)
+    for (const void *at = nullptr; peers_next_link(server->peers, &at, &link);)
         add_port(beacons, port_of(server, &link).index);
     if (beacons->n_ports && server->fabric->n_networks) {
         beacons->n_ports = 0;
@@ -111,7 +111,7 @@ static const char *meant_for(const struct server *server, unsigned index)
 {
     struct watched_link link;
 
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);)
+    for (const void *at = nullptr; peers_next_link(server->peers, &at, &link);)
         if (port_of(server, &link).index == index)
             return server->fabric->vertices[link.peer].name;
     return "";
@@ -185,14 +185,13 @@ static void note(struct beacons *beacons, struct datagram *d, unsigned index)
     json_decref(entry);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, [[maybe_unused]] short what, void *context)
 {
     struct beacons *beacons = context;
-    struct datagram d = {0};
+    struct datagram d = {};
     struct msghdr message = envelope(&d);
     struct in_pktinfo port;
 
-    (void)what;
     if (recvmsg(fd, &message, 0) != sizeof(d.beacon) ||
         d.beacon.digest != beacons->server->fabric->digest)
         return;
@@ -212,7 +211,7 @@ static void stop_listening(struct beacons *beacons)
 
     event_free(beacons->listener);
     close(fd);
-    beacons->listener = NULL;
+    beacons->listener = nullptr;
 }
 
 /* Nobody knows who will hear, so all use the first daemon's port number. */
@@ -236,7 +235,7 @@ static bool start_listening(struct beacons *beacons, struct error *err)
         beacons->listener =
             event_new(beacons->server->base, fd, EV_READ | EV_PERSIST, on_readable, beacons);
     if (beacons->listener)
-        return event_add(beacons->listener, NULL) == 0;
+        return event_add(beacons->listener, nullptr) == 0;
     error_set(err, "cannot listen on UDP port %u: %m", port);
     if (fd >= 0)
         close(fd);
@@ -249,7 +248,7 @@ static bool has_cable_down(const struct server *server)
 {
     struct watched_link link;
 
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);)
+    for (const void *at = nullptr; peers_next_link(server->peers, &at, &link);)
         if (!link.status.up && port_of(server, &link).index)
             return true;
     return false;

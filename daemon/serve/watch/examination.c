@@ -28,9 +28,9 @@ static void on_gathered(void *work)
 {
     struct gathering *gathering = work;
 
-    gathering->watch->gathering = NULL;
+    gathering->watch->gathering = nullptr;
     gathering->watch->facts = gathering->facts;
-    gathering->facts = NULL;
+    gathering->facts = nullptr;
 }
 
 static void release_gathering(void *work)
@@ -45,7 +45,7 @@ static void start_gathering(struct server *server)
     struct gathering *gathering = calloc(1, sizeof(*gathering));
 
     json_decref(server->watch.facts);
-    server->watch.facts = NULL;
+    server->watch.facts = nullptr;
     if (!gathering)
         return;
     gathering->watch = &server->watch;
@@ -61,7 +61,7 @@ static bool is_done(const struct server *server)
 
 json_t *examination_start(struct server *server, const struct inquiry *inquiry)
 {
-    double slower_than = strtod(inquiry_operand(inquiry), NULL);
+    double slower_than = strtod(inquiry_operand(inquiry), nullptr);
 
     if (is_done(server)) {
         peers_probe(server->peers, slower_than);
@@ -73,9 +73,8 @@ json_t *examination_start(struct server *server, const struct inquiry *inquiry)
     return examination_progress(server, inquiry);
 }
 
-json_t *examination_progress(struct server *server, const struct inquiry *inquiry)
+json_t *examination_progress(struct server *server, [[maybe_unused]] const struct inquiry *inquiry)
 {
-    (void)inquiry;
     return json_pack("{s:b}", "done", is_done(server));
 }
 
@@ -90,19 +89,18 @@ static json_t *describe_link(const struct server *server, const struct watched_l
 
     return json_pack("{s:s,s:s?,s:o,s:i,s:b,s:s,s:f,s:f}", "to",
                      server->fabric->vertices[link->peer].name, "transport",
-                     link->status.up ? link->status.transport : NULL, "interface",
+                     link->status.up ? link->status.transport : nullptr, "interface",
                      answer_text(egress.name), "mtu", (int)egress.mtu, "local", egress.local,
                      "outcome", outcomes[link->measure.outcome], "round_trip",
                      link->measure.round_trip, "rate", link->measure.rate);
 }
 
-json_t *examination_results(struct server *server, const struct inquiry *inquiry)
+json_t *examination_results(struct server *server, [[maybe_unused]] const struct inquiry *inquiry)
 {
     json_t *results = beacons_describe(server->watch.beacons), *links = json_array();
     struct watched_link link;
 
-    (void)inquiry;
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);)
+    for (const void *at = nullptr; peers_next_link(server->peers, &at, &link);)
         if (health_is_neighbour(server, link.peer))
             json_array_append_new(links, describe_link(server, &link));
     json_object_set_new(results, "links", links);

@@ -34,8 +34,8 @@ static json_t *describe_key(const char *path)
 static json_t *describe_memlock(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
-    struct rlimit limit = {0};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {};
+    struct rlimit limit = {};
 
     syscall(SYS_capget, &header, held);
     getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -63,7 +63,7 @@ static json_t *describe_addresses(const struct ifaddrs *all)
 
     for (const struct ifaddrs *at = all; at; at = at->ifa_next)
         if (is_usable_address(at) && getnameinfo(at->ifa_addr, address_length(at->ifa_addr), text,
-                                                 sizeof(text), NULL, 0, NI_NUMERICHOST) == 0)
+                                                 sizeof(text), nullptr, 0, NI_NUMERICHOST) == 0)
             json_array_append_new(addresses, answer_text(text));
     return addresses;
 }
@@ -116,7 +116,7 @@ static void find_ipoib(struct reach *reach, const struct ifaddrs *all, const uni
 static struct reach find_reach(struct ibv_context *verbs, uint8_t port,
                                const struct ibv_port_attr *attr, const struct ifaddrs *all)
 {
-    struct reach reach = {0};
+    struct reach reach = {};
     struct ibv_gid_entry entry;
     char interface[IF_NAMESIZE];
 
@@ -145,7 +145,7 @@ static double port_rate(const char *device, unsigned port)
     snprintf(path, sizeof(path), DEVICES "/%s/ports/%u/rate", device, port);
 
     FILE *file = fopen(path, "re");
-    double gigabits = file && fgets(line, sizeof(line), file) ? strtod(line, NULL) : 0;
+    double gigabits = file && fgets(line, sizeof(line), file) ? strtod(line, nullptr) : 0;
 
     if (file)
         fclose(file);
@@ -155,11 +155,11 @@ static double port_rate(const char *device, unsigned port)
 static json_t *describe_port(struct ibv_context *verbs, uint8_t port, const struct ifaddrs *all)
 {
     const char *device = ibv_get_device_name(verbs->device);
-    struct ibv_port_attr attr = {0};
+    struct ibv_port_attr attr = {};
     struct error name;
 
     if (ibv_query_port(verbs, port, &attr) != 0)
-        return NULL;
+        return nullptr;
 
     struct reach reach = find_reach(verbs, port, &attr, all);
 
@@ -185,7 +185,7 @@ static bool add_ports(json_t *ports, struct ibv_device **devices, const char *na
     while (devices && *devices && strcmp(ibv_get_device_name(*devices), name) != 0)
         devices++;
 
-    struct ibv_context *verbs = devices && *devices ? ibv_open_device(*devices) : NULL;
+    struct ibv_context *verbs = devices && *devices ? ibv_open_device(*devices) : nullptr;
     struct ibv_device_attr attr;
 
     if (!verbs)
@@ -207,7 +207,7 @@ static void add_devices(json_t *ports, json_t *closed, const struct ifaddrs *all
         return;
 
     struct rdma_event_channel *manager = rdma_create_event_channel();
-    struct ibv_device **devices = manager ? ibv_get_device_list(NULL) : NULL;
+    struct ibv_device **devices = manager ? ibv_get_device_list(nullptr) : nullptr;
 
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (entry->d_name[0] != '.' && !add_ports(ports, devices, entry->d_name, all))
@@ -222,10 +222,10 @@ static void add_devices(json_t *ports, json_t *closed, const struct ifaddrs *all
 json_t *facts_gather(const char *key_path)
 {
     json_t *ports = json_array(), *closed = json_array();
-    struct ifaddrs *all = NULL;
+    struct ifaddrs *all = nullptr;
 
     if (getifaddrs(&all) < 0)
-        all = NULL;
+        all = nullptr;
     add_devices(ports, closed, all);
 
     json_t *facts = json_pack("{s:o,s:o,s:o,s:o,s:o}", "key", describe_key(key_path), "memlock",

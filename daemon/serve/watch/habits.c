@@ -94,7 +94,7 @@ static json_t *job_of(json_t *jobs, const struct host *host)
         return known;
     }
     json_object_set_new(job, "least", json_array());
-    return json_object_set_new(jobs, id, job) == 0 ? job : NULL;
+    return json_object_set_new(jobs, id, job) == 0 ? job : nullptr;
 }
 
 /* A process goes by its rank in its oldest communicator. */
@@ -122,7 +122,7 @@ static void add_group(json_t *jobs, const struct host *host)
 {
     bool counts = host->local.ranks[0] == 0;
     double seconds = host_waited_seconds(host);
-    json_t *job = counts || seconds > 0 ? job_of(jobs, host) : NULL;
+    json_t *job = counts || seconds > 0 ? job_of(jobs, host) : nullptr;
 
     if (counts)
         add_to(job, "calls", (double)calls_completed(host->occupants));
@@ -149,7 +149,7 @@ json_t *habits_top(struct server *server, const struct inquiry *inquiry)
     json_t *answer = health_describe(server, inquiry);
 
     server->watch.watched_until_ns = clock_ns() + WATCHED_NS;
-    if (!evtimer_pending(server->watch.sampler, NULL))
+    if (!evtimer_pending(server->watch.sampler, nullptr))
         event_active(server->watch.sampler, EV_TIMEOUT, 0);
     json_object_set_new(answer, "jobs", habits_jobs(server, inquiry));
     return answer;

@@ -12,7 +12,7 @@
 
 bool health_is_neighbour(const struct server *server, uint32_t peer)
 {
-    return linkstate_link(cluster_linkstate(server->cluster), server->self, peer) != NULL;
+    return linkstate_link(cluster_linkstate(server->cluster), server->self, peer) != nullptr;
 }
 
 static json_t *describe_link(const struct server *server, const struct watched_link *link)
@@ -22,7 +22,7 @@ static json_t *describe_link(const struct server *server, const struct watched_l
     return json_pack(
         "{s:s,s:s,s:b,s:s?,s:b,s:b,s:b,s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:i}", "from",
         server_name(server), "to", server->fabric->vertices[link->peer].name, "up", s->up,
-        "transport", s->up ? s->transport : NULL, "degraded", s->degraded, "other_config",
+        "transport", s->up ? s->transport : nullptr, "degraded", s->degraded, "other_config",
         s->other_config, "neighbour", health_is_neighbour(server, link->peer), "address",
         answer_text(s->address), "why", answer_text(s->why), "bytes_sent",
         (json_int_t)s->bytes_sent, "bytes_received", (json_int_t)s->bytes_received, "frames_sent",
@@ -39,7 +39,7 @@ static json_t *describe_rdma(const struct rdma_counters *counters)
                            COUNT(send_requests), COUNT(doorbells), COUNT(receive_requests),
                            COUNT(receive_doorbells), COUNT(completions), COUNT(registrations),
                            COUNT(copies), COUNT(bytes_bounced))
-               : NULL;
+               : nullptr;
 #undef COUNT
 }
 
@@ -50,7 +50,7 @@ json_t *health_links(struct server *server, const struct inquiry *inquiry)
     const char *start = inquiry ? inquiry_operand(inquiry) : "";
     bool is_asked = strncasecmp(server_name(server), start, strlen(start)) == 0;
 
-    for (const void *at = NULL; is_asked && peers_next_link(server->peers, &at, &link);)
+    for (const void *at = nullptr; is_asked && peers_next_link(server->peers, &at, &link);)
         json_array_append_new(links, describe_link(server, &link));
     return json_pack("{s:o,s:o*}", "links", links, "rdma",
                      describe_rdma(peers_rdma_counters(server->peers)));
@@ -76,14 +76,13 @@ static void count_link(json_t *counts, const struct peer_status *status)
                         json_integer(json_integer_value(json_object_get(counts, state)) + 1));
 }
 
-json_t *health_describe(struct server *server, const struct inquiry *inquiry)
+json_t *health_describe(struct server *server, [[maybe_unused]] const struct inquiry *inquiry)
 {
     json_t *counts = json_object(), *links = json_array();
-    struct watched_link link, busiest[BUSIEST_TOLD] = {0};
-    struct link_load load = {0};
+    struct watched_link link, busiest[BUSIEST_TOLD] = {};
+    struct link_load load = {};
 
-    (void)inquiry;
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);) {
+    for (const void *at = nullptr; peers_next_link(server->peers, &at, &link);) {
         count_link(counts, &link.status);
         load.sending += link.load.sending;
         load.receiving += link.load.receiving;
@@ -98,7 +97,7 @@ json_t *health_describe(struct server *server, const struct inquiry *inquiry)
     const char *problem = configs_problem(server->configs);
 
     return json_pack("{s:s,s:o*,s:I,s:o,s:I,s:I,s:o}", "version", COLL_VERSION, "problem",
-                     problem ? answer_text(problem) : NULL, "ranks",
+                     problem ? answer_text(problem) : nullptr, "ranks",
                      (json_int_t)server->sessions.count, "counts", counts, "sending",
                      (json_int_t)load.sending, "receiving", (json_int_t)load.receiving, "links",
                      links);

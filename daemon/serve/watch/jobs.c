@@ -92,7 +92,7 @@ static json_t *describe_rank(const struct host *host, uint32_t seat)
     call_describe(&call, text, sizeof(text));
     return json_pack("{s:I,s:i,s:I,s:I,s:s?,s:s?,s:b}", "rank", (json_int_t)local->ranks[seat],
                      "pid", occupant->member->pid, "made", call_number(made), "completed",
-                     call_number(completed), "call", made ? text : NULL, "left", occupant->left,
+                     call_number(completed), "call", made ? text : nullptr, "left", occupant->left,
                      "failed",
                      shared_load(&local->board->seats[seat].saw_failure) ||
                          (occupant->left && made > completed));
@@ -134,7 +134,7 @@ static json_t *describe_host(const struct host *host)
 /* All nodes have the same view, so one tells it. */
 static const struct view *view_to_tell(const struct host *host)
 {
-    return host->flow && host->local.ranks[0] == 0 ? flow_next_view(host->flow) : NULL;
+    return host->flow && host->local.ranks[0] == 0 ? flow_next_view(host->flow) : nullptr;
 }
 
 static json_t *describe_running(const struct host *host)
@@ -237,7 +237,7 @@ static bool is_stopped(int pid)
     if (!file)
         return false;
 
-    const char *name_end = fread(line, 1, sizeof(line) - 1, file) ? strrchr(line, ')') : NULL;
+    const char *name_end = fread(line, 1, sizeof(line) - 1, file) ? strrchr(line, ')') : nullptr;
 
     fclose(file);
     return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');

@@ -34,7 +34,7 @@ static void dismiss(struct visitor *visitor)
         return;
     shutdown(bufferevent_getfd(visitor->connection), SHUT_RDWR);
     bufferevent_decref(visitor->connection);
-    *visitor = (struct visitor){0};
+    *visitor = (struct visitor){};
 }
 
 /* The oldest goes, so that those who only sit there cannot lock a scraper out. */
@@ -55,9 +55,8 @@ static struct bufferevent *on_visitor(struct event_base *base, void *context)
 }
 
 /* Out of descriptors, it would be woken without end. */
-static void on_accept_error(struct evconnlistener *listener, void *context)
+static void on_accept_error(struct evconnlistener *listener, void *)
 {
-    (void)context;
     evconnlistener_disable(listener);
 }
 
@@ -73,7 +72,7 @@ static void on_request(struct evhttp_request *request, void *context)
     evhttp_add_header(headers, "Connection", "close");
     evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
     metrics_write(((struct metrics *)context)->server, evhttp_request_get_output_buffer(request));
-    evhttp_send_reply(request, HTTP_OK, "OK", NULL);
+    evhttp_send_reply(request, HTTP_OK, "OK", nullptr);
 }
 
 void metrics_tick(struct metrics *metrics)
@@ -81,10 +80,10 @@ void metrics_tick(struct metrics *metrics)
     if (!metrics)
         return;
     for (struct visitor *at = metrics->visitors; at < metrics->visitors + VISITORS_MAX; at++) {
-        bufferevent_event_cb in_use = NULL;
+        bufferevent_event_cb in_use = nullptr;
 
         if (at->connection)
-            bufferevent_getcb(at->connection, NULL, NULL, &in_use, NULL);
+            bufferevent_getcb(at->connection, nullptr, nullptr, &in_use, nullptr);
         if (!in_use || ++at->ticks > VISIT_TICKS)
             dismiss(at);
     }
@@ -100,9 +99,10 @@ int metrics_open(struct server *server, struct metrics **opened, struct error *e
     if (!metrics || !(metrics->http = evhttp_new(server->base)))
         return fail(err, -ENOMEM, "out of memory for the metrics' server");
     metrics->server = server;
-    metrics->listener = evconnlistener_new_bind(
-        server->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-        -1, address, (int)address_length(address));
+    metrics->listener =
+        evconnlistener_new_bind(server->base, nullptr, nullptr,
+                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
+                                -1, address, (int)address_length(address));
     if (!metrics->listener)
         return fail(err, -EADDRNOTAVAIL,
                     "cannot serve metrics at %s: %m; give 'metrics' in colld.conf an address of "

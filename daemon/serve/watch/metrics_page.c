@@ -14,7 +14,7 @@ struct family {
 };
 
 /* 'labels' holds names and values in turn, and ends with NULL. */
-#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 static void put_heading(struct evbuffer *out, struct family family)
 {
@@ -65,17 +65,18 @@ static void put_cluster(struct server *server, struct evbuffer *out)
     }
     put_metric(out, "info", "This daemon's name and version.",
                LABELS("node", server_name(server), "version", COLL_VERSION), 1);
-    put_metric(out, "nodes", "Hosts and routers in the config.", NULL, server->fabric->n_daemons);
-    put_metric(out, "nodes_up", "Those that this daemon can reach.", NULL, up);
-    put_metric(out, "nodes_missing", "Those that it cannot, and that are not drained.", NULL,
+    put_metric(out, "nodes", "Hosts and routers in the config.", nullptr,
+               server->fabric->n_daemons);
+    put_metric(out, "nodes_up", "Those that this daemon can reach.", nullptr, up);
+    put_metric(out, "nodes_missing", "Those that it cannot, and that are not drained.", nullptr,
                missing);
-    put_metric(out, "drained", "Whether this node is drained.", NULL,
+    put_metric(out, "drained", "Whether this node is drained.", nullptr,
                configs_is_drained(configs, server->self));
-    put_metric(out, "config_epoch", "The config in force; 0 is this node's own file.", NULL,
+    put_metric(out, "config_epoch", "The config in force; 0 is this node's own file.", nullptr,
                (double)configs->running->record->stamp.epoch);
     put_metric(out, "config_problem",
-               "Whether the newest config could not be read, stored or opened.", NULL,
-               configs_problem(configs) != NULL);
+               "Whether the newest config could not be read, stored or opened.", nullptr,
+               configs_problem(configs) != nullptr);
 }
 
 static void put_work(struct server *server, struct evbuffer *out)
@@ -92,17 +93,17 @@ static void put_work(struct server *server, struct evbuffer *out)
     }
     for (size_t at = 0; (user = table_next(&server->users, &at));)
         bytes += user->bytes;
-    put_metric(out, "ranks", "Processes that use this daemon.", NULL,
+    put_metric(out, "ranks", "Processes that use this daemon.", nullptr,
                (double)server->sessions.count);
-    put_metric(out, "communicators", "Communicators with ranks here.", NULL, (double)groups);
+    put_metric(out, "communicators", "Communicators with ranks here.", nullptr, (double)groups);
     put_metric(out, "failed_communicators_total",
-               "Communicators that ended here after a call had failed.", NULL,
+               "Communicators that ended here after a call had failed.", nullptr,
                (double)server->watch.failed_groups);
-    put_metric(out, "calls_total", "Collective calls started here that span several nodes.", NULL,
-               (double)calls);
-    put_metric(out, "longest_wait_seconds", "How long the oldest unfinished call has lasted.", NULL,
-               longest);
-    put_metric(out, "memory_bytes", "Memory that counts against users' limits.", NULL,
+    put_metric(out, "calls_total", "Collective calls started here that span several nodes.",
+               nullptr, (double)calls);
+    put_metric(out, "longest_wait_seconds", "How long the oldest unfinished call has lasted.",
+               nullptr, longest);
+    put_metric(out, "memory_bytes", "Memory that counts against users' limits.", nullptr,
                (double)bytes);
 }
 
@@ -145,7 +146,7 @@ static void put_links(struct server *server, struct evbuffer *out, size_t family
     double others = 0;
 
     put_heading(out, link_families[family]);
-    for (const void *at = NULL; peers_next_link(server->peers, &at, &link);) {
+    for (const void *at = nullptr; peers_next_link(server->peers, &at, &link);) {
         double figure = link_figure(&link.status, family);
 
         if (health_is_neighbour(server, link.peer))

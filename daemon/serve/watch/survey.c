@@ -49,12 +49,12 @@ static const struct topic *find_topic(const char *verb)
     for (const struct topic *topic = topics; topic < topics + ARRAY_LEN(topics); topic++)
         if (strlen(topic->name) == length && memcmp(topic->name, verb, length) == 0)
             return topic;
-    return NULL;
+    return nullptr;
 }
 
 bool survey_knows(const char *verb)
 {
-    return find_topic(verb) != NULL;
+    return find_topic(verb) != nullptr;
 }
 
 const char *inquiry_operand(const struct inquiry *inquiry)
@@ -66,17 +66,17 @@ const char *inquiry_operand(const struct inquiry *inquiry)
 
 void *survey_answer(void *server, const void *question, size_t *bytes)
 {
-    struct inquiry inquiry = {0};
+    struct inquiry inquiry = {};
 
     if (*bytes != sizeof(inquiry))
-        return NULL;
+        return nullptr;
     memcpy(&inquiry, question, sizeof(inquiry) - 1);
 
     const struct topic *topic = find_topic(inquiry.verb);
-    json_t *answer = topic ? topic->answer(server, &inquiry) : NULL;
+    json_t *answer = topic ? topic->answer(server, &inquiry) : nullptr;
     char *text = json_object_set_new(answer, "node", json_string(server_name(server))) == 0
                      ? json_dumps(answer, JSON_COMPACT | JSON_REAL_PRECISION(9))
-                     : NULL;
+                     : nullptr;
 
     json_decref(answer);
     *bytes = text ? strlen(text) : 0;
@@ -105,7 +105,7 @@ static void on_ended(void *context)
     struct survey *survey = client->survey;
     json_t *node = json_string(server_name(client->server));
 
-    survey->query = NULL;
+    survey->query = nullptr;
     fputs("],\"silent\":", survey->file);
     json_dumpf(survey->silent, survey->file, JSON_COMPACT);
     fputs(",\"node\":", survey->file);
@@ -113,7 +113,7 @@ static void on_ended(void *context)
     fputc('}', survey->file);
     json_decref(node);
     if (fflush(survey->file) == 0 && !ferror(survey->file))
-        client_reply(client, &(struct reply){0}, fileno(survey->file));
+        client_reply(client, &(struct reply){}, fileno(survey->file));
     else
         client_refuse(client, COLL_ENOMEM,
                       &(struct error){"the daemon has no memory for the answer"});
@@ -134,7 +134,7 @@ void survey_free(struct survey *survey)
 static FILE *open_answer(void)
 {
     int fd = memfd_create("coll-answer", MFD_CLOEXEC);
-    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+    FILE *file = fd < 0 ? nullptr : fdopen(fd, "w");
 
     if (file)
         fputs("{\"answers\":[", file);

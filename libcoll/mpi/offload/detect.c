@@ -19,16 +19,16 @@ static const char *mpi_of_line(char *line)
     name[strcspn(name, " \n")] = '\0';
     name = basename(name);
     if (strncmp(name, "libmpi", strlen("libmpi")) != 0)
-        return NULL;
+        return nullptr;
     if (strcmp(name, "libmpi.so.40") == 0)
         return OPENMPI;
-    return strstr(name, ".so.12") ? MPICH : NULL;
+    return strstr(name, ".so.12") ? MPICH : nullptr;
 }
 
 /* Starts ldd with its output on the descriptor that is returned, or returns -1. */
 static int start_ldd(const char *program, pid_t *child)
 {
-    char *command[] = {"ldd", "--", (char *)program, NULL};
+    char *command[] = {"ldd", "--", (char *)program, nullptr};
     posix_spawn_file_actions_t actions;
     int ends[2];
 
@@ -38,7 +38,7 @@ static int start_ldd(const char *program, pid_t *child)
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
 
-    int error = posix_spawnp(child, command[0], &actions, NULL, command, environ);
+    int error = posix_spawnp(child, command[0], &actions, nullptr, command, environ);
 
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -49,19 +49,19 @@ static int start_ldd(const char *program, pid_t *child)
 
 const char *mpi_of_libraries(const char *program)
 {
-    const char *mpi = NULL;
+    const char *mpi = nullptr;
     char line[2 * PATH_MAX];
     pid_t child;
     int output = start_ldd(program, &child);
-    FILE *lines = output < 0 ? NULL : fdopen(output, "r");
+    FILE *lines = output < 0 ? nullptr : fdopen(output, "r");
 
     if (!lines)
-        return NULL;
+        return nullptr;
     while (fgets(line, sizeof(line), lines))
         if (!mpi)
             mpi = mpi_of_line(line);
     fclose(lines);
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
     return mpi;
 }
 
@@ -69,7 +69,7 @@ const char *mpi_of_launcher(void)
 {
     if (getenv("OMPI_COMM_WORLD_SIZE"))
         return OPENMPI;
-    return getenv("MPI_LOCALNRANKS") ? MPICH : NULL;
+    return getenv("MPI_LOCALNRANKS") ? MPICH : nullptr;
 }
 
 const char *mpi_on_path(void)
@@ -77,7 +77,7 @@ const char *mpi_on_path(void)
     char path[PATH_MAX], target[PATH_MAX];
 
     if (!find_program("mpiexec", path) || !realpath(path, target))
-        return NULL;
+        return nullptr;
     return strstr(basename(target), "hydra") ? MPICH : OPENMPI;
 }
 

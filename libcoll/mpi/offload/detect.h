@@ -3,7 +3,6 @@
 #define MPI_OFFLOAD_DETECT_H
 
 #include <limits.h>
-#include <stdbool.h>
 
 #define OPENMPI "openmpi"
 #define MPICH "mpich"

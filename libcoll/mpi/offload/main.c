@@ -31,8 +31,8 @@ static const char usage[] =
     "To try it on one machine, with no daemon installed:\n"
     "  collrun --topology switched:4 mpirun -n 8 coll-offload ./app\n";
 
-__attribute__((format(printf, 2, 3))) static _Noreturn void fail(int status, const char *format,
-                                                                 ...)
+[[noreturn]] __attribute__((format(printf, 2, 3))) static void fail(int status, const char *format,
+                                                                    ...)
 {
     char sentence[2 * PATH_MAX];
     va_list arguments;
@@ -48,14 +48,14 @@ __attribute__((format(printf, 2, 3))) static _Noreturn void fail(int status, con
 static const char *read_options(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"mpi", required_argument, NULL, 'm'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {0},
+        {"mpi", required_argument, nullptr, 'm'},
+        {"help", no_argument, nullptr, 'h'},
+        {"version", no_argument, nullptr, 'V'},
+        {},
     };
-    const char *mpi = NULL;
+    const char *mpi = nullptr;
 
-    for (int option; (option = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "+h", options, nullptr)) != -1;) {
         if (option == 'h' || option == 'V') {
             fputs(option == 'h' ? usage : "coll-offload " COLL_VERSION "\n", stdout);
             exit(EXIT_SUCCESS);

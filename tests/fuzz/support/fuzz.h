@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Aborts, which libFuzzer reports with the input. */
 #define DEMAND(condition) ((condition) ? (void)0 : fuzz_abort(__FILE__, __LINE__, #condition))
-_Noreturn void fuzz_abort(const char *file, int line, const char *condition);
+[[noreturn]] void fuzz_abort(const char *file, int line, const char *condition);
 
 /* Demands that an error is one line of text, and not an empty one. */
 void demand_sentence(const struct error *err);

@@ -69,7 +69,7 @@ static void forget_board(struct rank *rank)
 {
     if (rank->board)
         munmap(rank->board, board_trays_start(rank->n_seats));
-    rank->board = NULL;
+    rank->board = nullptr;
 }
 
 void job_close(struct fuzz_job *job)
@@ -111,7 +111,7 @@ static void take_board(struct fuzz_job *job, struct rank *rank)
     rank->handle = reply.id;
     rank->n_seats = reply.joined.n_seats;
     rank->board =
-        mmap(NULL, board_trays_start(rank->n_seats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mmap(nullptr, board_trays_start(rank->n_seats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
     DEMAND(rank->board != MAP_FAILED);
     rank->seat = rank->board->seats;

@@ -126,14 +126,14 @@ struct group *__wrap_getgrnam(const char *name)
 {
     static struct group root;
 
-    return strcmp(name, "root") == 0 ? &root : NULL;
+    return strcmp(name, "root") == 0 ? &root : nullptr;
 }
 
 void *__wrap_pool_take(struct pool *pool, size_t bytes)
 {
     void *buffer;
 
-    return posix_memalign(&buffer, 64, bytes) == 0 ? memset(buffer, STALE_BYTE, bytes) : NULL;
+    return posix_memalign(&buffer, 64, bytes) == 0 ? memset(buffer, STALE_BYTE, bytes) : nullptr;
 }
 
 void __wrap_pool_give(struct pool *pool, void *buffer, size_t bytes)

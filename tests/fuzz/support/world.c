@@ -90,7 +90,7 @@ void world_close(void)
             for (uint32_t to = 0; to < WORLD_NODES; to++)
                 lose_frames(node, to);
         server_close(&world[node]);
-        world[node].peers = NULL;
+        world[node].peers = nullptr;
     }
     system_end();
 }

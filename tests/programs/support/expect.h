@@ -9,7 +9,7 @@
 #define EXPECT_OK(call) EXPECT_CODE(call, COLL_OK)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
-_Noreturn void expect_failed(const char *file, int line, const char *condition);
+[[noreturn]] void expect_failed(const char *file, int line, const char *condition);
 
 /* Zeroed memory. Never NULL. */
 void *expect_memory(size_t count, size_t size);

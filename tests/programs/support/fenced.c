@@ -18,7 +18,8 @@ static size_t page_size(void)
 static void map_between_pages(struct fenced *buffer, size_t offset, size_t bytes)
 {
     size_t page = page_size(), span = ((offset + bytes) / page + 1) * page;
-    unsigned char *all = mmap(NULL, span + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char *all =
+        mmap(nullptr, span + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     EXPECT(all != MAP_FAILED && mprotect(all + page, span, PROT_READ | PROT_WRITE) == 0);
     buffer->start = all + page;

@@ -5,8 +5,8 @@
 
 long sysconf(int name)
 {
-    const char *processors = name == _SC_NPROCESSORS_ONLN ? getenv("TEST_PROCESSORS") : NULL;
+    const char *processors = name == _SC_NPROCESSORS_ONLN ? getenv("TEST_PROCESSORS") : nullptr;
 
-    return processors ? strtol(processors, NULL, 10)
+    return processors ? strtol(processors, nullptr, 10)
                       : ((long (*)(int))dlsym(RTLD_NEXT, "sysconf"))(name);
 }

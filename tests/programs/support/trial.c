@@ -59,7 +59,7 @@ struct trial {
     struct side in, out;
 };
 
-static _Thread_local char complaint[160];
+static thread_local char complaint[160];
 
 bool collective_has_blocks(enum collective collective)
 {
@@ -220,7 +220,7 @@ struct arguments {
 
 static struct arguments arguments_of(const struct trial *t, const struct side *side)
 {
-    struct arguments made = {.data = side->elements || !t->recipe.nulls ? side->data : NULL};
+    struct arguments made = {.data = side->elements || !t->recipe.nulls ? side->data : nullptr};
     size_t bytes = t->size * sizeof(size_t);
 
     if (side->blocks || !t->recipe.nulls) {
@@ -291,7 +291,7 @@ int trial_call(struct trial *t, coll_request **request)
     struct arguments in = arguments_of(t, &t->in), out = arguments_of(t, &t->out);
 
     if (t->recipe.bad_input)
-        in.data = NULL;
+        in.data = nullptr;
 
     int code = dispatch(t, in, out, request);
 
@@ -379,7 +379,7 @@ static const char *find_fault(const struct trial *t, int code)
         blank(t, &t->out);
     if (!fenced_is_blank(&t->in.buffer) || !fenced_is_blank(&t->out.buffer))
         return "bytes changed that the call must leave alone";
-    return NULL;
+    return nullptr;
 }
 
 uint64_t trial_digest(const struct trial *t)
@@ -419,7 +419,7 @@ const char *trial_finish(struct trial *t, int code)
 void trial_expect(coll_comm *comm, const struct recipe *recipe)
 {
     struct trial *t = trial_prepare(comm, recipe);
-    int code = trial_call(t, NULL);
+    int code = trial_call(t, nullptr);
     const char *fault = trial_finish(t, code);
 
     if (code || fault) {
