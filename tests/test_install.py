@@ -59,6 +59,19 @@ def test_pkg_config(prefix, run, tmp_path):
             env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}, cwd=tmp_path)
 
 
+@pytest.mark.parametrize("language, standard", [("c", "c11"), ("c", "c23"), ("c++", "c++11"),
+                                                ("c++", "c++23")])
+def test_the_header_suits_a_program_s_own_standard(prefix, run, language, standard):
+    succeed(run, "cc", "-x", language, f"-std={standard}", "-pedantic-errors", "-Wall", "-Wextra",
+            "-Werror", "-fsyntax-only", prefix / "include/coll.h")
+
+
+def test_an_old_compiler_is_refused_by_name(run, tmp_path):
+    result = run("make", f"BUILD={tmp_path}", "CC=cc -w -U__GNUC__ -D__GNUC__=15", cwd=ROOT,
+                 env={"MAKEFLAGS": ""})
+    assert result.returncode != 0 and "is not GCC 16 or later" in result.stderr
+
+
 def test_cmake(prefix, run, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 4.4)
         project(user C)

@@ -105,7 +105,7 @@ static unsigned kill_children(void)
     if (!processes)
         return 0;
     for (struct dirent *entry; (entry = readdir(processes));) {
-        pid_t pid = atoi(entry->d_name);
+        pid_t pid = (pid_t)strtol(entry->d_name, nullptr, 10);
 
         killed += is_child(pid) && kill(pid, SIGKILL) == 0;
     }

@@ -78,7 +78,7 @@ static int reserve_port(const struct addrinfo *address)
         getnameinfo((struct sockaddr *)&bound, length, nullptr, 0, port, sizeof(port),
                     NI_NUMERICSERV))
         return -1;
-    return atoi(port);
+    return (int)strtol(port, nullptr, 10);
 }
 
 static void add_string(config_setting_t *group, const char *name, const char *value)

@@ -95,9 +95,9 @@ int main(int argc, char **argv)
     int size;
 
     /* Otherwise this could be timing plain MPI. */
-    setenv("COLL_REQUIRE", "1", 1);
     check(preload && strstr(preload, "libcoll-"),
           "run this as: collrun mpirun -n 1 coll-offload PROGRAM");
+    setenv("COLL_REQUIRE", "1", 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     check(size == 1, "run this with one rank");

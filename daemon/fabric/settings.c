@@ -28,9 +28,11 @@ static char *read_bounded(FILE *file, size_t *length)
 
     if (!copy)
         return nullptr;
-    for (size_t got = 1, total = 0; copied && got && total <= SETTINGS_BYTES_MAX; total += got) {
-        got = fread(block, 1, sizeof(block), file);
+    for (size_t total = 0; copied && !feof(file) && !ferror(file) && total <= SETTINGS_BYTES_MAX;) {
+        size_t got = fread(block, 1, sizeof(block), file);
+
         copied = fwrite(block, 1, got, copy) == got;
+        total += got;
     }
 
     int cause = errno;

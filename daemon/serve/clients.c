@@ -118,7 +118,7 @@ static bool is_in_group(int fd, gid_t wanted)
         return false;
     /* With no room, this only tells the size. */
     size = 0;
-    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, &(gid_t){0}, &size);
 
     gid_t *groups = size ? malloc(size) : nullptr;
     bool found = peer.gid == wanted;

@@ -16,7 +16,10 @@ static int accept_client(int listener, struct ucred *peer)
     int fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof(*peer)}) < 0) {
+        int cause = errno;
+
         close(fd);
+        errno = cause;
         return -1;
     }
     return fd;

@@ -7,7 +7,6 @@
 bool ancestor_read(const struct ancestor *at, const char *file, struct strings *strings)
 {
     char path[64], block[4096];
-    size_t got;
 
     if (at->pid)
         snprintf(path, sizeof(path), "/proc/%d/%s", (int)at->pid, file);
@@ -21,10 +20,18 @@ bool ancestor_read(const struct ancestor *at, const char *file, struct strings *
 
     FILE *to = open_memstream(&strings->text, &strings->bytes);
 
-    while (to && (got = fread(block, 1, sizeof(block), from)) > 0)
-        fwrite(block, 1, got, to);
+    while (to && !feof(from) && !ferror(from))
+        fwrite(block, 1, fread(block, 1, sizeof(block), from), to);
+
+    bool whole = to && !ferror(from) && !ferror(to);
+
     fclose(from);
-    return to && fclose(to) == 0 && strings->text;
+    if (!to)
+        return false;
+    if (fclose(to) == 0 && whole && strings->text)
+        return true;
+    free(strings->text);
+    return false;
 }
 
 bool ancestor_next(struct ancestor *at)

@@ -23,7 +23,7 @@ struct strings {
     size_t bytes;
 };
 
-/* Reads "cmdline" or "environ". Returns false, with nothing to free, if that is not allowed. */
+/* Reads "cmdline" or "environ". Returns false, with nothing to free, unless it is read whole. */
 bool ancestor_read(const struct ancestor *at, const char *file, struct strings *strings);
 
 /* The word after 'option' in a command line, and a variable's value. NULL if there is none. */

@@ -35,6 +35,7 @@ struct launcher {
 /* An empty variable counts as unset. */
 static const char *variable(const char *name)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only hydra has no job[0] */
     const char *value = getenv(name);
 
     return value && *value ? value : nullptr;

@@ -89,6 +89,7 @@ static void copy_piece(const coll_request *request, char *to, const char *from, 
 
     payload_copy(to, from, head * c->size);
     if (piece.from + tail < piece.to)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): only empty pieces lack a buffer */
         payload_copy(to + tail * c->size, from + tail * c->size,
                      (piece.to - piece.from - tail) * c->size);
 }

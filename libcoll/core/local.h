@@ -191,6 +191,7 @@ static inline struct stretch local_locate(const struct local_call *c, uint32_t s
 
     bool fits = from == 0 && (block + UINT64_C(1)) * bytes <= SLOT_INLINE_BYTES;
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): a seat always has a slot */
     return (struct stretch){fits ? (char *)slot->data + block * bytes : nullptr,
                             min_u64(count, c->call.count)};
 }

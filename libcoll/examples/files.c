@@ -49,8 +49,8 @@ static struct text read_shares(FILE *file, const char *path, size_t bytes, int s
 
     need(memory, path);
     for (int share = 0; share < shares; share++)
-        for (sizes[share] = 0;
-             sizes[share] < bytes && (length = getline(&line, &room, file)) > 0;) {
+        for (sizes[share] = 0; sizes[share] < bytes && !feof(file) && !ferror(file) &&
+                               (length = getline(&line, &room, file)) > 0;) {
             /* This takes the place of getline's NUL. */
             if (line[length - 1] != '\n')
                 line[length++] = '\n';
@@ -92,7 +92,8 @@ static bool read_share(coll_comm *world, FILE *file, const char *path, struct te
         all = read_shares(file, path, SHARE_BYTES, coll_size(world), sizes);
     check(coll_bcast(world, sizes, coll_size(world) * sizeof(*sizes), COLL_U8, 0));
     mine->bytes = sizes[coll_rank(world)];
-    mine->data = realloc(mine->data, mine->bytes + 1);
+    free(mine->data);
+    mine->data = malloc(mine->bytes + 1);
     need(mine->data, path);
     check(coll_scatterv(world, all.data, sizes, nullptr, mine->data, mine->bytes, COLL_U8, 0));
 

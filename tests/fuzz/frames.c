@@ -18,8 +18,11 @@ static unsigned n_past;
 static void resize(struct letter *letter, uint32_t old, uint32_t length)
 {
     letter->frame.length = length;
-    letter->payload = realloc(letter->payload, length + 1);
-    DEMAND(letter->payload);
+
+    void *payload = realloc(letter->payload, length + 1);
+
+    DEMAND(payload);
+    letter->payload = payload;
     if (length > old)
         memset(letter->payload + old, 0, length - old);
 }

@@ -133,7 +133,8 @@ static void search_strings(const struct strings *strings)
     const char *found[] = {strings_option(strings, "-p"), strings_variable(strings, "RANK")};
 
     for (size_t i = 0; i < ARRAY_LEN(found); i++)
-        DEMAND(!found[i] || found[i] + strlen(found[i]) <= strings->text + strings->bytes);
+        DEMAND(!found[i] ||
+               (uintptr_t)found[i] - (uintptr_t)strings->text + strlen(found[i]) <= strings->bytes);
 }
 
 /* A variable on each line. */

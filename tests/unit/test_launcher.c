@@ -1,6 +1,7 @@
 /* Each case is a script for a chain of real processes, run by this program itself: NAME=VALUE sets
  * a variable, "@title" starts a child of that name with the rest of the script as its arguments,
  * and other words only show on command lines. The last process reports what it detects. */
+#include "libcoll/client/ancestor.h"
 #include "libcoll/client/launcher.h"
 #include "libcoll/core/util.h"
 
@@ -264,6 +265,14 @@ static void test_socket(void **)
     }
 }
 
+/* A directory opens, and then fails to read. */
+static void test_a_failed_read_is_not_an_empty_file(void **)
+{
+    struct strings strings;
+
+    assert_false(ancestor_read(&(struct ancestor){}, "fd", &strings));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -273,6 +282,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_jobs_never_merge),
         cmocka_unit_test(test_bad_values_get_a_sentence),
         cmocka_unit_test(test_socket),
+        cmocka_unit_test(test_a_failed_read_is_not_an_empty_file),
     };
 
     if (argc && argv[0][0] == '@')
