@@ -9,6 +9,10 @@ struct routes {
     struct fabric_level levels[FABRIC_DIMS_MAX + 1]; /* of a fat tree */
     struct paths *paths;                             /* of a graph */
     struct fabric *twin;                             /* likewise; only the second thread sets it */
+
+    /* Of a grid. Planning takes so many steps that dividing for each would be most of its time. */
+    uint32_t strides[FABRIC_DIMS_MAX];
+    uint32_t coordinates[]; /* n_dims for each host */
 };
 
 /* Where a vertex is in a fat tree. */
@@ -17,10 +21,29 @@ struct place {
     uint32_t subtree, replica;
 };
 
+static void fill_grid(struct routes *routes, const struct fabric *fabric)
+{
+    uint32_t stride = fabric->n_hosts;
+
+    for (unsigned i = 0; i < fabric->n_dims; i++) {
+        routes->strides[i] = stride /= fabric->dims[i];
+        for (uint32_t host = 0; host < fabric->n_hosts; host++)
+            routes->coordinates[host * fabric->n_dims + i] = host / stride % fabric->dims[i];
+    }
+}
+
+static const uint32_t *coordinates_of(const struct fabric *fabric, uint32_t host)
+{
+    return &fabric->routes->coordinates[host * fabric->n_dims];
+}
+
 struct routes *routes_create(const struct fabric *fabric)
 {
-    struct routes *routes = calloc(1, sizeof(*routes));
+    size_t n_coordinates = is_grid(fabric) ? (size_t)fabric->n_hosts * fabric->n_dims : 0;
+    struct routes *routes = calloc(1, sizeof(*routes) + n_coordinates * sizeof(uint32_t));
 
+    if (routes && is_grid(fabric))
+        fill_grid(routes, fabric);
     if (routes && fabric->kind == FABRIC_FAT_TREE)
         for (unsigned l = 0; l <= fabric->n_dims; l++)
             routes->levels[l] = fabric_level(fabric, l);
@@ -67,23 +90,17 @@ const struct fabric *route_twin(const struct fabric *fabric)
 
 static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
 {
-    unsigned i = (unsigned)min_u64(ties >> ROUTE_TIE_BITS, fabric->n_dims);
-    uint32_t stride = fabric->n_hosts, a = here, b = to;
+    const uint32_t *a = coordinates_of(fabric, here), *b = coordinates_of(fabric, to);
+    unsigned i = ties >> ROUTE_TIE_BITS;
 
     /* Dimensions before the first are left out while any later one differs. */
-    for (unsigned skipped = 0; skipped < i; skipped++)
-        stride /= fabric->dims[skipped];
-    if (i && here % stride != to % stride) {
-        a %= stride;
-        b %= stride;
-    } else {
-        i = 0;
-        stride = fabric->n_hosts;
-    }
-    for (stride /= fabric->dims[i]; a / stride == b / stride;)
-        stride /= fabric->dims[++i];
+    while (i < fabric->n_dims && a[i] == b[i])
+        i++;
+    if (i >= fabric->n_dims)
+        for (i = 0; a[i] == b[i];)
+            i++;
 
-    uint32_t side = fabric->dims[i], x = a / stride % side, goal = x + b / stride - a / stride;
+    uint32_t side = fabric->dims[i], x = a[i], goal = b[i];
     bool upward = goal > x;
     if (fabric->kind == FABRIC_TORUS) {
         uint32_t ahead = upward ? goal - x : goal + side - x;
@@ -92,7 +109,7 @@ static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t t
     }
 
     uint32_t next = upward ? (x + 1 == side ? 0 : x + 1) : (x ? x : side) - 1;
-    return here + (next - x) * stride;
+    return here + (next - x) * fabric->routes->strides[i];
 }
 
 static uint32_t grid_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
@@ -179,14 +196,13 @@ uint32_t route_next_daemon(const struct fabric *fabric, uint32_t here, uint32_t 
 
 static uint32_t grid_distance(const struct fabric *fabric, uint32_t from, uint32_t to)
 {
+    const uint32_t *a = coordinates_of(fabric, from), *b = coordinates_of(fabric, to);
     uint32_t length = 0;
 
-    for (unsigned i = fabric->n_dims; i-- > 0;) {
-        uint32_t side = fabric->dims[i], apart = abs((int)(from % side) - (int)(to % side));
+    for (unsigned i = 0; i < fabric->n_dims; i++) {
+        uint32_t apart = abs((int)a[i] - (int)b[i]);
 
-        length += fabric->kind == FABRIC_TORUS ? min_u64(apart, side - apart) : apart;
-        from /= side;
-        to /= side;
+        length += fabric->kind == FABRIC_TORUS ? min_u64(apart, fabric->dims[i] - apart) : apart;
     }
     return length;
 }
