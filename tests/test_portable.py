@@ -24,8 +24,9 @@ def objects(build, pattern):
 
 
 def link_digest(run, compiler, build, program):
-    output_of(run, *compiler, "-std=c23", "-O2", "-static", "-I.", "tests/portable/digest.c",
-              "tests/unit/fold_values.c", *objects(build, "libcoll/core/kernel*.c"), "-o", program)
+    output_of(run, *compiler, "-std=c23", "-D_GNU_SOURCE", "-O2", "-static", "-I.",
+              "tests/portable/digest.c", "tests/unit/fold_values.c",
+              *objects(build, "libcoll/core/kernel*.c"), "-o", program)
     return program
 
 

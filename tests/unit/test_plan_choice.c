@@ -327,6 +327,10 @@ static struct fabric *large_graph(bool switched)
     return fabric;
 }
 
+/* Plans take tens of milliseconds, which bench/scale measures. This is far enough above for a slow
+ * machine, and still catches a walk between all pairs of hosts. */
+static constexpr double PLANNING_SECONDS_MAX = 0.2;
+
 static void time_all_calls(const char *label, const struct view *view)
 {
     for (unsigned k = 0; k / 2 <= CALL_INVALID; k++) {
@@ -335,11 +339,11 @@ static void time_all_calls(const char *label, const struct view *view)
 
         /* A busy machine slows even the thread's own clock, and a graph's first plans fill its
          * route tables. So a miss gets more tries, spread over some seconds. */
-        for (unsigned try = 0; try < 16 && seconds > 0.05; try++) {
+        for (unsigned try = 0; try < 8 && seconds > PLANNING_SECONDS_MAX; try++) {
             nanosleep(&(struct timespec){0, try * 50 * MILLISECOND}, nullptr);
             seconds = planning_seconds(view, &call);
         }
-        if (seconds > 0.05)
+        if (seconds > PLANNING_SECONDS_MAX)
             fail_msg("%s: %s took %g s", label, call_traits[k / 2].name, seconds);
     }
 }
