@@ -1,5 +1,6 @@
-"""The library builds for aarch64, and its kernels give the same bits on other CPUs."""
+"""What compilers make of the library: the same bits on aarch64 and older CPUs, and vector code."""
 import platform
+import re
 
 import pytest
 
@@ -65,3 +66,10 @@ def test_older_x86_gives_the_same_bits(run, cpu, native_program, native_digests)
     need("qemu-x86_64")
     emulated = output_of(run, "qemu-x86_64", "-cpu", cpu, native_program)
     assert emulated.splitlines() == native_digests
+
+
+def test_a_long_block_is_summed_without_a_loop_over_its_vectors(run, build):
+    """Such a loop costs every kernel a quarter of its speed."""
+    code = output_of(run, "objdump", "--disassemble=sum_f32_blocks",
+                     *objects(build, "libcoll/core/kernel_avx2.c"))
+    assert len(re.findall(r"vaddps.*%ymm", code)) >= 4

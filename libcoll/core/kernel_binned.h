@@ -353,8 +353,7 @@ INLINE void add_values(struct layout layout, struct binned *restrict sum, const 
         rest = sum->top[i] == TAG_NOT_FINITE(layout) ? 0 : rest;
         sum->total[0][i] += x[i] < __builtin_inf() ? 0 : 1;
         sum->total[1][i] += x[i] > -__builtin_inf() ? 0 : 1;
-        UNROLLED for (int j = 0; j < layout.bins; j++)
-        {
+        for (int j = 0; j < layout.bins; j++) {
             double rounded = rest + ROUNDER;
 
             sum->total[j][i] += bits_of(rounded) - bits_of(ROUNDER);
@@ -369,10 +368,8 @@ INLINE void add_bins(struct layout layout, struct binned *restrict sum,
     for (size_t i = 0; i < lanes; i++) {
         int64_t below = sum->top[i] - other->top[i];
 
-        UNROLLED for (int j = 0; j < layout.bins; j++)
-        {
-            UNROLLED for (int from = 0; from <= j; from++)
-            {
+        for (int j = 0; j < layout.bins; j++) {
+            for (int from = 0; from <= j; from++) {
                 sum->total[j][i] += other->total[from][i] & -(uint64_t)(from + below == j);
             }
         }

@@ -74,8 +74,7 @@ INLINE uint16_t f32_to_f16(float x)
     {                                                                                              \
         size_t i = 0;                                                                              \
                                                                                                    \
-        UNROLLED for (; i < lanes / 8 * 8; i += 8)                                                 \
-        {                                                                                          \
+        for (; i < lanes / 8 * 8; i += 8) {                                                        \
             const void *halves = (const char *)in + 2 * (at + i);                                  \
                                                                                                    \
             _mm256_storeu_ps(&acc[i], widen_eight(_mm_loadu_si128(halves)));                       \
@@ -89,8 +88,7 @@ INLINE uint16_t f32_to_f16(float x)
         size_t i = 0;                                                                              \
                                                                                                    \
         (void)ranks;                                                                               \
-        UNROLLED for (; i < lanes / 8 * 8; i += 8)                                                 \
-        {                                                                                          \
+        for (; i < lanes / 8 * 8; i += 8) {                                                        \
             void *halves = (char *)out + 2 * (at + i);                                             \
                                                                                                    \
             _mm_storeu_si128(halves, form##_narrow_eight(_mm256_loadu_ps(&acc[i])));               \
@@ -149,8 +147,7 @@ DEFINE_FLOAT(f64, f64, double, false, f64_load, f64_store)
     {                                                                                              \
         form##_acc mean[LONG_BLOCK(form)];                                                         \
                                                                                                    \
-        UNROLLED for (size_t i = 0; i < lanes; i++)                                                \
-        {                                                                                          \
+        for (size_t i = 0; i < lanes; i++) {                                                       \
             mean[i] = acc[i] / ((form##_acc)ranks * (scale));                                      \
         }                                                                                          \
         narrow(out, at, mean, lanes, ranks);                                                       \
@@ -166,8 +163,7 @@ DEFINE_FLOAT(f64, f64, double, false, f64_load, f64_store)
 INLINE void bf16_widen_scaled(float acc[], const void *in, size_t at, size_t lanes)
 {
     bf16_widen(acc, in, at, lanes);
-    UNROLLED for (size_t i = 0; i < lanes; i++)
-    {
+    for (size_t i = 0; i < lanes; i++) {
         acc[i] *= BF16_MEAN_SCALE;
     }
 }

@@ -16,10 +16,6 @@
 #define LONG_BLOCK(form) (128 / sizeof(form##_acc))
 #define SHORT_BLOCK 8
 
-/* Unrolls a long block's vectors. A factor of SHORT_BLOCK or more would unroll short blocks before
- * they are vectorised. */
-#define UNROLLED _Pragma("GCC unroll 4")
-
 #define BIT_CAST(to_type, from_type, value)                                                        \
     (((union {                                                                                     \
          from_type from;                                                                           \
@@ -35,8 +31,7 @@
 #define DEFINE_LOAD(name, stored_type, acc_type, expression)                                       \
     INLINE void name(acc_type acc[], const void *in, size_t at, size_t lanes)                      \
     {                                                                                              \
-        UNROLLED for (size_t i = 0; i < lanes; i++)                                                \
-        {                                                                                          \
+        for (size_t i = 0; i < lanes; i++) {                                                       \
             stored_type x = ELEMENT(stored_type, in, at + i);                                      \
             acc[i] = (expression);                                                                 \
         }                                                                                          \
@@ -47,8 +42,7 @@
     INLINE void name(void *out, size_t at, const acc_type acc[], size_t lanes, uint32_t ranks)     \
     {                                                                                              \
         (void)ranks;                                                                               \
-        UNROLLED for (size_t i = 0; i < lanes; i++)                                                \
-        {                                                                                          \
+        for (size_t i = 0; i < lanes; i++) {                                                       \
             acc_type x = acc[i];                                                                   \
             ELEMENT(stored_type, out, at + i) = (expression);                                      \
         }                                                                                          \
@@ -100,8 +94,7 @@
         form##_read(fold, 0, at, acc, lanes);                                                      \
         for (unsigned k = 1; k < fold->n; k++) {                                                   \
             form##_read(fold, k, at, next, lanes);                                                 \
-            UNROLLED for (size_t i = 0; i < lanes; i++)                                            \
-            {                                                                                      \
+            for (size_t i = 0; i < lanes; i++) {                                                   \
                 form##_acc a = acc[i], b = next[i];                                                \
                 acc[i] = (expression);                                                             \
             }                                                                                      \

@@ -22,8 +22,7 @@ INLINE double nearest(double x)
 /* 'sign' is the upper half's sign bit, or 0 for an unsigned type. */
 INLINE void halves_split(halves acc[], const void *in, size_t at, size_t lanes, uint64_t sign)
 {
-    UNROLLED for (size_t i = 0; i < lanes; i++)
-    {
+    for (size_t i = 0; i < lanes; i++) {
         uint64_t x = ELEMENT(uint64_t, in, at + i);
 
         ELEMENT(double, acc, i) = from_integer((x >> 32 ^ sign) - sign);
@@ -43,8 +42,7 @@ INLINE void halves_of_u64(halves acc[], const void *in, size_t at, size_t lanes)
 
 INLINE void halves_load(halves acc[], const void *in, size_t at, size_t lanes)
 {
-    UNROLLED for (size_t i = 0; i < lanes; i++)
-    {
+    for (size_t i = 0; i < lanes; i++) {
         ELEMENT(double, acc, i) = ELEMENT(double, in, 2 * (at + i));
         ELEMENT(double, acc, lanes + i) = ELEMENT(double, in, 2 * (at + i) + 1);
     }
@@ -53,8 +51,7 @@ INLINE void halves_load(halves acc[], const void *in, size_t at, size_t lanes)
 INLINE void halves_store(void *out, size_t at, const halves acc[], size_t lanes,
                          [[maybe_unused]] uint32_t ranks)
 {
-    UNROLLED for (size_t i = 0; i < lanes; i++)
-    {
+    for (size_t i = 0; i < lanes; i++) {
         ELEMENT(double, out, 2 * (at + i)) = ELEMENT(double, acc, i);
         ELEMENT(double, out, 2 * (at + i) + 1) = ELEMENT(double, acc, lanes + i);
     }
@@ -66,8 +63,7 @@ INLINE void halves_divide(void *out, size_t at, const halves acc[], size_t lanes
 {
     double reciprocal = 1.0 / ranks;
 
-    UNROLLED for (size_t i = 0; i < lanes; i++)
-    {
+    for (size_t i = 0; i < lanes; i++) {
         double upper = ELEMENT(double, acc, i), lower = ELEMENT(double, acc, lanes + i);
         double sign = __builtin_copysign(1, upper * 0x1p32 + lower);
         double first = nearest(upper * reciprocal), rest = (upper - first * ranks) * 0x1p32 + lower;
