@@ -30,7 +30,7 @@ def setup(context: Context) -> str:
               + ", in a virtual machine" * ("hypervisor" in flags)],
              ["Memory", f"{memory_kib / MIB:.0f} GiB"],
              ["Kernel", f"Linux {platform.release().split('-')[0]}"],
-             ["Compiler", output_of("cc", "--version").splitlines()[0]],
+             ["Compiler", "GCC " + output_of("cc", "-dumpfullversion").strip()],
              ["Peers", ", ".join(mpi.title for mpi in context.mpis)]]
     tunings = [[FAMILIES[family], purpose,
                 ", ".join(f"`{name.split('_', 2)[2]}={value}`"
