@@ -1,5 +1,6 @@
 #include "daemon/fabric/route.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "daemon/fabric/build.h"
@@ -10,7 +11,7 @@ struct routes {
     struct paths *paths;                             /* of a graph */
     struct fabric *twin;                             /* likewise; only the second thread sets it */
 
-    /* Of a grid. Planning takes so many steps that dividing for each would be most of its time. */
+    /* Of a grid. Dividing at each step of a route would add half to the time of planning. */
     uint32_t strides[FABRIC_DIMS_MAX];
     uint32_t coordinates[]; /* n_dims for each host */
 };
@@ -32,8 +33,9 @@ static void fill_grid(struct routes *routes, const struct fabric *fabric)
     }
 }
 
-static const uint32_t *coordinates_of(const struct fabric *fabric, uint32_t host)
+const uint32_t *route_coordinates(const struct fabric *fabric, uint32_t host)
 {
+    assert(is_grid(fabric) && host < fabric->n_hosts);
     return &fabric->routes->coordinates[host * fabric->n_dims];
 }
 
@@ -90,7 +92,7 @@ const struct fabric *route_twin(const struct fabric *fabric)
 
 static uint32_t grid_next(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties)
 {
-    const uint32_t *a = coordinates_of(fabric, here), *b = coordinates_of(fabric, to);
+    const uint32_t *a = route_coordinates(fabric, here), *b = route_coordinates(fabric, to);
     unsigned i = ties >> ROUTE_TIE_BITS;
 
     /* Dimensions before the first are left out while any later one differs. */
@@ -196,7 +198,7 @@ uint32_t route_next_daemon(const struct fabric *fabric, uint32_t here, uint32_t 
 
 static uint32_t grid_distance(const struct fabric *fabric, uint32_t from, uint32_t to)
 {
-    const uint32_t *a = coordinates_of(fabric, from), *b = coordinates_of(fabric, to);
+    const uint32_t *a = route_coordinates(fabric, from), *b = route_coordinates(fabric, to);
     uint32_t length = 0;
 
     for (unsigned i = 0; i < fabric->n_dims; i++) {

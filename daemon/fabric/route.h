@@ -27,6 +27,9 @@ static inline unsigned route_back(unsigned ties)
     return ties ^ ROUTE_DOWNWARD;
 }
 
+/* Where a host of a grid is in each dimension. They last as long as 'fabric'. */
+const uint32_t *route_coordinates(const struct fabric *fabric, uint32_t host);
+
 /* The arc to take from vertex 'here' toward daemon 'to', which differs from it. */
 uint32_t route_arc(const struct fabric *fabric, uint32_t here, uint32_t to, unsigned ties);
 

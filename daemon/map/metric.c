@@ -32,12 +32,13 @@ static const uint16_t *grid_table(struct arena *arena, const struct fabric *fabr
 
 static struct spot grid_spot(const struct fabric *fabric, uint32_t host)
 {
+    const uint32_t *at = route_coordinates(fabric, host);
     int32_t sums[2] = {0, 0}, scales[2] = {1, 1};
 
-    for (unsigned d = fabric->n_dims; d-- > 0; host /= fabric->dims[d]) {
+    for (unsigned d = fabric->n_dims; d-- > 0;) {
         bool half = d >= fabric->n_dims / 2;
 
-        sums[half] += scales[half] * (int32_t)(host % fabric->dims[d]);
+        sums[half] += scales[half] * (int32_t)at[d];
         scales[half] *= 2 * (int32_t)fabric->dims[d] - 1;
     }
     return (struct spot){sums[0], sums[1]};
@@ -121,7 +122,8 @@ static void measure_cells(struct search *search, const struct fabric *fabric, co
         n /= 2;
 
     uint32_t *first = arena_unset(search->arena, n), *second = arena_unset(search->arena, n);
-    uint16_t *table = ARENA_ARRAY(search->arena, uint16_t, (size_t)n *n);
+    size_t n_pairs = (size_t)n * n;
+    uint16_t *table = ARENA_ARRAY(search->arena, uint16_t, n_pairs);
     for (uint32_t host = 0; host < fabric->n_hosts; host++) {
         if (!slots[host])
             continue;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/fabric/route.h"
 #include "daemon/fabric/sort.h"
 
 #define SHAPES_MAX 4096
@@ -94,10 +95,11 @@ static void erode_line(const struct fabric *fabric, bool *line, uint32_t length,
 
 static unsigned misalignment(const struct fabric *fabric, const struct shape *shape, uint32_t host)
 {
+    const uint32_t *at = route_coordinates(fabric, host);
     unsigned count = 0;
 
-    for (unsigned d = fabric->n_dims; d-- > 0; host /= fabric->dims[d])
-        count += host % fabric->dims[d] % shape->sides[d] != 0;
+    for (unsigned d = 0; d < fabric->n_dims; d++)
+        count += at[d] % shape->sides[d] != 0;
     return count;
 }
 

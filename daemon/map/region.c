@@ -1,16 +1,15 @@
 #include "daemon/map/region.h"
 
+#include "daemon/fabric/route.h"
 #include "daemon/fabric/sort.h"
 
 #define VISITS_MAX 96 /* vertices that the search for one host's near ones may see */
 
 uint32_t region_coordinate(const struct region *region, uint32_t host, unsigned dim)
 {
-    const struct fabric *fabric = region->fabric;
+    uint32_t side = region->fabric->dims[dim];
 
-    for (unsigned d = dim + 1; d < fabric->n_dims; d++)
-        host /= fabric->dims[d];
-    return (host + fabric->dims[dim] - region->origin[dim]) % fabric->dims[dim];
+    return (route_coordinates(region->fabric, host)[dim] + side - region->origin[dim]) % side;
 }
 
 /* The origin follows the widest gap. */
@@ -99,7 +98,7 @@ void region_find_near(struct search *search, struct region *region)
     uint32_t *seen_by = arena_unset(search->arena, region->fabric->n_vertices);
     uint32_t n = region->n_hosts;
 
-    region->near = ARENA_ARRAY(search->arena, uint32_t, region->fabric->n_hosts *NEAR_COUNT);
+    region->near = ARENA_ARRAY(search->arena, uint32_t, (region->fabric->n_hosts * NEAR_COUNT));
     for (uint32_t i = 0; i < n; i++) {
         uint32_t *near = region->near + region->hosts[i] * NEAR_COUNT;
         unsigned found = search_outward(region, region->hosts[i], seen_by, near);

@@ -1,11 +1,15 @@
 #include "daemon/plan/grid.h"
 
+#include "daemon/fabric/route.h"
+
 #define FAN_OUT_ROUNDS 3
 
 void grid_point(const struct fabric *fabric, uint32_t vertex, struct point *point)
 {
-    for (unsigned i = fabric->n_dims; i-- > 0; vertex /= fabric->dims[i])
-        point->x[i] = vertex % fabric->dims[i];
+    const uint32_t *at = route_coordinates(fabric, vertex);
+
+    for (unsigned i = 0; i < fabric->n_dims; i++)
+        point->x[i] = at[i];
 }
 
 uint32_t grid_vertex(const struct fabric *fabric, const struct point *point)

@@ -10,7 +10,7 @@
 #include "libcoll/core/util.h"
 
 #define DEFAULT_FABRIC "/etc/colld/fabric.conf"
-#define NO_GROUP ((gid_t) - 1)
+#define NO_GROUP ((gid_t)(-1))
 
 /* An empty 'node' or 'fabric' was not given. */
 struct options {
