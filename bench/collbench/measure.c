@@ -9,29 +9,33 @@ struct run {
     struct trial trial;
     uint64_t calls, wrong;
     uint64_t sleep_ns; /* between the start of a call and the wait */
-    uint64_t slept_ns;
+    uint64_t slept_ns; /* in the last timed calls */
 };
 
-static void sleep_instead_of_computing(struct run *run)
+static uint64_t sleep_instead_of_computing(const struct run *run)
 {
     struct timespec length = {run->sleep_ns / SECOND, run->sleep_ns % SECOND};
     uint64_t start = clock_ns();
 
     nanosleep(&length, nullptr);
-    run->slept_ns += clock_ns() - start;
+    return clock_ns() - start;
 }
 
-static void repeat(struct run *run, uint64_t n)
+/* Returns the nanoseconds slept. */
+static uint64_t repeat(struct run *run, uint64_t n)
 {
+    uint64_t slept_ns = 0;
+
     for (uint64_t i = 0; i < n; i++) {
         backend_call(&run->trial);
         if (!run->trial.nonblocking)
             continue;
         if (run->sleep_ns)
-            sleep_instead_of_computing(run);
+            slept_ns += sleep_instead_of_computing(run);
         backend_wait();
     }
     run->calls += n;
+    return slept_ns;
 }
 
 static double slowest_seconds(uint64_t ns)
@@ -46,7 +50,7 @@ static double time_calls(struct run *run, uint64_t n)
 
     uint64_t start = clock_ns();
 
-    repeat(run, n);
+    run->slept_ns = repeat(run, n);
     backend_barrier();
     return slowest_seconds(clock_ns() - start);
 }
@@ -91,12 +95,8 @@ static void measure_overlap(struct run *run, const struct options *options, bool
     run->sleep_ns = max_u64((uint64_t)(sleep_seconds * SECOND), 1);
     if (!n)
         n = calls_that_take(run, options->seconds);
-
-    uint64_t calls_before = run->calls;
-
-    run->slept_ns = 0;
     result->overlapped_seconds = time_and_check(run, n, in_place);
-    result->slept_seconds = slowest_seconds(run->slept_ns) / (run->calls - calls_before);
+    result->slept_seconds = slowest_seconds(run->slept_ns) / n;
 }
 
 struct measurement measure(struct trial trial, const struct options *options)
